@@ -17,9 +17,7 @@ from .texts import FEATURES_VERSION, describe
 class PFNOPEProcessor(ProcessorMixin):
     """`encoder` holds the arguments of `Encoder`, and `channels` names the features that the model was trained on."""
 
-    def __init__(
-        self, encoder: dict[str, Any], channels: list[str], features_version: int = FEATURES_VERSION, **kwargs: Any
-    ) -> None:
+    def __init__(self, encoder: dict[str, Any], channels: list[str], features_version: int = 1, **kwargs: Any) -> None:
         if features_version > FEATURES_VERSION or not set(channels) <= set(CHANNELS):
             raise InputError(
                 f"The checkpoint needs features version {features_version} with the channels {channels}, and this "
@@ -46,7 +44,9 @@ class PFNOPEProcessor(ProcessorMixin):
         if return_tensors != "pt":
             raise InputError(f'return_tensors is {return_tensors!r}. The model runs on PyTorch: pass "pt".')
         rows = read_rows(prompts, logged_responses, rewards, target_responses, **optional)
-        return self.encode([rows.observe(lambda texts: describe(texts, Encoder(**self.encoder)))])
+        return self.encode(
+            [rows.observe(lambda texts: describe(texts, Encoder(**self.encoder), version=self.features_version))]
+        )
 
     def encode(self, observations: Sequence[Observation]) -> BatchFeature:
         """Make a padded batch of observations whose texts are already embedded."""

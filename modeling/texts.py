@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from .answers import ANSWER_KINDS, answer_keys
 from .encoder import Encoder
+from .fragments import FIELDS, add_fragments
 
-FEATURES_VERSION = 1
+FEATURES_VERSION = 2  # the latest. A record of version 2 holds all that one of version 1 does.
 Records = NDArray[Any]
 
 SURFACE = (
@@ -38,7 +39,7 @@ _DEBRIS = re.compile(r"</s>|<\||\[/?inst\]|\ufffd|<unk>")
 _ENDINGS = tuple(".!?。\uff01\uff1f\"'`)]}>*」』”\uff09;$")
 
 
-def record_type(dimensions: int) -> np.dtype[Any]:
+def record_type(dimensions: int, version: int = 1) -> np.dtype[Any]:
     """The layout of a record. `sets` holds the text's words, word pairs and names as hashed bit sets."""
     return np.dtype(
         [
@@ -47,20 +48,21 @@ def record_type(dimensions: int) -> np.dtype[Any]:
             ("surface", "<f4", (len(SURFACE),)),
             ("answers", "<u4", (len(ANSWER_KINDS),)),
             ("truncated", "?"),
+            *(FIELDS if version > 1 else []),
         ],
         align=True,
     )
 
 
-def describe(texts: Sequence[str], encoder: Encoder, device: str | None = None) -> Records:
+def describe(texts: Sequence[str], encoder: Encoder, device: str | None = None, version: int = 1) -> Records:
     """Embed and measure texts. Only the embedding stops at the encoder's last token; the rest reads all of a text."""
-    records = np.zeros(len(texts), record_type(encoder.dimensions))
+    records = np.zeros(len(texts), record_type(encoder.dimensions, version))
     records["embedding"], records["truncated"] = encoder.embed(texts, device)
     for record, text in zip(records, texts, strict=True):
         lower = text.lower().replace("\u2019", "'")
         words = _WORD.findall(lower)
         hashes = _hashes(words)
-        pairs = (hashes[:-1] * 1000003 + hashes[1:]) * 2654435761 >> 20
+        pairs = _pair_hashes(hashes)
         names = _hashes(_NAME.findall(text))
         bits = np.zeros((len(SETS), SET_BITS), bool)
         for row, members in zip(bits, (hashes, pairs, names), strict=True):
@@ -68,6 +70,8 @@ def describe(texts: Sequence[str], encoder: Encoder, device: str | None = None) 
         record["sets"] = np.packbits(bits, axis=1).view("<u8")
         record["surface"] = _surface(text.strip(), lower, hashes.tolist(), pairs.tolist())
         record["answers"] = answer_keys(text, words)
+        if version > 1:
+            add_fragments(record, text, _pair_hashes(hashes[::-1]))
     return records
 
 
@@ -82,6 +86,10 @@ def take(records: Records, index: NDArray[np.int64]) -> Records:
 
 def _hashes(words: list[str]) -> NDArray[np.uint64]:
     return np.fromiter(map(zlib.crc32, map(str.encode, words)), np.uint64, len(words))
+
+
+def _pair_hashes(hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    return (hashes[:-1] * 1000003 + hashes[1:]) * 2654435761 >> 20
 
 
 def _surface(text: str, lower: str, words: list[int], pairs: list[int]) -> list[float]:

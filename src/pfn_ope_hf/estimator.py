@@ -22,7 +22,10 @@ from .modeling.rows import Rows, read_rows
 from .store import TextStore
 
 DEFAULT_CHECKPOINT = str(Path(__file__).parent / "checkpoint")
-SHIPPED = {"permissive": Path(__file__).parent / "checkpoint_permissive"}
+SHIPPED = {  # the two checkpoints of release 0.1
+    "0.1": Path(__file__).parent / "checkpoint_0_1",
+    "permissive": Path(__file__).parent / "checkpoint_permissive",
+}
 CHECKPOINT_FILES = ("config.json", "processor_config.json", "model.safetensors")
 
 
@@ -62,7 +65,8 @@ class Estimator:
                 f"The checkpoint {folder} was trained with the encoder {model.config.encoder}, but its processor names "
                 f"{processor.encoder}. Restore its processor_config.json."
             )
-        store = TextStore(Encoder(**processor.encoder), device, TextCache() if cache else None, progress)
+        disk = TextCache() if cache else None
+        store = TextStore(Encoder(**processor.encoder), device, disk, progress, processor.features_version)
         return cls(model, processor, store, checkpoint_sha256(folder))
 
     def estimate(

@@ -11,19 +11,22 @@ from tqdm import tqdm
 
 from .cache import TextCache
 from .modeling.encoder import Encoder
-from .modeling.texts import FEATURES_VERSION, Records, describe, record_type
+from .modeling.texts import Records, describe, record_type
 
 CHUNK_TEXTS = 256  # embedded, and saved, at a time
 
 
 class TextStore:
-    def __init__(self, encoder: Encoder, device: str | None, cache: TextCache | None, progress: bool) -> None:
+    def __init__(
+        self, encoder: Encoder, device: str | None, cache: TextCache | None, progress: bool, features_version: int = 1
+    ) -> None:
         self.encoder, self.device, self.cache, self.progress = encoder, device, cache, progress
-        self._salt = f"{FEATURES_VERSION} {encoder!r} ".encode()
+        self.features_version = features_version
+        self._salt = f"{features_version} {encoder!r} ".encode()
         self._memory: dict[bytes, bytes] = {}
 
     def describe(self, texts: list[str]) -> Records:
-        dtype = record_type(self.encoder.dimensions)
+        dtype = record_type(self.encoder.dimensions, self.features_version)
         keys = [hashlib.sha256(self._salt + text.encode()).digest()[:16] for text in texts]
         if self.cache and (absent := [key for key in keys if key not in self._memory]):
             with self._or_without_cache():
@@ -35,7 +38,7 @@ class TextStore:
         ) as bar:
             for start in range(0, len(order), CHUNK_TEXTS):
                 chunk = order[start : start + CHUNK_TEXTS]
-                records = describe([new[key] for key in chunk], self.encoder, self.device)
+                records = describe([new[key] for key in chunk], self.encoder, self.device, self.features_version)
                 made = dict(zip(chunk, records.view(f"V{dtype.itemsize}").tolist(), strict=True))
                 self._memory |= made
                 if self.cache:

@@ -15,7 +15,7 @@ from safetensors.numpy import load_file, save
 from ..atomic import atomic_folder
 from ..cache import cache_folder
 from ..modeling.encoder import Encoder
-from ..modeling.texts import FEATURES_VERSION, describe, record_type
+from ..modeling.texts import describe, record_type
 from .damage import STOCK_TEXTS, damage_responses
 from .pool import Pool
 from .shards import fill_shards, processes
@@ -25,15 +25,21 @@ EMBEDDED_VERSION = 1
 SHARD_TEXTS = 2048
 
 
-def load_pool(path: Path, encoder: Encoder, max_prompts: int | None = None, max_systems: int | None = None) -> Pool:
+def load_pool(
+    path: Path,
+    encoder: Encoder,
+    max_prompts: int | None = None,
+    max_systems: int | None = None,
+    features_version: int = 1,
+) -> Pool:
     """Open a pool, or a subset of it chosen by hash, embedding it first unless the cache has it."""
     info = read_info(path) | {"fingerprint": fingerprint(path)}
-    identity = [EMBEDDED_VERSION, FEATURES_VERSION, info["fingerprint"], asdict(encoder), max_prompts, max_systems]
+    identity = [EMBEDDED_VERSION, features_version, info["fingerprint"], asdict(encoder), max_prompts, max_systems]
     folder = cache_folder() / "pools" / f"{path.stem}-{hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]}"
     if not folder.exists():
         table = read_table(path)
         kept = _first(table["prompt_id"], max_prompts) & _first(table["system"], max_systems)
-        _embed(table[kept].reset_index(drop=True), encoder, folder)
+        _embed(table[kept].reset_index(drop=True), encoder, features_version, folder)
     names = json.loads((folder / "names.json").read_bytes())
     index = safetensors.torch.load_file(folder / "index.safetensors")  # mapped, where the numpy reader would copy
     return Pool(
@@ -53,29 +59,29 @@ def _first(names: "pd.Series[str]", count: int | None) -> "pd.Series[bool]":
     return names.isin(distinct[np.argsort(hashed("subset", distinct))][:count])
 
 
-def _embed(table: pd.DataFrame, encoder: Encoder, folder: Path) -> None:
-    damaged = damage_responses(table)
+def _embed(table: pd.DataFrame, encoder: Encoder, features_version: int, folder: Path) -> None:
+    damaged = damage_responses(table, shuffle=features_version > 1)
     texts = pd.Index(pd.concat([pd.Series(STOCK_TEXTS), table["prompt"], table["response"], damaged["text"]]).unique())
     state, scratch = processes(), folder.with_name(f"{folder.name}.shards")
     starts = range(0, len(texts), SHARD_TEXTS)
     shards = [scratch / f"{start:012}.safetensors" for start in starts]
 
     def write(number: int, path: Path) -> None:
-        records = describe(texts[starts[number] : starts[number] + SHARD_TEXTS].tolist(), encoder, str(state.device))
+        part = texts[starts[number] : starts[number] + SHARD_TEXTS].tolist()
+        records = describe(part, encoder, str(state.device), features_version)
         path.write_bytes(save({"records": records.view(np.uint8)}, {"version": str(EMBEDDED_VERSION)}))
 
     fill_shards(shards, write, f"Embedding {folder.name}")
     if state.is_main_process:
         with atomic_folder(folder) as temporary:
-            _merge(shards, temporary / "records.npy", len(texts), encoder)
+            _merge(shards, temporary / "records.npy", len(texts), record_type(encoder.dimensions, features_version))
             _write_index(table, damaged, texts, encoder, temporary)
         shutil.rmtree(scratch)
     state.wait_for_everyone()
 
 
-def _merge(shards: Iterable[Path], path: Path, count: int, encoder: Encoder) -> None:
+def _merge(shards: Iterable[Path], path: Path, count: int, dtype: np.dtype[np.void]) -> None:
     """Join the shards into the one array that every rank maps."""
-    dtype = record_type(encoder.dimensions)
     with path.open("wb") as file:
         header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": (count,)}
         np.lib.format.write_array_header_1_0(file, header)
