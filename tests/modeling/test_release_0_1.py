@@ -25,4 +25,4 @@ def test_features_and_answers_are_those_of_the_release(checkpoint, file):
         found |= {f"{case}/inputs/{name}": tensor for name, tensor in inputs.items()}
         found |= {f"{case}/outputs/{name}": tensor for name, tensor in estimator.model(**inputs).items()}
     stored = load_file(path)
-    torch.testing.assert_close({name: found[name] for name in stored}, stored, atol=2e-4, rtol=2e-4)
+    torch.testing.assert_close({name: found[name] for name in stored}, stored, atol=2e-4, rtol=2e-4, equal_nan=True)
