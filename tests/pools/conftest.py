@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 import threading
+import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
@@ -52,7 +53,10 @@ def prompts(write):
 
 @pytest.fixture
 def server(monkeypatch):
-    """An OpenAI-compatible server that echoes the prompt and the seed, unless `fault(request)` names another reply."""
+    """An OpenAI-compatible server that echoes the prompt and the seed, unless `fault(request)` names another reply.
+
+    A fault is a word, a status, or a whole reply: its status, its body and its headers.
+    """
     state = SimpleNamespace(fault=lambda request: None, answered=[], faults=[])
     lock = threading.Lock()
 
@@ -64,26 +68,35 @@ def server(monkeypatch):
                 state.faults.append(fault) if fault else state.answered.append(request)
             if fault == "no reply":
                 return
-            echo = f"{request['messages'][-1]['content']} {request['seed']}"
+            if isinstance(fault, tuple):
+                return self.reply(*fault)
+            echo = f"{request['messages'][-1]['content']} {request.get('seed', uuid.uuid4())}"
             message = {"content": {"null": None, "still reasoning": None, "blank": ""}.get(fault, echo)}
             reason = "length" if fault == "still reasoning" else "stop"
             choices = [] if fault == "no choice" else [{"message": message, "finish_reason": reason}]
             failed = isinstance(fault, int)
-            body = json.dumps({"error": self.headers["Authorization"]} if failed else {"choices": choices}).encode()
-            self.send_response(fault if failed else 200)
+            body = {"error": self.headers["Authorization"]} if failed else {"choices": choices}
+            self.reply(fault if failed else 200, body, length=20 if fault == "half a reply" else None)
+
+        def reply(self, status, body, headers=None, length=None):
+            body = body if isinstance(body, bytes) else json.dumps(body).encode()
+            self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(body)))
-            self.send_header("Retry-After-Ms", "1")
+            for name, value in (headers or {"Retry-After-Ms": "1"}).items():
+                self.send_header(name, value)
             self.end_headers()
-            self.wfile.write(body[:20] if fault == "half a reply" else body)
+            self.wfile.write(body[:length])
 
         def log_message(self, *arguments):
             pass
 
     monkeypatch.setenv("OPENAI_API_KEY", "made-up-key")
+    monkeypatch.setattr("pfn_ope_hf.pools.client.PAUSES", (0, 0, 0, 0))
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
         threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
-        state.options = ["--server", f"http://127.0.0.1:{http.server_port}/v1", "--model", "echo"]
+        state.url = f"http://127.0.0.1:{http.server_port}/v1"
+        state.options = ["--server", state.url, "--model", "echo"]
         state.options += ["--responses", "3", "--batch-size", "4"]
         yield state
         http.shutdown()

@@ -1,0 +1,128 @@
+"""Asks an OpenAI-compatible server for one answer, and either returns it or says why there is none."""
+
+import os
+import re
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+import openai
+
+from ..modeling.errors import InputError
+from .completion import ErrorInReply, NoAnswer, read_completion
+from .llm import Reply
+
+KEY_VARIABLE = "OPENAI_API_KEY"
+RETRIES = 6  # by the `openai` client, which backs off after a 429, a 5xx, a timeout or a cut connection
+PAUSES = (0.0, 0.25, 0.5, 1.0)  # in seconds, before each time that we ask for a reply that is an answer
+SHOWN_CHARACTERS = 400  # of a cause
+
+# Servers ignore or reject one name of the limit or the other, so both are sent. Some reject a seed.
+OPTIONAL_FIELD = re.compile(r"\b(?:max_tokens|max_completion_tokens|seed)\b")
+OMISSIONS = (  # what a request may go without, from the least to the most. It always keeps one limit.
+    {"max_tokens"},
+    {"max_completion_tokens"},
+    {"seed"},
+    {"seed", "max_tokens"},
+    {"seed", "max_completion_tokens"},
+)
+REJECTION_STATUSES = (400, 422, 500)
+
+
+class ServerError(Exception):
+    """The server gave no answer. The message is the cause, on one line and without the key."""
+
+
+class _Failure(Exception):
+    """A request that failed, after any retries. `fields` are the optional ones that the server may have rejected."""
+
+    def __init__(self, cause: str, is_rejection: bool = False) -> None:
+        super().__init__(cause)
+        self.fields = set(OPTIONAL_FIELD.findall(cause)) if is_rejection else set()
+
+
+class ChatClient:
+    """Threads may share one. `warn` is told, once, if the server takes no seed."""
+
+    def __init__(self, url: str, model: str, warn: Callable[[str], object]) -> None:
+        self._model, self._warn = model, warn
+        self._key = os.environ.get(KEY_VARIABLE, "").strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise InputError(f"{KEY_VARIABLE} holds a line break or a character that no key has. Set it again.")
+        self._client: Any = openai.OpenAI(base_url=url, api_key=self._key or "none", max_retries=RETRIES)
+        self._omitted: set[str] = set()
+        self._lock = threading.Lock()
+
+    def ask(self, messages: list[dict[str, str]], max_tokens: int, seed: int, **sampling: float) -> Reply:
+        """One request an answer, since servers differ on `n`. Text that is empty every time is the real answer."""
+        limits = {"max_tokens": max_tokens, "max_completion_tokens": max_tokens}
+        fields = {"model": self._model, "messages": messages, "seed": seed, **limits, **sampling}
+        cause = ""
+        for pause in PAUSES:
+            time.sleep(pause if cause else 0)
+            try:
+                reply = self._send_what_is_accepted(fields)
+            except NoAnswer as error:
+                cause = f"asked {len(PAUSES)} times, and {error}"
+                continue
+            except _Failure as error:
+                raise ServerError(self._presentable(str(error))) from None
+            if reply.response or reply.cut:
+                return reply
+        if cause:
+            raise ServerError(self._presentable(cause))
+        return reply
+
+    def _send_what_is_accepted(self, fields: dict[str, Any]) -> Reply:
+        """Leave out as few as possible of the optional fields that the server's errors name."""
+        omitted = self._omitted
+        suspects, untried = set(omitted), [omission for omission in OMISSIONS if omission != omitted]
+        while True:
+            try:
+                reply = self._send({name: value for name, value in fields.items() if name not in omitted})
+            except _Failure as failure:
+                suspects |= failure.fields
+                remedies = [omission for omission in untried if omission <= suspects and omission & failure.fields]
+                if not remedies:
+                    raise
+                omitted = remedies[0]
+                untried.remove(omitted)
+            else:
+                self._remember(omitted)
+                return reply
+
+    def _remember(self, omitted: set[str]) -> None:
+        with self._lock:
+            if "seed" in omitted - self._omitted:
+                self._warn("The server rejects `seed`, so none is sent, and another run may give other answers.")
+            if omitted:
+                self._omitted = omitted
+
+    def _send(self, fields: dict[str, Any]) -> Reply:
+        try:
+            response = self._client.chat.completions.with_raw_response.create(**fields)
+        except openai.APIStatusError as error:
+            cause = f"HTTP {error.status_code}{_wait_asked_for(error.response.headers)}: {error.response.text}"
+            raise _Failure(cause, error.status_code in REJECTION_STATUSES) from None
+        except (openai.APIError, ValueError) as error:
+            raise _Failure(f"{error} {error.__cause__ or ''}") from None
+        max_tokens = fields.get("max_tokens") or fields["max_completion_tokens"]
+        try:
+            return read_completion(response.text, max_tokens)
+        except ErrorInReply as error:
+            if (failure := _Failure(str(error), is_rejection=True)).fields:
+                raise failure from None
+            raise
+
+    def _presentable(self, cause: str) -> str:
+        cause = cause.replace(self._key, "[the key]") if self._key else cause
+        return " ".join(cause.split())[:SHOWN_CHARACTERS]
+
+
+def _wait_asked_for(headers: Any) -> str:
+    """The `openai` client does not sit out a long wait, and its error does not mention it."""
+    if (wait := headers.get("Retry-After")) is None:
+        return ""
+    until = f"{wait} seconds" if wait[:1].isdigit() else f"until {wait}"
+    return f", whose Retry-After says to wait {until}"
