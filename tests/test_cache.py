@@ -84,11 +84,13 @@ def test_an_unusable_cache_costs_only_speed(cache, estimator, example):
     assert result == estimator.estimate(**example)
 
 
-def test_offline_runs_need_no_network_and_the_second_loads_no_encoder(cache, estimator, example, no_network):
+def test_a_first_run_is_offline_and_light_and_a_second_needs_no_encoder(
+    cache, estimator, example, no_network, tmp_path
+):
     estimator.processor(**example)  # the one download
-    first, second = (command(ESTIMATE, **no_network).stdout.splitlines() for _ in range(2))
-    assert (first[-1], second[-1]) == ("True", "False")
-    assert first[:-1] == second[:-1]
+    first = command(ESTIMATE, **no_network).stdout
+    assert first.splitlines()[-1] == "False", "sentence-transformers was imported"
+    assert command(ESTIMATE, **no_network, HF_HUB_CACHE=str(tmp_path / "empty")).stdout == first
 
 
 def test_without_network_and_encoder_the_remedy_is_named(cache, tmp_path, no_network):
