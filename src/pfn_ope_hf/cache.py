@@ -2,40 +2,38 @@
 
 import os
 import sqlite3
+import threading
+import warnings
+import weakref
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_cache_path
 
-CACHE_VERSION = 1
-_BATCH = 500
+CACHE_VERSION = 2  # version 1 has no checksums
+PAGE_BYTES = 8192  # a page of SQLite's default size would hold one record, and be nearly half empty
+LOCK_TIMEOUT = 60  # seconds
+KEYS_A_QUERY = 500
+
+_TABLE = "texts (key BLOB PRIMARY KEY, record BLOB NOT NULL, checksum INTEGER NOT NULL)"
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("PFN_OPE_CACHE") or user_cache_path("pfn-ope"))
 
 
-class TextCache:
-    """Maps a hash of an encoder and a text to the text's record. The text itself is not stored."""
+class CacheFile:
+    """The file of one version of the cache. It maps a hash of an encoder and a text to the text's record."""
 
-    def __init__(self) -> None:
-        self.path = cache_folder() / f"texts-v{CACHE_VERSION}.sqlite"
-
-    def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
-        found: dict[bytes, bytes] = {}
-        with self._open() as database:
-            for start in range(0, len(keys), _BATCH):
-                batch = keys[start : start + _BATCH]
-                marks = ",".join("?" * len(batch))
-                found.update(database.execute(f"SELECT key, record FROM texts WHERE key IN ({marks})", batch))
-        return found
-
-    def put(self, items: Iterable[tuple[bytes, bytes]]) -> None:
-        with self._open() as database:
-            database.executemany("INSERT OR IGNORE INTO texts VALUES (?, ?)", items)
+    def __init__(self, version: int) -> None:
+        self.path = cache_folder() / f"texts-v{version}.sqlite"
 
     def count(self) -> int:
+        if not self.size():
+            return 0
         with self._open() as database:
             return database.execute("SELECT count(*) FROM texts").fetchone()[0]
 
@@ -47,9 +45,81 @@ class TextCache:
         self.path.unlink(missing_ok=True)
         self.path.with_name(f"{self.path.name}-journal").unlink(missing_ok=True)
 
+    def _select(self, columns: str, keys: Sequence[bytes]) -> Iterator[tuple[Any, ...]]:
+        with self._open() as database:
+            for start in range(0, len(keys), KEYS_A_QUERY):
+                batch = keys[start : start + KEYS_A_QUERY]
+                marks = ",".join("?" * len(batch))
+                yield from database.execute(f"SELECT {columns} FROM texts WHERE key IN ({marks})", batch)
+
+    @contextmanager
+    def _open(self) -> Iterator[sqlite3.Connection]:
+        with closing(sqlite3.connect(self.path, timeout=LOCK_TIMEOUT)) as database, database:
+            yield database
+
+
+class UncheckedCache(CacheFile):
+    """What release 0.1 stored. It is only read, and whoever reads it must judge whether a record is sound."""
+
+    def __init__(self) -> None:
+        super().__init__(version=1)
+
+    def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+        return dict(self._select("key, CAST(record AS BLOB)", keys)) if self.size() else {}
+
+
+class TextCache(CacheFile):
+    """The text itself is not stored. A record whose checksum is wrong counts as absent."""
+
+    def __init__(self) -> None:
+        super().__init__(CACHE_VERSION)
+        self.earlier = UncheckedCache()
+
+    def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+        rows = list(self._select("key, CAST(record AS BLOB), checksum", keys))
+        sound = {key: record for key, record, checksum in rows if record and checksum == _checksum(key, record)}
+        if len(sound) < len(rows):
+            warn_of_damage()
+        return sound
+
+    def put(self, items: Iterable[tuple[bytes, bytes]]) -> None:
+        rows = ((key, record, _checksum(key, record)) for key, record in items)
+        with self._open() as database:
+            database.executemany("INSERT OR REPLACE INTO texts VALUES (?, ?, ?)", rows)
+
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with closing(sqlite3.connect(self.path, timeout=60)) as database, database:
-            database.execute("CREATE TABLE IF NOT EXISTS texts (key BLOB PRIMARY KEY, record BLOB NOT NULL)")
+        with super()._open() as database:
+            _create_table(database)
             yield database
+
+
+class ScratchCache(TextCache):
+    """The same in a nameless temporary file, which SQLite frees however the process ends."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._database, self._lock = sqlite3.connect("", check_same_thread=False), threading.Lock()
+        weakref.finalize(self, self._database.close)
+        _create_table(self._database)
+
+    @contextmanager
+    def _open(self) -> Iterator[sqlite3.Connection]:
+        with self._lock, self._database:
+            yield self._database
+
+
+def warn_of_damage() -> None:
+    message = "The text cache holds damaged records. Their texts are embedded again, so the answer is unaffected."
+    warnings.warn(message, stacklevel=1)
+
+
+def _create_table(database: sqlite3.Connection) -> None:
+    database.execute(f"PRAGMA page_size = {PAGE_BYTES}")
+    database.execute(f"CREATE TABLE IF NOT EXISTS {_TABLE}")
+
+
+def _checksum(key: bytes, record: bytes) -> int:
+    """It covers the key, so that one text's record cannot pass for another's."""
+    return zlib.crc32(key + record)

@@ -1,10 +1,14 @@
 """`pfn-ope cache`."""
 
 import argparse
+from typing import TYPE_CHECKING
 
 from ..modeling.errors import InputError
 from ..report.wording import one_line
 from . import options
+
+if TYPE_CHECKING:
+    from ..cache import CacheFile
 
 
 def add_parser(subparsers: options.Subparsers) -> None:
@@ -21,14 +25,21 @@ def run(arguments: argparse.Namespace) -> int:
 
     cache = TextCache()
     try:
-        size = cache.size()
-        if arguments.action == "clear":
-            cache.clear()
-            print(f"Cleared {one_line(cache.path)}, which held {size / 1e6:,.1f} MB.")
-        else:
-            print(f"{one_line(cache.path)}: {cache.count() if size else 0:,} texts, {size / 1e6:,.1f} MB")
+        for file in [file for file in (cache, cache.earlier) if file.path.exists()] or [cache]:
+            print(_clear(file) if arguments.action == "clear" else _show(file))
     except (OSError, sqlite3.Error) as error:
         raise InputError(
-            f"the cache {cache.path} cannot be used ({error}). Run `pfn-ope cache clear`, or set PFN_OPE_CACHE."
+            f"the cache in {cache.path.parent} cannot be used ({error}). "
+            "Run `pfn-ope cache clear`, or set PFN_OPE_CACHE."
         ) from None
     return 0
+
+
+def _show(file: "CacheFile") -> str:
+    return f"{one_line(file.path)}: {file.count():,} texts, {file.size() / 1e6:,.1f} MB"
+
+
+def _clear(file: "CacheFile") -> str:
+    size = file.size()
+    file.clear()
+    return f"Cleared {one_line(file.path)}, which held {size / 1e6:,.1f} MB."
