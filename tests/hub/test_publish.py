@@ -81,6 +81,34 @@ def test_a_dry_run_writes_what_would_be_uploaded_and_nothing_stray(hub, publish,
     assert "notes.txt" not in hub.files(REPO)[1]
 
 
+def test_a_dry_run_leaves_the_folders_beside_it(publish, tmp_path):
+    for name in ("dry", "dry.previous"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "dry.previous" / "notes.txt").write_text("mine")
+    publish(DEFAULT_CHECKPOINT, REPO, "--dry-run", tmp_path / "dry", "--license", "openrail++")
+    assert "license: openrail++" in (tmp_path / "dry" / "README.md").read_text("utf-8")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["dry", "dry.previous"]
+    assert (tmp_path / "dry.previous" / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("files", "replaced"),
+    [
+        ({"config.json": b"{}", "model.safetensors": b"another model"}, "config.json, model.safetensors"),
+        ({"README.md": b"# Our notes"}, "README.md"),
+        ({"README.md": b"---\nlicense: mit\n---\n", ".gitattributes": b""}, None),
+    ],
+)
+def test_the_files_of_another_repository_are_never_replaced(hub, publish, files, replaced):
+    hub.commits[REPO], hub.private[REPO] = {"1" * 40: files}, False
+    if replaced:
+        assert f"would replace its {replaced}." in publish(DEFAULT_CHECKPOINT, REPO, code=2)
+        assert hub.files(REPO)[1] == files
+    else:
+        publish(DEFAULT_CHECKPOINT, REPO)
+        assert b"# PFN-OPE" in hub.files(REPO)[1]["README.md"]
+
+
 def test_private_never_writes_to_a_public_repository(hub, publish):
     publish(DEFAULT_CHECKPOINT, "team/closed", "--private")
     publish(DEFAULT_CHECKPOINT, "team/open")
@@ -133,6 +161,8 @@ def test_a_refusal_or_a_broken_upload_is_one_error_and_no_commit(
         ([DEFAULT_CHECKPOINT, 'team/a"b'], "OWNER/NAME"),
         ([DEFAULT_CHECKPOINT, "no-owner"], "OWNER/NAME"),
         ([DEFAULT_CHECKPOINT, REPO, "--license", "Mine: all"], "--license"),
+        ([DEFAULT_CHECKPOINT, REPO, "--license", "apache2"], "such as apache-2.0"),
+        ([DEFAULT_CHECKPOINT, REPO, "--license", "MIT", "--dry-run", "never-made"], "such as mit"),
         ([DEFAULT_CHECKPOINT, REPO, "--results", "absent.json"], "absent.json"),
         (["absent/folder", REPO], "not a folder"),
         ([Path(__file__).parent, REPO], "not a checkpoint"),

@@ -4,13 +4,14 @@ import argparse
 import sys
 from pathlib import Path
 
-from ..atomic import atomic_path
+from ..atomic import atomic_path, refuse_foreign
 from ..modeling.errors import InputError
 from ..readers.study import check_estimable, load_study
 from ..report.wording import one_line
 from . import options
 
 GATE_FAILED = 1
+REPORT_START, REPORT_FOOTER = b"<!doctype html>", b"<footer>pfn-ope "  # as in report/page.html
 
 
 def add_parser(subparsers: options.Subparsers) -> None:
@@ -49,6 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
         from ..report.page import render_page
 
         page = render_page(comparison)
+        refuse_foreign(arguments.report, _is_report)  # again, since the estimate may have taken minutes
         with options.writing(arguments.report), atomic_path(arguments.report) as draft:
             draft.write_text(page, encoding="utf-8")
         print(f"Wrote {one_line(arguments.report)}", file=sys.stderr)
@@ -69,3 +71,9 @@ def _check(arguments: argparse.Namespace) -> None:
         inputs = [arguments.logged, *arguments.candidates, *arguments.labels]
         if arguments.report.exists() and any(path.exists() and path.samefile(arguments.report) for path in inputs):
             raise InputError(f"--report would overwrite the input {arguments.report}. Name another file.")
+        advice = "--report takes the name of the page to write, as in --report out.html."
+        refuse_foreign(arguments.report, _is_report, advice)
+
+
+def _is_report(content: bytes) -> bool:
+    return content.startswith(REPORT_START) and REPORT_FOOTER in content

@@ -2,10 +2,11 @@
 
 import json
 import re
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from huggingface_hub import CommitOperationAdd, HfApi, get_token
+from huggingface_hub import CommitOperationAdd, HfApi, ModelCard, get_token
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]  # public, but exported lazily
 
@@ -14,21 +15,25 @@ from ..atomic import atomic_folder
 from ..estimator import locate
 from ..modeling.errors import InputError
 from .card import render_card
+from .licences import check_licence
 
 AUTO_MAPS = {
     "config.json": {"AutoConfig": "configuration_pfn_ope.PFNOPEConfig", "AutoModel": "modeling_pfn_ope.PFNOPEModel"},
     "processor_config.json": {"AutoProcessor": "processing_pfn_ope.PFNOPEProcessor"},
 }
+OUR_CODE = {"configuration_pfn_ope.py", "processing_pfn_ope.py"}  # `publish` and `push_to_hub` leave one or both
+CARD = "README.md"
 
 Files = dict[str, bytes]
 
 
 def gather(checkpoint: Path, repo_id: str, results: Sequence[Path], licence: str) -> Files:
     """Weights, config, processor, record, code and card. Nothing else in the checkpoint's folder is taken."""
-    _check_names(repo_id, licence)
+    _check_repo_id(repo_id)
+    check_licence(licence)
     if not checkpoint.is_dir():
         raise InputError(f"{checkpoint} is not a folder. Give the folder that holds model.safetensors.")
-    files = {"README.md": render_card(locate(checkpoint), repo_id, results, licence).encode()}
+    files = {CARD: render_card(locate(checkpoint), repo_id, results, licence).encode()}
     for name, auto_map in AUTO_MAPS.items():
         settings = json.loads((checkpoint / name).read_bytes()) | {"auto_map": auto_map}
         files[name] = f"{json.dumps(settings, indent=2, sort_keys=True)}\n".encode()
@@ -54,8 +59,10 @@ def upload(files: Files, repo_id: str, private: bool) -> str:
     api = HfApi(token=token)
     try:
         api.create_repo(repo_id, private=private or None, exist_ok=True)
-        if private and not api.model_info(repo_id).private:
+        repository = api.model_info(repo_id)
+        if private and not repository.private:
             raise InputError(f"{repo_id} exists and is public. Make it private on the Hub, or choose another name.")
+        _refuse_foreign(api, repo_id, {file.rfilename for file in repository.siblings or []}, files)
         operations = [CommitOperationAdd(name, content) for name, content in files.items()]
         return api.create_commit(repo_id, operations, commit_message="Publish a PFN-OPE checkpoint").commit_url
     except InputError:
@@ -70,12 +77,29 @@ def upload(files: Files, repo_id: str, private: bool) -> str:
         raise InputError(problem) from None
 
 
-def _check_names(repo_id: str, licence: str) -> None:
+def _refuse_foreign(api: HfApi, repo_id: str, present: set[str], files: Files) -> None:
+    """Files are replaced only in a repository that holds one of our checkpoints."""
+    if present & OUR_CODE:
+        return
+    foreign = present & files.keys()
+    if foreign == {CARD} and not _card_text(api, repo_id):  # the Hub writes such a card for a new repository's licence
+        return
+    if foreign:
+        raise InputError(
+            f"{repo_id} is not a PFN-OPE checkpoint, and publishing would replace its {', '.join(sorted(foreign))}. "
+            "Choose another name, or remove what would be replaced."
+        )
+
+
+def _card_text(api: HfApi, repo_id: str) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        return ModelCard.load(api.hf_hub_download(repo_id, CARD, local_dir=folder)).text.strip()
+
+
+def _check_repo_id(repo_id: str) -> None:
     try:
         validate_repo_id(repo_id)
     except HFValidationError:
         raise InputError(f"{repo_id!r} is not a repository's id. Write it as OWNER/NAME.") from None
     if "/" not in repo_id:
         raise InputError(f"{repo_id!r} has no owner, which the card's examples need. Write it as OWNER/NAME.")
-    if not re.fullmatch(r"[a-z0-9.-]+", licence):
-        raise InputError(f"--license {licence!r} is not one of the Hub's ids. Write it as apache-2.0 or cc-by-nc-4.0.")

@@ -1,6 +1,7 @@
 """The output folder of a run: `run.json`, which says whose it is, and in the end the checkpoint."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from accelerate import Accelerator
 
 from .. import __version__
-from ..atomic import atomic_folder, atomic_path
+from ..atomic import atomic_folder, atomic_path, json_with, refuse_foreign
 from ..modeling.encoder import quiet_loading
 from ..modeling.errors import InputError
 from ..modeling.modeling_pfn_ope import PFNOPEModel
@@ -20,8 +21,9 @@ def claim(output: Path, record: dict[str, Any], accelerator: Accelerator) -> Non
     path = output / "run.json"
     if output.is_file():
         raise InputError(f"{output} is a file. Give a folder.")
-    if any(output.glob("[!.]*.safetensors")) or (output / "checkpoint").exists():
-        if not path.exists():
+    refuse_foreign(path, json_with("record_version"), "Give another folder.")
+    if any(output.glob("[!.]*.safetensors")) or os.path.lexists(output / "checkpoint"):
+        if not (path.exists() and path.stat().st_size):
             raise InputError(f"{output} holds weights that are not of a run. Give another folder.")
         if changed := _changes(json.loads(path.read_bytes()), record):
             raise InputError(
@@ -46,6 +48,16 @@ def save_checkpoint(model: PFNOPEModel, processor: PFNOPEProcessor, record: dict
             settings = {key: item for key, item in json.loads(file.read_bytes()).items() if key != "auto_map"}
             file.write_text(json.dumps(settings, indent=2) + "\n")
         (folder / "training.json").write_text(json.dumps(record | {"package_version": __version__}, indent=1) + "\n")
+        if path.is_dir():
+            _carry_over(path, folder)
+
+
+def _carry_over(earlier: Path, folder: Path) -> None:
+    """Keep what a user has put in an earlier checkpoint's folder, such as notes."""
+    ours = os.listdir(folder)
+    shutil.copytree(
+        earlier, folder, symlinks=True, dirs_exist_ok=True, ignore=lambda at, _: ours if Path(at) == earlier else []
+    )
 
 
 def _changes(before: Any, now: Any, place: str = "") -> list[str]:
