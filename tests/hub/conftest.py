@@ -138,6 +138,8 @@ def hub(monkeypatch, tmp_path):
     """A stand-in on loopback, at which this process's client is pointed, with a made-up token."""
     with Hub() as hub:
         threading.Thread(target=hub.serve_forever, args=(0.01,), daemon=True).start()
+        downloads = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, hub.url)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", downloads)
         monkeypatch.setattr(constants, "ENDPOINT", hub.url)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
         monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "no-token"))
