@@ -1,4 +1,11 @@
-"""The model's configuration."""
+"""The model's configuration.
+
+With remote code, transformers keeps the first model class that it loads for a config class, and tells config classes
+apart by a hash of the files that their text imports. It takes the next line for an import, so the hash covers the
+model's code, and two folders that differ only in that each run their own.
+
+    from .modeling_pfn_ope import PFNOPEModel
+"""
 
 from typing import Any
 

@@ -16,6 +16,7 @@ from .configuration_pfn_ope import PFNOPEConfig
 from .errors import InputError
 from .network import INPUTS, ROW_INPUTS, Network, Prediction, quantile_levels
 from .posterior import conclude
+from .weights import check_weights, weight_digests
 
 
 @dataclass
@@ -89,10 +90,17 @@ class PFNOPEModel(PreTrainedModel):
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
-        """As transformers' own, but missing weights are an error, and pickles are never read."""
+        """As transformers' own, but missing or damaged weights are an error, and pickles are never read."""
         name, wants_info = pretrained_model_name_or_path, kwargs.get("output_loading_info")
         kwargs |= {"output_loading_info": True, "use_safetensors": True}
         loaded: Any = super().from_pretrained(name, *args, **kwargs)
         if missing := sorted(loaded[1]["missing_keys"]):
             raise InputError(f"The checkpoint {name} lacks the weights {', '.join(missing)}. Fetch or train it again.")
+        if not loaded[1]["mismatched_keys"]:  # there are some only if the caller asked for weights of other sizes
+            check_weights(loaded[0].state_dict(), getattr(loaded[0].config, "weight_digests", None), name)
         return loaded if wants_info else loaded[0]
+
+    def save_pretrained(self, *args: Any, **kwargs: Any) -> Any:
+        """As transformers' own, and config.json records the digests of the weights that are saved."""
+        self.config.weight_digests = weight_digests(kwargs.get("state_dict") or self.state_dict())
+        return super().save_pretrained(*args, **kwargs)

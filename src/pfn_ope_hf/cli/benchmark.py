@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ..atomic import atomic_path
+from ..atomic import atomic_path, json_with, refuse_foreign
 from ..modeling.errors import InputError
 from ..report.wording import one_line
 from . import options
@@ -52,6 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("give --rows of 2 or more, --labels from 0 to --rows, and --seed from 0.")
     if a.output:
         options.check_output(a.output)
+        refuse_foreign(a.output, json_with("benchmark_version"))
     names = a.baselines
     if names is None:
         label_free = [*PAPERS_BASELINES, "dm_features", "boosting", "calibrated_logged_mean"]
