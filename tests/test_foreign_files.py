@@ -41,6 +41,14 @@ def test_an_empty_file_and_an_earlier_report_are_replaced(tmp_path):
     assert "77% interval" in report.read_text("utf-8")
 
 
+def test_a_benchmark_replaces_only_its_own_results(tmp_path, sums_pool):
+    command = ["benchmark", str(sums_pool), "--rows", "8", "--tasks", "2", "--baselines", "--output"]
+    (credit := tmp_path / "sums.json").write_text('{"licence": "MIT"}')
+    assert main([*command, str(credit)]) == 2
+    assert credit.read_text() == '{"licence": "MIT"}'
+    assert [main([*command, str(tmp_path / "results.json")]) for _ in range(2)] == [0, 0]
+
+
 @pytest.mark.parametrize("content", ['{"experiment": "mine"}', "[1]", "not JSON"])
 @pytest.mark.parametrize("has_weights", [False, True])
 def test_a_run_keeps_a_run_json_of_another_tool(tmp_path, content, has_weights):
