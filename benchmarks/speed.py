@@ -1,6 +1,7 @@
-"""Times what a user waits for, on a pool of real chat: python benchmarks/speed.py POOL.parquet"""
+"""Measures the time and the memory that a user waits for: python benchmarks/speed.py POOL.parquet [--only PART ...]"""
 
 import argparse
+import json
 import os
 import subprocess
 import sys
@@ -9,10 +10,10 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from sentence_transformers import SentenceTransformer
 
 from pfn_ope_hf import Estimator
 from pfn_ope_hf.baselines import BASELINES
@@ -21,47 +22,88 @@ from pfn_ope_hf.modeling.texts import describe
 from pfn_ope_hf.pools.table import read_table, reward_columns
 
 COMMAND = str(Path(sys.executable).with_name("pfn-ope"))
+IMPORT = [sys.executable, "-c", "from pfn_ope_hf import PFNOPEModel"]
+COLD_REPEATS = 5
+MILLION_ROWS_CAP = 6 * 10**9  # bytes
 # A child's peak memory starts from its parent's, so a small process in between does the measuring.
-MEASURED = (
-    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20)"
-)
+MEASURE = """
+import json, resource, subprocess, sys, time
+cap, *command = sys.argv[1:]
+if int(cap):
+    resource.setrlimit(resource.RLIMIT_DATA, (int(cap), int(cap)))
+start = time.perf_counter()
+subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+seconds, usage = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+print(json.dumps([seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024]))
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: float
+
+
+def show_times(name: str, times: list[float]) -> float:
+    """Print the median time, with the least and the most, and return the median."""
+    print(f"{name:<52}{np.median(times):8.3f} s  [{min(times):.3f}, {max(times):.3f}] of {len(times)}", flush=True)
+    return float(np.median(times))
+
+
+def show_costs(name: str, costs: list[Cost]) -> Cost:
+    seconds = show_times(name, [cost.seconds for cost in costs])
+    cpu_seconds = show_times("  CPU time", [cost.cpu_seconds for cost in costs])
+    peak = max(cost.peak_bytes for cost in costs)
+    print(f"{'  peak memory':<52}{peak / 1e9:8.3f} GB", flush=True)
+    return Cost(seconds, cpu_seconds, peak)
+
+
+def show_ratio(name: str, value: float) -> None:
+    print(f"{'  ' + name:<52}{value:8.2f} x")
 
 
 def timed(name: str, action: Callable[[], object], repeats: int) -> float:
-    """Print the median time, with the least and the most, and return the median."""
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
         action()
         times.append(time.perf_counter() - start)
-    print(f"{name:<52}{np.median(times):8.3f} s  [{min(times):.3f}, {max(times):.3f}] of {repeats}", flush=True)
-    return float(np.median(times))
+    return show_times(name, times)
+
+
+def measure(command: list[str], cap_bytes: int = 0) -> Cost:
+    done = subprocess.run([sys.executable, "-S", "-c", MEASURE, str(cap_bytes), *command], capture_output=True)
+    if done.returncode:
+        sys.exit(done.stderr.decode()[-2000:])
+    return Cost(*json.loads(done.stdout))
 
 
 def timed_process(name: str, command: list[str], repeats: int) -> float:
-    peaks = []
-    measured = partial(
-        subprocess.run, [sys.executable, "-S", "-c", MEASURED, *command], capture_output=True, check=True
-    )
-    seconds = timed(name, lambda: peaks.append(float(measured().stdout)), repeats)
-    print(f"{'  peak memory':<52}{max(peaks):8.2f} GB")
-    return seconds
+    return show_costs(name, [measure(command) for _ in range(repeats)]).seconds
 
 
-def ratio(name: str, value: float) -> None:
-    print(f"{'  ' + name:<52}{value:8.2f} x")
-
-
-def sample_rows(path: Path, count: int) -> pd.DataFrame:
+def chat_rows(pool: Path, count: int) -> pd.DataFrame:
     """Two systems' responses to a prompt on each row. A row's number is added to its texts, so that none repeats."""
-    table = read_table(path)
+    table = read_table(pool)
     table = table.rename(columns={reward_columns(table)[0]: "reward"}).dropna(subset="reward")
     table["target"] = table.groupby("prompt_id")["response"].shift()
     rows = table.dropna(subset="target").sample(count, replace=True, random_state=0).reset_index(drop=True)
     for column in ("prompt", "response", "target"):
         rows[column] = rows.index.astype(str) + ". " + rows[column]
     return rows
+
+
+def short_rows(count: int) -> pd.DataFrame:
+    """Made-up sums, of which no text repeats."""
+    is_right = np.random.default_rng(0).random(count) < 0.7
+    return pd.DataFrame(
+        {
+            "prompt": [f"What is {row} + {row}?" for row in range(count)],
+            "response": [f"The answer is {2 * row + (not right)}." for row, right in enumerate(is_right)],
+            "reward": is_right.astype(float),
+            "target": [f"That makes {2 * row} in all." for row in range(count)],
+        }
+    )
 
 
 def write_files(rows: pd.DataFrame, folder: Path) -> list[str]:
@@ -71,44 +113,82 @@ def write_files(rows: pd.DataFrame, folder: Path) -> list[str]:
     return paths
 
 
-def in_process(rows: pd.DataFrame) -> None:
+def in_process(pool: Path, folder: Path) -> None:
+    from sentence_transformers import SentenceTransformer
+
+    rows = chat_rows(pool, 512)
     estimator = Estimator.from_pretrained(cache=False)
     encoder = Encoder(**estimator.processor.encoder)
     texts = [*rows["prompt"], *rows["response"], *rows["target"]]
     plain = SentenceTransformer(encoder.name, revision=encoder.revision)
     describe(texts[:2], encoder)
-    ours = timed("embedding and measuring 512 rows", lambda: describe(texts, encoder), 3)
-    ratio("plain encode over ours", timed("plain SentenceTransformer.encode", lambda: plain.encode(texts), 1) / ours)
+    version = estimator.processor.features_version
+    ours = timed("embedding and measuring 512 rows", lambda: describe(texts, encoder, version=version), 3)
+    theirs = timed("plain SentenceTransformer.encode", lambda: plain.encode(texts), 1)
+    show_ratio("plain encode over ours", theirs / ours)
 
     columns = [rows[name].tolist() for name in ("prompt", "response", "reward", "target")]
     observation = estimator.observe(*columns)
     ours = timed("a new reward on 512 embedded rows", lambda: estimator.estimate(*columns), 50)
     for name in ("dm_kernel", "dm_mlp"):
-        ratio(f"{name} over ours", timed(f"refitting {name}", partial(BASELINES[name], observation, 0.9), 5) / ours)
+        theirs = timed(f"refitting {name}", partial(BASELINES[name], observation, 0.9), 5)
+        show_ratio(f"{name} over ours", theirs / ours)
 
 
-def in_subprocesses(rows: pd.DataFrame, folder: Path) -> None:
+def commands(pool: Path, folder: Path) -> None:
+    rows = chat_rows(pool, 50_000)
     for flag in ("--help", "--version"):
         timed_process(flag, [COMMAND, flag], 5)
     timed_process("validate, 10,000 rows", [COMMAND, "validate", *write_files(rows[:10_000], folder)], 3)
-    imports = timed_process("importing torch and the model class", [sys.executable, "-c", "import pfn_ope_hf"], 3)
+    imports = timed_process("importing torch and the model class", IMPORT, 3)
     again = {}
     for count in (512, 5_000, 50_000):
         command = [COMMAND, "estimate", *write_files(rows[:count], folder), "--json"]
         timed_process(f"estimate, {count:,} rows, first run", command, 1)
         again[count] = timed_process(f"estimate, {count:,} rows, second run", command, 3 if count == 512 else 1)
-    ratio("second run on 512 rows over the imports", again[512] / imports)
-    ratio("50,000 over 5,000 cached rows", again[50_000] / again[5_000])
+    show_ratio("second run on 512 rows over the imports", again[512] / imports)
+    show_ratio("50,000 over 5,000 cached rows", again[50_000] / again[5_000])
+
+
+def cold_start(pool: Path, folder: Path) -> None:
+    """First runs, each with an empty cache. They take turns with the imports, so that both meet the same load."""
+    command = [COMMAND, "estimate", *write_files(chat_rows(pool, 512), folder), "--json"]
+    measure(command)  # downloads the encoder, if need be
+    imports, runs = [], []
+    for _ in range(COLD_REPEATS):
+        measure([COMMAND, "cache", "clear"])
+        imports.append(measure(IMPORT))
+        runs.append(measure(command))
+    imported = show_costs("importing torch and the model class", imports)
+    ran = show_costs("estimate, 512 rows, first run", runs)
+    show_ratio("over the imports", ran.seconds / imported.seconds)
+    show_ratio("over the imports, in CPU time", ran.cpu_seconds / imported.cpu_seconds)
+
+
+def many_rows(count: int, cap_bytes: int, pool: Path, folder: Path) -> None:
+    command = [COMMAND, "estimate", *write_files(short_rows(count), folder), "--json"]
+    cap = f", capped at {cap_bytes / 1e9:g} GB" if cap_bytes else ""
+    show_costs(f"estimate, {count:,} short rows{cap}", [measure(command, cap_bytes)])
+
+
+PARTS: dict[str, Callable[[Path, Path], None]] = {
+    "in-process": in_process,
+    "commands": commands,
+    "cold-start": cold_start,
+    "half-million": partial(many_rows, 500_000, 0),
+    "million": partial(many_rows, 1_000_000, MILLION_ROWS_CAP),
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pool", type=Path)
-    rows = sample_rows(parser.parse_args().pool, 50_000)
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["PFN_OPE_CACHE"] = folder
-        in_process(rows[:512])
-        in_subprocesses(rows, Path(folder))
+    parser.add_argument("pool", type=Path, help="a pool of real chat")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS), help="default: every part")
+    arguments = parser.parse_args()
+    for part in arguments.only:
+        with tempfile.TemporaryDirectory() as folder:
+            os.environ["PFN_OPE_CACHE"] = folder
+            PARTS[part](arguments.pool, Path(folder))
 
 
 if __name__ == "__main__":
