@@ -1,6 +1,8 @@
 """`pfn-ope estimate`."""
 
 import argparse
+import gc
+import importlib
 import sys
 from pathlib import Path
 
@@ -38,6 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
     study = load_study(options.sources(arguments))
     check_estimable(study, reward_range)
 
+    _import_torch_and_transformers()
     from ..comparison import Settings, compare
     from ..decision import Gate
     from ..report.json_output import render_json
@@ -59,6 +62,18 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         print_comparison(comparison)
     return 0 if comparison.passed else GATE_FAILED
+
+
+def _import_torch_and_transformers() -> None:
+    """Their objects last as long as the process. Searching them for garbage, now and at the exit, takes a second."""
+    if "torch" in sys.modules:  # a program has called `main`, and the collector is that program's to set
+        return
+    gc.disable()
+    try:
+        importlib.import_module("..estimator", __package__)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _check(arguments: argparse.Namespace) -> None:
