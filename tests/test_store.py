@@ -1,8 +1,10 @@
 import json
+import shutil
 import sqlite3
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +15,7 @@ from pfn_ope_hf.modeling.encoder import Encoder
 from pfn_ope_hf.modeling.texts import describe
 from pfn_ope_hf.store import TextStore
 
+RELEASE = Path(__file__).parent / "formats" / "0.1.0"
 TEXTS = ["", *(f"The answer is {number}." for number in range(19))]
 
 
@@ -108,6 +111,21 @@ def test_a_damaged_record_is_embedded_again_and_replaced(encoder, cache, expecte
         assert open_store(encoder, cache).describe(TEXTS).tobytes() == expected
     assert open_store(encoder, cache).describe(TEXTS).tobytes() == expected
     assert len(embedded) == 1
+
+
+def test_a_damaged_schema_costs_only_speed(encoder, cache, expected):
+    open_store(encoder, cache).describe(TEXTS)
+    cache.path.write_bytes(cache.path.read_bytes().replace(b"CREATE TABLE", b"CREATE \xff\xffBLE"))
+    with pytest.warns(UserWarning, match="cache clear"):
+        assert open_store(encoder, cache).describe(TEXTS).tobytes() == expected
+
+
+def test_a_file_that_release_0_1_wrote_spares_the_encoder(cache, embedded):
+    cache.path.parent.mkdir()
+    shutil.copy(RELEASE / "cache" / "texts-v1.sqlite", cache.path.parent)
+    files = [str(RELEASE / f"{name}.jsonl") for name in ("logged", "candidate")]
+    assert main(["estimate", *files, "--checkpoint", str(RELEASE / "pretrained")]) == 0
+    assert embedded == []
 
 
 def test_the_cache_of_release_0_1_spares_the_encoder_and_is_left_as_it_was(encoder, cache, expected, embedded):

@@ -54,8 +54,11 @@ class CacheFile:
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
-        with closing(sqlite3.connect(self.path, timeout=LOCK_TIMEOUT)) as database, database:
-            yield database
+        try:
+            with closing(sqlite3.connect(self.path, timeout=LOCK_TIMEOUT)) as database, database:
+                yield database
+        except UnicodeDecodeError as error:  # SQLite's own error quotes the damaged bytes, and Python cannot decode it
+            raise sqlite3.DatabaseError("the file is damaged") from error
 
 
 class UncheckedCache(CacheFile):
