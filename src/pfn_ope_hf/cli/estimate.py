@@ -1,16 +1,19 @@
 """`pfn-ope estimate`."""
 
 import argparse
+import gc
+import importlib
 import sys
 from pathlib import Path
 
-from ..atomic import atomic_path
+from ..atomic import atomic_path, refuse_foreign
 from ..modeling.errors import InputError
 from ..readers.study import check_estimable, load_study
 from ..report.wording import one_line
 from . import options
 
 GATE_FAILED = 1
+REPORT_START, REPORT_FOOTER = b"<!doctype html>", b"<footer>pfn-ope "  # as in report/page.html
 
 
 def add_parser(subparsers: options.Subparsers) -> None:
@@ -37,6 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
     study = load_study(options.sources(arguments))
     check_estimable(study, reward_range)
 
+    _import_torch_and_transformers()
     from ..comparison import Settings, compare
     from ..decision import Gate
     from ..report.json_output import render_json
@@ -49,6 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
         from ..report.page import render_page
 
         page = render_page(comparison)
+        refuse_foreign(arguments.report, _is_report)  # again, since the estimate may have taken minutes
         with options.writing(arguments.report), atomic_path(arguments.report) as draft:
             draft.write_text(page, encoding="utf-8")
         print(f"Wrote {one_line(arguments.report)}", file=sys.stderr)
@@ -57,6 +62,18 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         print_comparison(comparison)
     return 0 if comparison.passed else GATE_FAILED
+
+
+def _import_torch_and_transformers() -> None:
+    """Their objects last as long as the process. Searching them for garbage, now and at the exit, takes a second."""
+    if "torch" in sys.modules:  # a program has called `main`, and the collector is that program's to set
+        return
+    gc.disable()
+    try:
+        importlib.import_module("..estimator", __package__)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _check(arguments: argparse.Namespace) -> None:
@@ -69,3 +86,9 @@ def _check(arguments: argparse.Namespace) -> None:
         inputs = [arguments.logged, *arguments.candidates, *arguments.labels]
         if arguments.report.exists() and any(path.exists() and path.samefile(arguments.report) for path in inputs):
             raise InputError(f"--report would overwrite the input {arguments.report}. Name another file.")
+        advice = "--report takes the name of the page to write, as in --report out.html."
+        refuse_foreign(arguments.report, _is_report, advice)
+
+
+def _is_report(content: bytes) -> bool:
+    return content.startswith(REPORT_START) and REPORT_FOOTER in content
