@@ -1,50 +1,48 @@
-"""Chat messages as one text."""
+"""A conversation as two texts: the prompt, up to the last user turn, and the response, which is all after it."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from itertools import groupby
 
-Message = Mapping[str, Any]
-
-
-def is_message(value: Any) -> bool:
-    return isinstance(value, Mapping) and ("role" in value or "content" in value)
+from .parts import Part
+from .turns import ASSISTANT, SYSTEM, TOOL, USER, Turn
 
 
-def conversation_text(messages: Sequence[Message]) -> str:
-    """System turns are left out: they belong to the policy, and may be all that a candidate changes."""
-    turns = [message for message in messages if _role(message) not in ("system", "developer")]
-    if len(turns) == 1:
-        return _message_text(turns[0])
-    return "\n\n".join(f"{_role(turn)}: {_message_text(turn)}" for turn in turns)
+def split_turns(turns: Sequence[Turn]) -> tuple[list[Turn], list[Turn]]:
+    """The turns of the prompt, and those that the assistant and its tools took after it."""
+    end = len(turns)
+    while end and turns[end - 1].role in (ASSISTANT, TOOL, SYSTEM):
+        end -= 1
+    return list(turns[:end]), [turn for turn in turns[end:] if turn.role != SYSTEM]
 
 
-def content_text(content: Any) -> str:
-    """A message's content: a string, or a list of parts of which only the text counts."""
-    if (parts := as_items(content)) is None:
-        return "" if content is None else str(content)
-    texts = [part.get("text") or part.get("refusal") if isinstance(part, Mapping) else part for part in parts]
-    return "\n".join(text for text in texts if isinstance(text, str))
+def prompt_text(turns: Sequence[Turn]) -> str:
+    """One turn is its text alone, and several are each led by their role. System turns are left out."""
+    spoken = [turn for turn in turns if turn.role != SYSTEM]
+    blocks: list[tuple[str, str]] = []
+    for role, run in groupby(spoken, key=lambda turn: turn.role):
+        if role in (ASSISTANT, TOOL):  # providers differ in how many messages they make of one step
+            blocks.append((role, _text([part for turn in run for part in turn.parts])))
+        else:
+            blocks += [(role, _text(turn.parts)) for turn in run]
+    if len(blocks) == 1:
+        return blocks[0][1]
+    return "\n\n".join(f"{role}: {text}" for role, text in blocks)
 
 
-def as_items(value: Any) -> list[Any] | None:
-    """A list, a tuple or the array that pandas makes of a list; None for anything else."""
-    return list(value) if isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1 else None
+def response_parts(turns: Sequence[Turn]) -> list[Part]:
+    """The calls and texts after the last user turn. What a tool returned is not the policy's, and is left out."""
+    turns = [turn for turn in turns if turn.role != SYSTEM]
+    start = max((index + 1 for index, turn in enumerate(turns) if turn.role == USER), default=0)
+    if len(turns) == 1:  # a lone message is the response, whatever its role
+        start = 0
+    return [part for turn in turns[start:] for part in turn.parts if part.kind != "result"]
 
 
-def _role(message: Message) -> Any:
-    return message.get("role") or message.get("type")  # LangChain's name for it
+def response_text(turns: Sequence[Turn]) -> str:
+    return _text(response_parts(turns))
 
 
-def _message_text(message: Message) -> str:
-    texts = [content_text(message.get(key)) for key in ("content", "parts", "refusal")]  # Gemini says `parts`
-    calls = as_items(message.get("tool_calls")) or [message.get("function_call")]
-    texts += [_call_text(call) for call in calls if isinstance(call, Mapping)]
-    return "\n".join(filter(None, texts))
-
-
-def _call_text(call: Message) -> str:
-    """OpenAI's chat nests a call under `function` or `custom`. Inspect has the name in `function`."""
-    if isinstance(nested := call.get("function") or call.get("custom"), Mapping):
-        call = nested
-    arguments = next((call[key] for key in ("arguments", "args", "input") if call.get(key) is not None), "")
-    return f"{call.get('name') or call.get('function')}({arguments})"
+def _text(parts: Sequence[Part]) -> str:
+    """Images and other media are named only where there is nothing else."""
+    readable = [part for part in parts if part.kind != "media"]
+    return "\n".join(part.text for part in readable or parts if part.text)

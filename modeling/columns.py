@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .chat import as_items, conversation_text, is_message
+from .chat import prompt_text, response_text
 from .errors import InputError
 from .limits import MAX_MAGNITUDE, MAX_ROWS
 from .observation import Floats
+from .parts import as_items
+from .turns import ASSISTANT, USER, read_turns
 
 
 def as_list(name: str, column: Any, length: int | None = None) -> list[Any]:
@@ -30,9 +32,10 @@ def as_list(name: str, column: Any, length: int | None = None) -> list[Any]:
 
 
 def as_texts(name: str, column: Any, length: int | None = None) -> list[str]:
+    """The column called `prompts` is read as prompts, and any other as responses."""
     texts = []
     for row, item in enumerate(as_list(name, column, length)):
-        if (text := _text(item)) is None:
+        if (text := _text(item, name, row)) is None:
             raise InputError(
                 f"{name}, row {row}: {repr(item)[:60]} is not text. "
                 'Pass a string or chat messages, and "" for an empty response.'
@@ -73,9 +76,25 @@ def _is_missing(item: Any) -> bool:
     return item is None or type(item).__name__ == "NAType" or (isinstance(item, float | np.floating) and item != item)
 
 
-def _text(item: Any) -> str | None:
-    """The text of a string, of a chat message or of a list of messages; None for anything else."""
+def _text(item: Any, name: str, row: int) -> str | None:
+    """The text of a string, of chat messages or of a provider's reply; None for anything else."""
     if isinstance(item, str):
         return str(item)
-    messages = as_items(item) or [item]
-    return conversation_text(messages) if all(map(is_message, messages)) else None
+    items = as_items(item)
+    objects = [_as_mapping(entry) for entry in items or [item]]
+    if not all(isinstance(entry, Mapping) for entry in objects):
+        return None
+    value, path = objects if items else objects[0], f"{name}.{row}"
+    try:
+        if name == "prompts":
+            return prompt_text(read_turns(value, path, USER))
+        return response_text(read_turns(value, path, ASSISTANT))
+    except InputError as error:
+        raise InputError(f"{name}, row {row} {error}") from None
+    except RecursionError:
+        raise InputError(f"{name}, row {row} is nested too deeply. Pass a string or chat messages.") from None
+
+
+def _as_mapping(item: Any) -> Any:
+    """The providers' own classes, and LangChain's, are pydantic models."""
+    return item.model_dump() if hasattr(item, "model_dump") else item

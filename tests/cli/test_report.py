@@ -113,3 +113,19 @@ def test_a_failed_write_leaves_the_earlier_report_whole(run, tmp_path, logged, c
     done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
     assert done.returncode == code and "Traceback" not in done.stderr
     assert report.read_bytes() == earlier and list(report.parent.iterdir()) == [report]
+
+
+def test_the_page_shows_how_the_use_of_tools_changed(run, browse, tmp_path, write, logged_rows):
+    def trace(row, tool):
+        call = {"role": "assistant", "content": [{"type": "tool_use", "name": tool, "input": {"n": row["prompt_id"]}}]}
+        answer = {"role": "assistant", "content": row["response"]}
+        return {"messages": [{"role": "user", "content": row["prompt"]}, call, answer]}
+
+    logged = write("logged.jsonl", [trace(row, "search") | {"reward": row["reward"]} for row in logged_rows])
+    new = write("new.jsonl", [trace(row, HOSTILE if n % 4 else "search") for n, row in enumerate(logged_rows)])
+    done = run("estimate", logged, new, "--report", tmp_path / "out.html", "--json")
+    assert any(warning.startswith("new_tools:") for warning in done.json["candidates"][0]["warnings"])
+    page, events = browse(tmp_path / "out.html")
+    assert len(events) == 1 and "in 75% of responses" in page.locator(".tools p").inner_text()
+    assert "<script>" in page.locator(".tools tbody th").first.inner_text()
+    assert page.locator(".tools td").all_inner_texts() == ["0% → 75%", "0 → 0.75", "new", "100% → 25%", "1 → 0.25", ""]

@@ -18,7 +18,29 @@ MESSAGES = [{"role": "user", "content": [{"type": "text", "text": "q"}]}, {"role
 CALL = {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": "{}"}}]}
 RESULT = {"provider": {"id": "p"}, "prompt": {"raw": "q"}, "testIdx": 0, "promptIdx": 0, "vars": {"x": 1}, "score": 1}
 SAMPLE = {"id": 1, "input": MESSAGES[:1], "output": {"completion": "a"}, "scores": {"match": {"value": "C"}}}
+PARTS = [{"role": "assistant", "parts": [{"type": "tool_call", "name": "f", "arguments": {}}]}]
+SPAN = {
+    "attributes": {"mlflow.spanInputs": '"q"', "mlflow.spanOutputs": '"a"', "mlflow.spanType": '"TOOL"'},
+    "name": "f",
+}
 VALID = {
+    "promptfoo-csv": {"x": "q", "[p] {{x}}": "[PASS] (1.00, a: 1)\n\na\n\nPass Reason: r"},
+    "anthropic-batch": {"custom_id": "1", "result": {"type": "succeeded", "message": MESSAGES[1]}},
+    "otel": {
+        "context": {"trace_id": "t", "span_id": "s"},
+        "attributes": {"gen_ai.input.messages": MESSAGES[:1], "gen_ai.output.messages": PARTS},
+        "events": [{"attributes": {"gen_ai.evaluation.name": "m", "gen_ai.evaluation.score.value": 1}}],
+    },
+    "mlflow": {
+        "info": {"trace_id": "t", "assessments": [{"assessment_name": "m", "feedback": {"value": 1}}]},
+        "data": {"spans": [SPAN]},
+    },
+    "deepeval": {"testCases": [{"turns": MESSAGES, "metricsData": [{"name": "m", "score": 1}]}]},
+    "langfuse": {"id": 1, "name": "n", "input": {"q": "q"}, "output": CALL, "scores": [{"name": "m", "value": 1}]},
+    "preference": {"prompt": "q", "chosen": MESSAGES, "rejected": "b"},
+    "ragas": {"user_input": MESSAGES, "m": 1},
+    "api-log": {"request": {"messages": MESSAGES[:1]}, "response": {"choices": [{"message": CALL}]}, "reward": 1},
+    "mt-bench": {"question_id": 1, "turn": 1, "question": "q", "answer": "a", "score": 5},
     "flat": {"prompt_id": 1, "prompt": "q", "response": "a", "reward": 1, "system": "s", "judge_score": 0.5},
     "openai-chat": {"messages": [*MESSAGES, CALL], "reward": 1},
     "openai-batch": {"custom_id": "1", "response": {"status_code": 200, "body": {"choices": [{"message": CALL}]}}},

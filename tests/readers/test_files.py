@@ -184,7 +184,9 @@ def test_the_contracts_own_name_wins_and_says_so(write):
         ("strings.json", '["a", "b"]', "item 1 is 'a', not an object"),
         ("comment.jsonl", "// exported\n" + JSONL, "line 1, column 1 is not valid JSON"),
         ("unscored.csv", "prompt,response\nq,a\n", "no reward column"),
-        ("log.jsonl.gz", gzip.compress(b"{}", mtime=0), "gzip"),
+        ("log.jsonl.gz", gzip.compress(JSONL.encode(), mtime=0)[:-20], "compressed file is damaged or cut off"),
+        ("log.gz.gz", gzip.compress(gzip.compress(b"{}", mtime=0), mtime=0), "compressed twice"),
+        ("log.tar", b"log.csv".ljust(257, b"\0") + b"ustar", "tar archive"),
         ("log.pkl", pickle.dumps(ROWS), "pickle"),
         ("log.xls", b"\xd0\xcf\x11\xe0 and more", r"Save it as \.xlsx"),
         ("cut.parquet", b"PAR1 and no more", "damaged or cut off"),
@@ -197,8 +199,8 @@ def test_a_bad_file_is_refused_by_name_place_and_cause(write, name, data, messag
         read_log(write(name, data))
 
 
-def test_a_folder_and_a_missing_file_are_refused(tmp_path):
-    with pytest.raises(InputError, match="is a folder"):
+def test_an_empty_folder_and_a_missing_file_are_refused(tmp_path):
+    with pytest.raises(InputError, match="is a folder with no file"):
         read_log(tmp_path)
     with pytest.raises(InputError, match=r"absent\.csv: cannot be read"):
         read_log(tmp_path / "absent.csv")

@@ -62,7 +62,7 @@ def test_messages_saved_in_a_table(write, save):
         ([turn("assistant", None, function_call={"name": "f", "arguments": "{}"})], "f({})"),
         ([turn("assistant", None, tool_calls=[{"type": "custom", "custom": {"name": "f", "input": "x"}}])], "f(x)"),
         ([{"type": "system", "content": "Be brief"}, {"type": "human", "content": "q"}], "q"),
-        ([{"type": "ai", "content": "", "tool_calls": [{"name": "f", "args": {"a": 1}}]}], "f({'a': 1})"),
+        ([{"type": "ai", "content": "", "tool_calls": [{"name": "f", "args": {"a": 1}}]}], 'f({"a": 1})'),
         ([{"role": "model", "parts": [{"text": "a"}]}], "a"),
         ([{"type": "image_url"}, {"type": "text", "text": "a"}], "a"),
         (
@@ -221,7 +221,7 @@ def test_an_inspect_sample_may_end_in_a_tool_call(write):
     output = {"completion": "", "choices": [{"message": message}]}
     sample = {"id": 1, "input": "q", "output": output, "scores": {"match": {"value": "C"}}}
     log = read_log(write("log.json", {"eval": {"task": "sums"}, "samples": [sample]}))
-    assert content(log) == [("q", "add({'a': 1})", {"match": 1})]
+    assert content(log) == [("q", 'add({"a": 1})', {"match": 1})]
 
 
 def test_lm_eval_with_a_chat_api(write):

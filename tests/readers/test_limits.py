@@ -1,5 +1,6 @@
 """Past a limit, a real process with a cap on its memory refuses the file and names the limit."""
 
+import gzip
 import subprocess
 import sys
 import zipfile
@@ -44,6 +45,18 @@ def one_category_many_times(path):
     pq.write_table(pa.table({"response": responses}), path, dictionary_pagesize_limit=2**22)
 
 
+def large_gzip(path):
+    mebibyte = gzip.compress(bytes(2**20))
+    path.write_bytes(mebibyte * (limits.MAX_FILE_BYTES // 2**20 + 1))
+
+
+def large_folder(path):
+    path.mkdir()
+    for name in "ab":
+        with (path / name).open("wb") as file:
+            file.truncate(limits.MAX_FILE_BYTES // 2 + 1)
+
+
 def text(make):
     return lambda path: path.write_text(make())
 
@@ -51,6 +64,8 @@ def text(make):
 LONG = limits.MAX_FIELD_CHARS + 1
 CASES = {
     "file": (large_file, "limit of 1 GiB"),
+    "gzip": (large_gzip, "once unpacked"),
+    "folder": (large_folder, "the folder is over the limit"),
     "workbook": (large_archive("xl/workbook.xml"), "once unpacked"),
     "inspect log": (large_archive("header.json"), "once unpacked"),
     "parquet text": (one_text_many_times, "once unpacked"),

@@ -69,10 +69,38 @@ def test_ids_that_do_not_name_prompts_give_way_to_the_text(joined, change):
     assert (set(responses(join)), codes(join)) == (MATCHED, ["ids_unused"])
 
 
-def test_ids_with_other_prompts_are_followed_and_warned_of(joined):
-    candidate = [row | {"prompt_id": 19 - row["prompt_id"]} for row in CANDIDATE]
-    assert codes(joined(LOGGED, candidate)) == ["prompts_differ"]
-    assert set(responses(joined(LOGGED, candidate, join_on="prompt"))) == MATCHED
+def test_ids_are_followed_where_the_template_changed(joined):
+    candidate = [row | {"prompt": f"Be brief. {row['prompt']}"} for row in CANDIDATE]
+    join = joined(LOGGED, candidate)
+    assert (set(responses(join)), codes(join)) == (MATCHED, ["prompts_differ"])
+
+
+@pytest.mark.parametrize(
+    "id_of",
+    [lambda i: 19 - i, lambda i: {3: 4, 4: 3}.get(i, i), lambda i: i + 1, lambda i: i if i < 12 else f"run-9-{i}"],
+    ids=["shuffled", "two swapped", "shifted", "some hold run-time values"],
+)
+def test_texts_that_match_in_full_overrule_the_ids(joined, id_of):
+    candidate = [row | {"prompt_id": id_of(row["prompt_id"])} for row in CANDIDATE]
+    join = joined(LOGGED, candidate)
+    assert (join.on, set(responses(join)), codes(join)) == ("prompt", MATCHED, ["ids_unused"])
+    assert joined(LOGGED, candidate, join_on="id").on == "id"
+
+
+def test_positions_in_two_samples_of_one_data_set_pair_only_the_shared_prompts(joined):
+    candidate = [row | {"prompt_id": n} for n, row in enumerate(CANDIDATE[9:])]
+    assert set(responses(joined(LOGGED[:11], candidate))) == {("old 9", "new 9"), ("old 10", "new 10")}
+
+
+def test_a_bare_id_is_used_where_it_alone_matches_in_full_and_is_no_position(joined):
+    def sides(id_of):
+        logged = [row | {"id": id_of(n)} for n, row in enumerate(without("prompt_id", LOGGED))]
+        new = without("prompt_id", CANDIDATE)
+        return logged, [row | {"id": id_of(n), "prompt": f"Please: {row['prompt']}"} for n, row in enumerate(new)]
+
+    assert set(responses(joined(*sides(lambda n: f"ticket-{n * n}")))) == MATCHED
+    with pytest.raises(InputError, match="no prompt in common"):
+        joined(*sides(lambda n: f"row-{n}"))
 
 
 def test_several_responses_are_all_used_weigh_alike_and_ignore_order(joined):

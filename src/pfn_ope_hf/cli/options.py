@@ -24,7 +24,12 @@ _CANDIDATE_ROLES = ("prompt", "response", "id")
 
 
 def add_input_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("logged", type=Path, metavar="LOGGED", help="prompts, responses and their rewards")
+    parser.add_argument(
+        "logged",
+        type=Path,
+        metavar="LOGGED",
+        help="prompts, responses and their rewards: a file, or a folder of shards",
+    )
     parser.add_argument(
         "candidates",
         type=Path,
@@ -40,6 +45,9 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     add("--one-system", action="store_true", help="read each file as one policy, whatever its column of systems says")
     add("--labels", action="append", default=[], type=Path, metavar="FILE", help="a file from `plan`, filled in")
     add("--ignore-labels", action="store_true", help="do not use the rewards in the candidates' own files")
+    add(
+        "--void-score", action="append", default=[], type=finite, metavar="N", help="a value that marks a failed grader"
+    )
     add("--join-on", choices=["id", "prompt"], help="default: the id where both files have one, else the prompt")
     add = parser.add_argument_group("how to read it", "A COLUMN may be a dotted path: outputs.answer.").add_argument
     add("--format", choices=FORMATS, metavar="NAME", help=f"of LOGGED: {', '.join(FORMATS)} (default: by content)")
@@ -64,7 +72,7 @@ def sources(arguments: argparse.Namespace) -> Sources:
     shared = named_columns(arguments)
     own = {role: name for role in _CANDIDATE_ROLES if (name := given[f"candidate_{role}_column"])}
     segment = {"segment": arguments.by} if given.get("by") else {}
-    both = Layout(encoding=arguments.encoding, one_system=arguments.one_system)
+    both = Layout(encoding=arguments.encoding, one_system=arguments.one_system, void_scores=tuple(arguments.void_score))
     # With no candidate file, the candidates are read from LOGGED.
     candidate_format = arguments.candidate_format or (None if arguments.candidates else arguments.format)
     return Sources(

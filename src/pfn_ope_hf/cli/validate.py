@@ -71,7 +71,12 @@ def _describe(log: Log) -> dict[str, Any]:
         "rewards": rewards,
         "segments": Counter(row.segment for row in log.rows) if "segment" in log.columns else {},
         "left_out": [{"place": row.place, "reason": row.reason} for row in log.left_out],
-    }
+    } | _describe_tools(log)
+
+
+def _describe_tools(log: Log) -> dict[str, Any]:
+    calls = Counter(tool for row in log.rows for tool in row.tools)
+    return {"tool_calls": dict(calls.most_common())} if calls else {}
 
 
 def _describe_join(join: Join) -> dict[str, Any]:
@@ -95,6 +100,8 @@ def _lines(file: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "reward", "none"
     if file["empty_responses"]:
         yield "empty", f"{file['empty_responses']:,} response(s), which count as answers that say nothing"
+    if "tool_calls" in file:
+        yield "calls", ", ".join(f"{show(tool)} ({count:,})" for tool, count in file["tool_calls"].items())
     if file["segments"]:
         yield "segments", ", ".join(f"{show(name)} ({count:,})" for name, count in sorted(file["segments"].items()))
     if "joined_on" in file:

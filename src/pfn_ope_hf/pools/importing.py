@@ -1,5 +1,6 @@
 """Adds scored logs to a pool."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pandas as pd
 from ..modeling.errors import InputError
 from ..readers.checks import left_out_warnings
 from ..readers.columns import USUAL_NAMES, plain
+from ..readers.containers.folder import shard_files
 from ..readers.log import Layout, Log, read_log
 from ..readers.records import show
 from ..readers.systems import split_systems
@@ -18,16 +20,16 @@ from .table import TEXT_COLUMNS, fingerprint, update_table
 def import_logs(path: Path, files: Sequence[Path], layout: Layout, join_on: str | None = None) -> list[str]:
     """Add each system of each file, or none, and say what was done.
 
-    Rows are of one prompt if they share its id or, unless every file has ids, its text. `join_on` decides instead.
+    Rows are of one prompt if they share its id or, where ids do not name prompts, its text. `join_on` decides instead.
     """
     logs = [read_log(file, layout) for file in files]
-    by_id = join_on == "id" or (join_on is None and all(row.id for log in logs for row in log.rows))
     notes = [note for log in logs for note in (*log.warnings, *left_out_warnings(log))]
 
     def append(table: pd.DataFrame) -> pd.DataFrame:
         made, added = table.attrs["systems"], [table]
+        by_id = join_on == "id" or (join_on is None and _ids_name_prompts(logs, table, notes))
         for system, log in _systems(logs):
-            source = {"file": log.path.name, "fingerprint": fingerprint(log.path), "columns": log.columns}
+            source = {"file": log.path.name, "fingerprint": _fingerprint(log.path), "columns": log.columns}
             source |= {"rewards": list(log.rewards)}
             if any(part["system"].eq(system).any() for part in added):
                 if made.get(system) != source:
@@ -46,10 +48,33 @@ def import_logs(path: Path, files: Sequence[Path], layout: Layout, join_on: str 
     return notes
 
 
+def _fingerprint(path: Path) -> str:
+    if not path.is_dir():
+        return fingerprint(path)
+    return hashlib.sha256("".join(map(fingerprint, shard_files(path))).encode()).hexdigest()
+
+
+def _ids_name_prompts(logs: list[Log], table: pd.DataFrame, notes: list[str]) -> bool:
+    """They do not if the systems have prompts in common and no id, as where each id is a trace's."""
+    if not all(row.id for log in logs for row in log.rows):
+        return False
+    parts = [log.rows for _, log in _systems(logs)]
+    ids = [set(table["prompt_id"]), *({row.id for row in rows} for rows in parts)]
+    prompts = [set(table["prompt"]), *({row.prompt for row in rows} for rows in parts)]
+    if _overlap(ids) or not _overlap(prompts) or not all(row.prompt for rows in parts for row in rows):
+        return True
+    notes.append("ids_unused: the systems share prompts but no id, so rows are joined on the prompt's text.")
+    return False
+
+
+def _overlap(sets: list[set[str]]) -> bool:
+    return sum(map(len, sets)) > len(set().union(*sets))
+
+
 def _systems(logs: list[Log]) -> Iterator[tuple[str, Log]]:
     for log in logs:
         for name, part in (split_systems(log) or {"": log}).items():
-            yield name or log.path.stem, part
+            yield name or log.name, part
 
 
 def _rows(log: Log, system: str, by_id: bool, table: pd.DataFrame) -> pd.DataFrame:

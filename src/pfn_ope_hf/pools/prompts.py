@@ -10,9 +10,9 @@ import pandas as pd
 from ..modeling.errors import InputError
 from ..readers.columns import Columns, flag, known_names
 from ..readers.containers import read_records
+from ..readers.conversations import to_prompt
 from ..readers.log import reading
 from ..readers.records import Record, dig, show
-from ..readers.text import to_prompt
 from .table import hashed
 
 
@@ -59,7 +59,7 @@ def _prompts(records: list[Record], name: str | None) -> list[str]:
     texts = []
     for record in records:
         try:
-            texts.append(to_prompt(dig(record.fields, *column.path)))
+            texts.append(to_prompt(dig(record.fields, *column.path), column.name))
         except InputError as error:
             raise InputError(f"{record.place}, column {show(column.name)} {error}") from None
     return texts

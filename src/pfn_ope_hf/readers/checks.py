@@ -7,7 +7,7 @@ from statistics import fmean, pstdev
 
 from .join import Join
 from .log import Log, Row
-from .records import show
+from .records import show, show_all, show_places
 from .text import prompt_key
 
 
@@ -21,6 +21,7 @@ def join_warnings(join: Join) -> list[str]:
                 f"unmatched_prompts: {len(rows):,} of the {len(log.rows):,} {side} rows have no match on the other "
                 f"side and are left out (first: {log.path}, {rows[0].place}). {join.prompts:,} prompts are matched."
             )
+    warnings += _new_tools(join)
     if join.on == "id":
         warnings += _compare_prompts(join)
     return list(dict.fromkeys(warnings))
@@ -35,8 +36,7 @@ def left_out_warnings(log: Log) -> list[str]:
     for row in log.left_out:
         places[row.reason].append(row.place)
     return [
-        f"rows_left_out: {len(at):,} row(s) of {log.path} are left out: {reason} "
-        f"({'; '.join(at[:3])}{'; ...' if len(at) > 3 else ''})."
+        f"rows_left_out: {len(at):,} row(s) of {log.path} are left out: {reason} ({show_places(at)})."
         for reason, at in places.items()
     ]
 
@@ -53,6 +53,19 @@ def _compare_prompts(join: Join) -> list[str]:
         f"prompts_differ: {len({pair.key for pair in differing}):,} id(s) have another prompt in the candidate than in "
         f"the log (first: {join.candidate.path}, {pair.target.place}). That is right for a new prompt template. "
         "If the ids are only line numbers, pass --join-on prompt."
+    ]
+
+
+def _new_tools(join: Join) -> list[str]:
+    known = {tool for row in join.logged.rows for tool in row.tools}
+    using = [pair for pair in join.pairs if not known.issuperset(pair.target.tools)]
+    if not using:
+        return []
+    new = sorted({tool for pair in using for tool in pair.target.tools} - known)
+    return [
+        f"new_tools: on {len({pair.key for pair in using}):,} prompt(s) the candidate calls {show_all(new, 5)}, which "
+        f"the log never does (first: {join.candidate.path}, {using[0].target.place}). The logged rewards cannot say "
+        "whether such calls are good: read a few, and add labels."
     ]
 
 

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from ..modeling.errors import InputError
 from . import limits
+from .paths import likely_paths
 from .records import Fields, Record, show, show_all
 
 # The first name of each role is the contract's own. It wins over the others, which are equals.
@@ -19,13 +21,27 @@ RANKED_NAMES = {
     "id": ("prompt_id", "metadata.prompt_id", "custom_id", "id"),
     "system": ("system", "target_policy", "policy", "model"),
     "judge": ("judge_score", "metadata.judge_score"),
+    # These have no flag. They say more about the usual response column.
+    "calls": ("tool_calls", "tools_called", "toolCalls", "toolsCalled"),
+    "finish": ("finish_reason", "stop_reason"),
+    "error": ("error",),
 }
+FEEDBACK_NAMES = (
+    "feedback",
+    "user_feedback",
+    "thumbs",
+    "thumb",
+    "vote",
+)  # the reward, where no column has a usual name
+_TOOLS_NAMES = ("user_input", "actual_output", "chosen", "rejected", "request", "inputs", "outputs", "grader_reason")
+_HINTED_RECORDS = 20
 
 
 def flag(role: str) -> str:
     return "--reward" if role == "reward" else f"--{role}-column"
 
 
+@lru_cache(maxsize=4096)
 def plain(name: str) -> str:
     """A column's name without its case and spacing, so that `Prompt ID ` is `prompt_id`."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
@@ -33,8 +49,9 @@ def plain(name: str) -> str:
 
 def known_names(named: Iterable[str]) -> frozenset[str]:
     """The names by which a table's header is told from the rows around it."""
-    usual = [name for names in (USUAL_NAMES | RANKED_NAMES).values() for name in names]
-    return frozenset(map(plain, [*usual, *named]))
+    ranked = [name for role in ("id", "system", "judge") for name in RANKED_NAMES[role]]
+    usual = [name for names in USUAL_NAMES.values() for name in names]
+    return frozenset(map(plain, [*usual, *ranked, *_TOOLS_NAMES, *named]))
 
 
 @dataclass(frozen=True)
@@ -50,6 +67,7 @@ class Columns:
     """Every field of a file's records, nested ones included, by dotted name."""
 
     def __init__(self, records: list[Record]) -> None:
+        self._first_records = records[:_HINTED_RECORDS]
         self._paths: dict[tuple[str, ...], None] = {}
         for record in records:
             self._collect(record.fields, (), record.place)
@@ -61,9 +79,9 @@ class Columns:
         if len(parent) >= limits.MAX_NESTING:
             raise InputError(f"{place} {limits.TOO_DEEP}")
         for key, value in fields.items():
-            self._paths[(*parent, key)] = None
+            self._paths[(*parent, str(key))] = None
             if isinstance(value, dict):
-                self._collect(value, (*parent, key), place)
+                self._collect(value, (*parent, str(key)), place)
 
     def find(self, name: str) -> Column | None:
         """The column of that name. A number in a dotted name is a position in a list."""
@@ -98,4 +116,7 @@ class Columns:
     def missing(self, what: str, option: str) -> InputError:
         parents = {path[:-1] for path in self._paths}
         names = [Column(path).name for path in self._paths if path not in parents]
-        return InputError(f"there is no {what}. The columns are {show_all(names)}. Name the right one with {option}.")
+        return InputError(
+            f"there is no {what}. The columns are {show_all(names)}.{likely_paths(self._first_records)} "
+            f"Name the right one with {option}."
+        )

@@ -1,8 +1,9 @@
 """A log and a candidate, paired by prompt and never by position."""
 
 import math
+import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from ..modeling.errors import InputError
@@ -12,6 +13,7 @@ from .records import show
 from .text import prompt_key
 
 _MAX_REPEATS = 16  # of one row, to weigh the responses to a prompt exactly alike
+_LAST_NUMBER = re.compile(r"[0-9]{1,18}$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,15 +74,53 @@ def _choose_key(logged: Log, candidate: Log) -> tuple[str, list[str]]:
     sides = (logged, candidate)
     if not all(any(row.prompt for row in log.rows) for log in sides):
         return "id", []
-    # A bare `id` is as often a response's or a line's as a prompt's.
-    if any(plain(log.columns.get("id", "id")) == "id" or not any(row.id for row in log.rows) for log in sides):
+    if not all(any(row.id for row in log.rows) for log in sides):
         return "prompt", []
-    doubt = _doubt_ids(logged) or _doubt_ids(candidate)
-    if not doubt and not {row.id for row in logged.rows} & {row.id for row in candidate.rows}:
-        doubt = f"{logged.path} and {candidate.path} share no id"
+    doubt = _doubt_ids(logged) or _doubt_ids(candidate) or _doubt_from_texts(logged, candidate)
+    # A bare `id` is as often a response's or a line's as a prompt's.
+    if any(plain(log.columns["id"]) == "id" for log in sides):
+        return "id" if not doubt and _only_ids_match_in_full(logged, candidate) else "prompt", []
     if doubt:
         return "prompt", [f"ids_unused: {doubt}, so rows are joined on the prompt's text. --join-on id overrides this."]
     return "id", []
+
+
+def _prompts_by_id(log: Log) -> dict[str, str]:
+    return {row.id: prompt_key(row.prompt) for row in log.rows if row.prompt}
+
+
+def _are_positions(ids: Collection[str]) -> bool:
+    """Whether the ids count up without a gap, as 1, 2, 3 and row-0, row-1, row-2 do."""
+    numbers = {int(found[0]) for id in ids if (found := _LAST_NUMBER.search(id))}
+    return len(numbers) == len(ids) and max(numbers) - min(numbers) < len(ids)
+
+
+def _doubt_from_texts(logged: Log, candidate: Log) -> str:
+    """Why the texts show that the ids do not name prompts, if they do. A new template changes texts, but moves none."""
+    if {row.id for row in logged.rows}.isdisjoint(row.id for row in candidate.rows):
+        return f"{logged.path} and {candidate.path} share no id"
+    old, new = _prompts_by_id(logged), _prompts_by_id(candidate)
+    old_texts, new_texts = set(old.values()), set(new.values())
+    shared_ids, shared_texts = sum(id in new for id in old), sum(text in new_texts for text in old_texts)
+    changed = [id for id in old if id in new and old[id] != new[id]]
+    moved = [id for id in changed if new[id] in old_texts or old[id] in new_texts]
+    texts_match_in_full = shared_texts == min(len(old_texts), len(new_texts))
+    if moved and (texts_match_in_full or 2 * len(moved) >= len(changed) or _are_positions(old)):
+        return (
+            f"{len(moved):,} prompt(s) have another id in {candidate.path} than in {logged.path}, as where ids are "
+            f"positions (first: the id {show(moved[0])})"
+        )
+    if shared_texts > shared_ids:
+        return f"{logged.path} and {candidate.path} share {shared_texts:,} prompts but only {shared_ids:,} id(s)"
+    return ""
+
+
+def _only_ids_match_in_full(logged: Log, candidate: Log) -> bool:
+    """Positions always match, so that they do says nothing."""
+    old, new = _prompts_by_id(logged), _prompts_by_id(candidate)
+    fewer, more = sorted((old, new), key=len)
+    ids_match = fewer.keys() <= more.keys() and not (_are_positions(old) or _are_positions(new))
+    return ids_match and not set(fewer.values()) <= set(more.values())
 
 
 def _doubt_ids(log: Log) -> str:

@@ -5,6 +5,7 @@ import csv
 import hashlib
 import json
 import random
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,11 +24,15 @@ from .text import prompt_key, to_text
 
 _VERSION = "v1-"  # starts every label_id, which also keeps a spreadsheet from taking one for a number
 _CELL_CHARS = 30_000  # a spreadsheet's cell holds 32,767
+_WORD = re.compile(r"\w+")
 
 
 class _Entry(NamedTuple):
     place: str
     labels: dict[str, float]
+    source: str
+    prompt: str
+    response: str
 
 
 def label_id(row: Row) -> str:
@@ -72,7 +77,7 @@ def add_labels(candidates: list[Log], path: Path, rewards: list[str], encoding: 
     """Gives a sheet's labels to the candidate that has all of its rows. For another they are no random sample."""
     with reading(path):
         sheet = _read_sheet(path, rewards, encoding)
-        ids = [[label_id(row) for row in log.rows] for log in candidates]
+        ids = [_ids_in(sheet, log.rows) for log in candidates]
         strangers = [sheet.keys() - set(own) for own in ids]
         if all(strangers):
             closest = min(strangers, key=len)
@@ -88,6 +93,28 @@ def add_labels(candidates: list[Log], path: Path, rewards: list[str], encoding: 
         ]
         labelled.append(log if foreign else replace(log, rows=rows))
     return labelled
+
+
+def _ids_in(sheet: dict[str, _Entry], rows: list[Row]) -> list[str]:
+    """Each row's label_id, or the one that an earlier release gave it.
+
+    Release 0.1 spelled calls, roles and promptfoo's ids in other ways. Its entries are known by their line and texts.
+    """
+    ids = [label_id(row) for row in rows]
+    earlier = {sheet[id].source: id for id in sheet.keys() - set(ids)}
+    for index, row in enumerate(rows):
+        if (id := earlier.get(row.place)) and _shows(sheet[id], row):
+            ids[index] = id
+    return ids
+
+
+def _shows(entry: _Entry, row: Row) -> bool:
+    last_turn = row.prompt.rpartition(": ")[2]
+    if not (row.prompt or row.tools) or not entry.prompt.endswith(last_turn):
+        return False
+    if row.tools:  # the arguments may differ in their quotes, spacing, order and spelling of `true`
+        return sorted(_WORD.findall(entry.response.casefold())) == sorted(_WORD.findall(row.response.casefold()))
+    return entry.response == row.response
 
 
 def _read_sheet(path: Path, rewards: list[str], encoding: str) -> dict[str, _Entry]:
@@ -110,7 +137,8 @@ def _read_sheet(path: Path, rewards: list[str], encoding: str) -> dict[str, _Ent
             )
         if id in sheet:
             raise InputError(f"{record.place} repeats the label_id of {sheet[id].place}. Keep one of the two.")
-        sheet[id] = _Entry(record.place, scores_at(scores, index))
+        source, prompt, response = (str(record.fields.get(name)) for name in ("source", "prompt", "response"))
+        sheet[id] = _Entry(record.place, scores_at(scores, index), source, to_text(prompt), to_text(response))
     if not any(entry.labels for entry in sheet.values()):
         raise InputError(f"no row has a label. Fill in the column {show_all(rewards)}.")
     return sheet

@@ -2,7 +2,8 @@
 
 from ..modeling.limits import MAX_ROWS as MAX_ROWS
 
-MAX_FILE_BYTES = 2**30  # on disk, and again once an archive or a Parquet file is unpacked
+MAX_FILE_BYTES = 2**30  # of a file or a folder: on disk, and again once unpacked
+MAX_SHARDS = 10_000
 MAX_COLUMNS = 20_000
 MAX_FIELD_CHARS = 5_000_000
 MAX_NESTING = 64

@@ -1,41 +1,22 @@
 """One file as rows of prompt, response and rewards."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from ..modeling.errors import InputError
 from . import formats, limits
-from .columns import USUAL_NAMES, Column, Columns, flag, known_names, plain
-from .containers import read_records
-from .records import Record, dig, show, show_all
-from .scores import read_scores, scores_at
-from .text import is_missing, to_id, to_prompt, to_text
+from .columns import FEEDBACK_NAMES, USUAL_NAMES, Column, Columns, flag, known_names, plain
+from .containers import read_shards
+from .containers.compressed import unpacked_name
+from .records import Record, show, show_all, show_places
+from .rows import LeftOut as LeftOut
+from .rows import Row as Row
+from .rows import read_rows
 
 ROLES = ("id", "prompt", "response", "system", "judge", "segment")
-_SUMMARY_LABELS = {"total", "totals", "grand total", "sum", "average", "mean"}
-
-
-@dataclass(frozen=True, slots=True)
-class Row:
-    place: str
-    id: str
-    prompt: str
-    response: str
-    system: str
-    segment: str
-    judge: float  # NaN where there is none
-    rewards: dict[str, float]  # only those that are given
-
-
-@dataclass(frozen=True, slots=True)
-class LeftOut:
-    place: str
-    reason: str
-    system: str = ""
+_ABOUT_THE_RESPONSE = ("calls", "finish", "error")
 
 
 @dataclass(frozen=True)
@@ -63,6 +44,7 @@ class Layout:
     preferred: dict[str, str] = field(default_factory=dict)  # role -> a column to take if it is there
     rewards: tuple[str, ...] = ()
     one_system: bool = False
+    void_scores: tuple[float, ...] = ()  # values that mark a failure, and are no scores
 
 
 @contextmanager
@@ -80,33 +62,51 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: does not fit in memory. Pass a random sample of its rows.") from None
 
 
+def log_name(path: Path) -> str:
+    return path.resolve().name if path.is_dir() else unpacked_name(path).stem
+
+
 def read_log(path: Path, layout: Layout | None = None, scored: Log | None = None) -> Log:
     """Reads a scored log or, given that log as `scored`, a candidate, which may have no rewards."""
     layout = layout or Layout()
+    named = layout.preferred | layout.columns
     with reading(path):
-        known = known_names(
-            [*layout.columns.values(), *layout.preferred.values(), *layout.rewards, *(scored.rewards if scored else ())]
+        known = known_names([*named.values(), *layout.rewards, *(scored.rewards if scored else ())])
+        shards = read_shards(path, known, layout.encoding)
+        format, records = formats.convert(
+            shards, layout.format, known, named.get("response"), scored.format if scored else None
         )
-        format, records = formats.convert(read_records(path, known, layout.encoding), layout.format)
-        usable = [record for record in records if not record.failure]
-        if not usable:
+        del shards
+        if all(record.failure for record in records):
             raise InputError(f"read as {format}, no row can be used. At {records[0].place}: {records[0].failure}.")
-        columns, choices = Columns(usable), list[str]()
-        roles = _roles(columns, layout, choices)
-        rewards = _labels(columns, scored) if scored else _rewards(columns, usable, layout.rewards, choices)
+        columns, choices = Columns([record for record in records if not record.failure]), list[str]()
+        # A format that adds the prompt and response beside the file's own fields has made the choice.
+        roles = _roles(columns, layout, [] if format in formats.INFERRED else choices)
+        rewards = _labels(columns, scored) if scored else _rewards(columns, records, layout.rewards, choices)
         synonyms = _synonyms(columns, list(rewards))
-        rows, left_out = _rows(records, roles, rewards)
+        details = _about_the_response(columns, roles["response"], named.get("response"))
+        table = read_rows(records, roles | details, rewards, layout.void_scores, needs_score=not scored)
+    warnings = [f"column_choice: in {path}, {choice}." for choice in choices]
+    for caveat, places in table.caveats.items():
+        warnings.append(f"{caveat.code}: {len(places):,} row(s) of {path} {caveat.words} ({show_places(places)}).")
     return Log(
         path=path,
-        name=path.stem,
+        name=log_name(path),
         format=format,
         columns={role: column.name for role, column in roles.items()},
         rewards={name: column.name for name, column in rewards.items()},
         synonyms=synonyms,
-        rows=rows,
-        left_out=left_out,
-        warnings=[f"column_choice: in {path}, {choice}." for choice in choices],
+        rows=table.rows,
+        left_out=table.left_out,
+        warnings=warnings,
     )
+
+
+def _about_the_response(columns: Columns, response: Column, named: str | None) -> dict[str, Column]:
+    """A column that the user names may be one of several responses, of which a row's calls or error describe one."""
+    if named and columns.find(named) and plain(response.name) not in USUAL_NAMES["response"]:
+        return {}
+    return {role: column for role in _ABOUT_THE_RESPONSE if (column := columns.usual(role, []))}
 
 
 def _roles(columns: Columns, layout: Layout, choices: list[str]) -> dict[str, Column]:
@@ -136,7 +136,7 @@ def _rewards(columns: Columns, records: list[Record], named: tuple[str, ...], ch
     chosen = columns.present(named or dict.fromkeys(name for record in records for name in record.scores))
     if not chosen:
         usual = columns.usual("reward", choices)
-        chosen = [usual] if usual else columns.starting_with("reward_")
+        chosen = [usual] if usual else columns.starting_with("reward_") or columns.present(FEEDBACK_NAMES)[:1]
     if not chosen:
         raise columns.missing("reward column, and the first file must be the scored one", flag("reward"))
     if len(chosen) > limits.MAX_REWARDS:
@@ -163,50 +163,3 @@ def _labels(columns: Columns, scored: Log) -> dict[str, Column]:
             f"Call the right one {show(name)}, as the log does, or pass --ignore-labels."
         )
     return {name: others[0]}
-
-
-def _rows(
-    records: list[Record], roles: dict[str, Column], rewards: dict[str, Column]
-) -> tuple[list[Row], list[LeftOut]]:
-    def read(record: Record, role: str, convert: Callable[[Any], str] = to_text) -> str:
-        if role not in roles:
-            return ""
-        try:
-            return convert(dig(record.fields, *roles[role].path))
-        except InputError as error:
-            raise InputError(f"{record.place}, column {show(roles[role].name)} {error}") from None
-
-    def scores(column: Column) -> list[float]:
-        return read_scores([(record.place, dig(record.fields, *column.path)) for record, _ in kept], column.name)
-
-    kept, left_out = [], []
-    for record in records:
-        id, prompt, response = read(record, "id", to_id), read(record, "prompt", to_prompt), read(record, "response")
-        system = read(record, "system", _name)
-        reason = record.failure or _why_not_a_row(id, prompt, response)
-        if not reason and not response and is_missing(dig(record.fields, *roles["response"].path)):
-            reason = f"{show(roles['response'].name)} is null or absent"
-        if reason:
-            left_out.append(LeftOut(record.place, reason, system))
-        else:
-            kept.append((record, (id, prompt, response, system, read(record, "segment", _name))))
-    if not kept:
-        raise InputError(f"no row can be used. At {left_out[0].place}: {left_out[0].reason}. Check the columns.")
-    judged = scores(roles["judge"]) if "judge" in roles else [math.nan] * len(kept)
-    scored = {name: scores(column) for name, column in rewards.items()}
-    rows = [Row(record.place, *texts, judged[i], scores_at(scored, i)) for i, (record, texts) in enumerate(kept)]
-    return rows, left_out
-
-
-def _name(value: Any) -> str:
-    if isinstance(value, list | dict):
-        return to_text(str(value))
-    return to_text(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
-def _why_not_a_row(id: str, prompt: str, response: str) -> str:
-    if not id and not prompt:
-        return "no prompt and no id"
-    if not response and (prompt or id).casefold().rstrip(":") in _SUMMARY_LABELS:
-        return "a row of totals"
-    return ""

@@ -2,7 +2,7 @@
 
 import reprlib
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 Fields = dict[str, Any]
 
@@ -11,12 +11,27 @@ _brief.maxstring = _brief.maxother = 70
 _brief.maxlevel = 2
 
 
+class Caveat(NamedTuple):
+    """A warning about rows that are kept."""
+
+    code: str
+    words: str  # they follow "3 row(s) of log.csv"
+
+
+@dataclass(frozen=True, slots=True)
+class Void:
+    """Stands in a field for a score that the tool marks as not being one."""
+
+    reason: str
+
+
 @dataclass(frozen=True, slots=True)
 class Record:
     place: str  # where a person finds it in the file: "line 7"
     fields: Fields
     scores: tuple[str, ...] = ()  # the fields that the tool which wrote it calls rewards
     failure: str = ""  # why it cannot be used, if it cannot
+    caveat: Caveat | None = None
 
 
 def dig(value: Any, *path: str | int) -> Any:
@@ -47,3 +62,7 @@ def show(value: Any) -> str:
 def show_all(values: list[str], most: int = 25) -> str:
     more = f" and {len(values) - most:,} more" if len(values) > most else ""
     return ", ".join(map(show, values[:most])) + more
+
+
+def show_places(places: list[str], most: int = 3) -> str:
+    return "; ".join([*places[:most], "..."] if len(places) > most else places)

@@ -4,32 +4,91 @@ import math
 import re
 import unicodedata
 from decimal import Decimal
+from itertools import islice
+from statistics import fmean
 from typing import Any
 
 from ..modeling.errors import InputError
 from ..modeling.limits import MAX_MAGNITUDE
-from .records import show
+from .records import Void, show
+from .text import decoded
 
 _BLANK = {"", "-", "na", "n/a", "#n/a", "<na>", "nan", "none", "null"}
 _WORDS = dict.fromkeys(["true", "pass", "passed", "yes", "correct"], 1.0)
 _WORDS |= dict.fromkeys(["false", "fail", "failed", "no", "incorrect"], 0.0)
+_WORDS |= dict.fromkeys(["up", "thumbsup", "thumbup", "upvote", "like", "liked", "positive", "good", "👍"], 1.0)
+_WORDS |= dict.fromkeys(["down", "thumbsdown", "thumbdown", "downvote", "dislike", "disliked", "negative"], 0.0)
+_WORDS |= dict.fromkeys(["bad", "👎"], 0.0)
+_NOT_OF_A_WORD = re.compile("[ _:\\-\ufe0f\U0001f3fb-\U0001f3ff]")  # separators, and an emoji's style and skin tone
+_SENTINELS = (-1, -9, -99, -100, -999, -9999)
+_MOST_FAILURES = 0.15  # the share of -1 among 0 and 1 above which it is taken for a third grade
 _NUMBER = r"[+-]?(?:(?:[1-9]\d{{0,2}}(?:[{0} ']\d{{3}})+|\d+)(?:[{1}]\d*)?|[{1}]\d+)(?:e[+-]?\d+)?"
 _BY_DECIMAL_MARK = {".": re.compile(_NUMBER.format(",", ".")), ",": re.compile(_NUMBER.format(".", ","))}
 
 
 def read_scores(cells: list[tuple[str, Any]], column: str) -> list[float]:
-    """The numbers in (place, value) cells, NaN where blank. The whole column decides the scale and decimal mark."""
+    """The numbers in (place, value) cells, NaN where blank or void, and the mean where a cell is a list.
+
+    The whole column decides the scale and the decimal mark.
+    """
+    lists = [_as_list(value) for _, value in cells]
+    if all(items is None for items in lists):
+        return _read_single_scores(cells, column)
+    groups = [[value] if items is None else items for items, (_, value) in zip(lists, cells, strict=True)]
+    single = [(place, value) for (place, _), group in zip(cells, groups, strict=True) for value in group]
+    numbers = iter(_read_single_scores(single, column))
+    given = ([number for number in islice(numbers, len(group)) if not math.isnan(number)] for group in groups)
+    return [fmean(group) if group else math.nan for group in given]
+
+
+def is_score(value: Any) -> bool:
+    """Whether a value is a number, or a text that `read_scores` would take for one."""
+    if not isinstance(value, str):
+        return isinstance(value, int | float)
+    text = _normalised(value)
+    return _word(text) is not None or any(p.fullmatch(text.rstrip("% ")) for p in _BY_DECIMAL_MARK.values())
+
+
+def likely_sentinel(scores: list[float]) -> float | None:
+    """A value such as -1 or -999 that is a column's only negative one, and so may mark a failure."""
+    values = {score for score in scores if not math.isnan(score)}
+    negative = {value for value in values if value < 0}
+    others = values - negative
+    if len(negative) != 1 or not others or (sentinel := negative.pop()) not in _SENTINELS:
+        return None
+    if sentinel == -1 and others <= {0, 1}:  # thumbs are often -1 and 1, with 0 for neither
+        given = sum(not math.isnan(score) for score in scores)
+        return sentinel if others == {0, 1} and scores.count(sentinel) < _MOST_FAILURES * given else None
+    return sentinel
+
+
+def _as_list(value: Any) -> list[Any] | None:
+    value = decoded(value)
+    return value if isinstance(value, list) else None
+
+
+def _normalised(value: Any) -> str:
+    return unicodedata.normalize("NFKC", str(value)).strip().casefold().replace("\N{MINUS SIGN}", "-")
+
+
+def _word(text: str) -> float | None:
+    return _WORDS.get(_NOT_OF_A_WORD.sub("", text))
+
+
+def _read_single_scores(cells: list[tuple[str, Any]], column: str) -> list[float]:
     scores = [math.nan] * len(cells)
     written: dict[int, str] = {}
     scale_of: dict[int, str] = {}
     for index, (_, value) in enumerate(cells):
-        if isinstance(value, float):
-            if not math.isnan(value):
-                scores[index], scale_of[index] = value, "number"
+        if value is None or isinstance(value, Void):
             continue
-        text = unicodedata.normalize("NFKC", str(value)).strip().casefold().replace("\N{MINUS SIGN}", "-")
-        if text in _WORDS:
-            scores[index], scale_of[index] = _WORDS[text], "yes or no"
+        if isinstance(value, float) or (type(value) is int and abs(value) < MAX_MAGNITUDE):
+            if not math.isnan(value):
+                scores[index], scale_of[index] = float(value), "number"
+            continue
+        text = _normalised(value)
+        if (word := _word(text)) is not None:
+            scores[index], scale_of[index] = word, "yes or no"
         elif text not in _BLANK:
             scale_of[index] = "percentage" if text.endswith("%") else "number"
             written[index] = text.removesuffix("%").rstrip()
@@ -53,7 +112,7 @@ def _decimal_mark(written: dict[int, str], cells: list[tuple[str, Any]], column:
     )
     if not_point and not_comma:
         if neither := set(not_point) & set(not_comma):
-            problem = "is not a finite number, true/false or pass/fail. Correct it or leave it blank."
+            problem = "is not a finite number, true/false, pass/fail or up/down. Correct it or leave it blank."
             raise _fault(cells[min(neither)], column, problem)
         problem = f"has a decimal comma, but {cells[not_comma[0]][0]} has a point. Use one of the two."
         raise _fault(cells[not_point[0]], column, problem)

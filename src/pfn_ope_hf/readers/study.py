@@ -12,7 +12,7 @@ from ..modeling.limits import is_outside
 from . import limits
 from .join import Join, join, scored_prompts
 from .labels import add_labels
-from .log import Layout, Log, read_log
+from .log import Layout, Log, log_name, read_log
 from .records import show, show_all
 from .systems import as_one_system, compares_systems, split_systems
 
@@ -144,7 +144,7 @@ def _named_apart(candidates: list[Log]) -> list[Log]:
     for log in candidates:
         name = log.name
         if counts[name] > 1:
-            name = str(log.path) if name == log.path.stem else f"{name} ({log.path})"
+            name = str(log.path) if name == log_name(log.path) else f"{name} ({log.path})"
         if name in named:
             raise InputError(f"{log.path} is given twice as a candidate. Give it once.")
         named[name] = replace(log, name=name)

@@ -33,6 +33,8 @@ def split_systems(log: Log) -> dict[str, Log]:
 
 def compares_systems(log: Log) -> bool:
     """Whether the systems answer the same prompts. Where they do not, it is one policy that mixes models."""
+    if len({row.system for row in log.rows}) == 1:
+        return False
     answers = {(kind, key, row.system) for row in log.rows for kind, key in enumerate([row.id, row.prompt]) if key}
     answered_by = Counter((kind, key) for kind, key, _ in answers)
     total = Counter(kind for kind, _ in answered_by)

@@ -9,6 +9,7 @@ from ..comparison import Comparison, Finding
 from ..readers.join import Pair
 from . import wording
 from .plots import difference_plot
+from .tool_use import tool_use
 
 _PAIRS_EACH_WAY = 3
 _SHOWN_CHARS = 3000
@@ -32,6 +33,7 @@ def render_page(comparison: Comparison) -> str:
         wording=wording,
         level=f"{settings.level * 100:g}%",
         plot=lambda ranking: difference_plot(ranking, settings.level, margin),
+        tool_use=lambda finding: tool_use(finding.pairs),
         worth_a_look=lambda finding: _worth_a_look(finding, settings.sign),
     )
 

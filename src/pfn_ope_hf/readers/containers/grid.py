@@ -12,6 +12,8 @@ from ..records import Record, show
 
 HEADER_ROWS = 50  # the header is looked for among this many rows
 
+_IN_EACH_GROUP = "grader_reason"  # promptfoo repeats a group of columns for each provider
+
 GridRow = tuple[str, Sequence[Any]]  # a place and its cells
 
 
@@ -22,7 +24,8 @@ def _filled(cell: Any) -> bool:
 def header_score(cells: Sequence[Any], known: frozenset[str]) -> tuple[int, int]:
     """How much a row looks like the header: the number of known names in it, then its width."""
     names = {plain(cell) for cell in cells if isinstance(cell, str) and len(cell) < 500}
-    return len(names & known), sum(map(_filled, cells))
+    width = max((number for number, cell in enumerate(cells, 1) if _filled(cell)), default=0)
+    return len(names & known), width
 
 
 def read_grid(grid: Iterable[GridRow], known: frozenset[str]) -> Iterator[Record]:
@@ -37,9 +40,11 @@ def read_grid(grid: Iterable[GridRow], known: frozenset[str]) -> Iterator[Record
     if len(header) > limits.MAX_COLUMNS:
         raise InputError(f"{header_place} {limits.TOO_MANY_COLUMNS}")
     names = {index: str(cell).strip() for index, cell in enumerate(header) if _filled(cell)}
-    for name, count in Counter(map(plain, names.values())).items():
-        if count > 1 and name in known:
+    counts = Counter(map(plain, names.values()))
+    for name, count in counts.items():
+        if count > 1 and name in known and counts[_IN_EACH_GROUP] < 2:
             raise InputError(f"{header_place} names the column {show(name)} {count} times. Keep one of them.")
+    names = _numbered_apart(names)
     width = max(names) + 1
     for place, cells in chain(top[start + 1 :], rows):
         if cells == header:
@@ -51,3 +56,13 @@ def read_grid(grid: Iterable[GridRow], known: frozenset[str]) -> Iterator[Record
                 "double quotes. Correct or remove it."
             )
         yield Record(place, {name: cells[index] for index, name in names.items()})
+
+
+def _numbered_apart(names: dict[int, str]) -> dict[int, str]:
+    """A name that is used again becomes `name.1`, `name.2` and so on, as in pandas."""
+    uses: Counter[str] = Counter()
+    distinct = {}
+    for index, name in names.items():
+        distinct[index] = f"{name}.{uses[name]}" if uses[name] else name
+        uses[name] += 1
+    return distinct

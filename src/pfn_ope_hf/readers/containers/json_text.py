@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -36,7 +37,7 @@ def read_json(text: str) -> Iterator[Record]:
 def as_record(place: str, value: Any) -> Record:
     if not isinstance(value, dict):
         raise InputError(f'{place} is {show(value)}, not an object such as {{"prompt": ..., "response": ...}}.')
-    return Record(place, value)
+    return Record(place, {sys.intern(name): item for name, item in value.items()})  # else each line has its own names
 
 
 def _explain(error: json.JSONDecodeError, line: int) -> str:

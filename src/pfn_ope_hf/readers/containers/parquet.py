@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +15,30 @@ from ..records import Fields, Record, as_list, dig
 
 
 def read_parquet(path: Path) -> Iterator[Record]:
+    with _opened(path) as file:
+        counters = _range_indexes(file.schema_arrow)
+        for position, row in enumerate(_rows(file)):
+            index = {counter["name"]: counter["start"] + position * counter["step"] for counter in counters}
+            yield Record(f"row {position + 1}", index | row)
+
+
+def parquet_size(path: Path) -> int:
+    """The bytes that the file unpacks to, measured without keeping any. It is refused once past a limit."""
+    with _opened(path) as file:
+        if file.metadata.num_rows > limits.MAX_ROWS:
+            raise InputError(f"the file {limits.TOO_MANY_ROWS}")
+        _check_size(sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups)))
+        size = 0  # the sizes above count a repeated text once
+        for batch in file.iter_batches(batch_size=64, use_threads=False):
+            _check_size(size := size + sum(map(_unpacked_size, batch.columns)))
+    return size
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[pq.ParquetFile]:
     try:
         with path.open("rb") as source, pq.ParquetFile(source) as file:
-            if file.metadata.num_rows > limits.MAX_ROWS:
-                raise InputError(f"the file {limits.TOO_MANY_ROWS}")
-            _check_size(sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups)))
-            size = 0  # the sizes above count a repeated text once, so measure before keeping anything
-            for batch in file.iter_batches(batch_size=64, use_threads=False):
-                _check_size(size := size + sum(map(_unpacked_size, batch.columns)))
-            counters = _range_indexes(file.schema_arrow)
-            for position, row in enumerate(_rows(file)):
-                index = {counter["name"]: counter["start"] + position * counter["step"] for counter in counters}
-                yield Record(f"row {position + 1}", index | row)
+            yield file
     except (InputError, MemoryError):
         raise
     except (pa.ArrowException, OSError, ValueError, LookupError, TypeError, OverflowError) as error:

@@ -1,7 +1,16 @@
 """Records that are rows already."""
 
+from collections.abc import Iterator
+from typing import Any
+
+from ...modeling.errors import InputError
+from ...modeling.turns import role_of
+from ..columns import plain
 from ..containers.json_text import as_record
-from ..records import Fields, Record
+from ..records import Fields, Record, as_list, show_all
+from .common import inside
+
+_DEEPEST_TABLE = 4  # levels of objects above a list of rows
 
 
 def recognises(fields: Fields) -> bool:
@@ -12,14 +21,63 @@ def convert(records: list[Record]) -> list[Record]:
     return records
 
 
-def unwrap(document: Record) -> list[Record]:
+def unwrap(document: Record, known: frozenset[str]) -> list[Record]:
     """The rows of a file that is one JSON object: `{"data": [rows]}`, or columns as pandas and `datasets` give them."""
     fields = document.fields
-    tables = [value for value in fields.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
-    if len(tables) == 1 and "role" not in tables[0][0]:
-        return [as_record(f"item {number}", item) for number, item in enumerate(tables[0], 1)]
+    if (split := _split_rows(fields)) is not None:
+        return _items(document, split)
+    tables = [value for value in fields.values() if _is_table(value)]
+    if len(tables) == 1:
+        return _items(document, tables[0])
     columns = {name: dict(enumerate(value, 1)) if isinstance(value, list) else value for name, value in fields.items()}
     first = next(iter(columns.values()), None)
-    if isinstance(first, dict) and all(isinstance(c, dict) and c.keys() == first.keys() for c in columns.values()):
-        return [Record(f"item {key}", {name: column[key] for name, column in columns.items()}) for key in first]
-    return [document]
+    is_by_column = isinstance(first, dict) and all(
+        isinstance(column, dict) and column.keys() == first.keys() for column in columns.values()
+    )
+    if first and is_by_column and (len(columns) > 1 or not _nested_tables(fields, known)):
+        return [Record(inside(document, f"item {key}"), {n: c[key] for n, c in columns.items()}) for key in first]
+    if _names_a_column(fields, known - {"id", "model", "system"}):
+        return [document]
+    nested = _nested_tables(fields, known)
+    if len(nested) > 1:
+        raise InputError(f"the rows could be at any of the paths {show_all(list(nested))}. Save one as its own file.")
+    return _items(document, *nested.values()) if nested else [document]
+
+
+def _items(document: Record, items: list[Any]) -> list[Record]:
+    return [as_record(inside(document, f"item {number}"), item) for number, item in enumerate(items, 1)]
+
+
+def _is_table(value: Any) -> bool:
+    if not (isinstance(value, list) and value and isinstance(value[0], dict)):
+        return False
+    return "role" not in value[0] and not role_of(value[0])
+
+
+def _split_rows(fields: Fields) -> list[Fields] | None:
+    """pandas' `orient="split"`, in which MLflow stores its tables."""
+    names, rows = as_list(fields.get("columns")), as_list(fields.get("data"))
+    if not (names and rows and all(isinstance(row, list) for row in rows)):
+        return None
+    for number, row in enumerate(rows, 1):
+        if len(row) != len(names):
+            raise InputError(f"item {number} has {len(row)} value(s) for {len(names)} columns. Export it again.")
+    return [dict(zip(map(str, names), row, strict=True)) for row in rows]
+
+
+def _names_a_column(fields: Fields, known: frozenset[str]) -> bool:
+    return not {name.partition(".")[0] for name in known}.isdisjoint(map(plain, fields))
+
+
+def _nested_tables(fields: Fields, known: frozenset[str]) -> dict[str, list[Any]]:
+    """The lists of objects by their paths. If some have columns with known names, only those."""
+    tables = dict(_tables(fields, ()))
+    return {path: rows for path, rows in tables.items() if _names_a_column(rows[0], known)} or tables
+
+
+def _tables(fields: Fields, parent: tuple[str, ...]) -> Iterator[tuple[str, list[Any]]]:
+    for name, value in fields.items():
+        if _is_table(value):
+            yield ".".join((*parent, name)), value
+        elif isinstance(value, dict) and len(parent) < _DEEPEST_TABLE:
+            yield from _tables(value, (*parent, name))

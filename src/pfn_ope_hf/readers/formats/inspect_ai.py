@@ -3,9 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..records import Fields, Record, as_dict, as_list, dig, show
+from ...modeling.turns import ASSISTANT, role_of
+from ..records import Fields, Record, Void, as_dict, as_list, dig, show
+from ..text import is_missing
+from .common import GRADER_FAILED, inside
 
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
+_GRADER_FAILURES = ("grader_failed", "scoring_failed")  # a score's `reason`
+_UNSCORED = Void("Inspect marks the sample as unscored")
+_OF_THE_RESPONSE = ("input", "messages", "output")
 
 
 def recognises(fields: Fields) -> bool:
@@ -14,18 +20,49 @@ def recognises(fields: Fields) -> bool:
 
 def convert(records: list[Record]) -> Iterator[Record]:
     for log in records:
-        for sample in map(as_dict, as_list(log.fields.get("samples"))):
+        samples = as_list(log.fields.get("samples"))
+        if not samples and len(records) > 1:
+            yield Record(log.place, {}, failure="it holds no samples")
+        for sample in map(as_dict, samples):
             scores, attachments = dict(_scores(sample)), as_dict(sample.get("attachments"))
-            response = dig(sample, "output", "completion") or dig(sample, "output", "choices", 0, "message")
             fields = {
                 "prompt_id": sample.get("id"),
                 "prompt": _resolve(sample.get("input"), attachments),
-                "response": _resolve(response or "", attachments),
+                "response": _response(_resolve({key: sample.get(key) for key in _OF_THE_RESPONSE}, attachments)),
                 "system": dig(log.fields, "eval", "model"),
                 "metadata": sample.get("metadata"),
             }
-            place = f"sample {show(sample.get('id'))}, epoch {show(sample.get('epoch', 1))}"
-            yield Record(place, scores | fields, tuple(scores), "the sample failed" if sample.get("error") else "")
+            place = inside(log, f"sample {show(sample.get('id'))}, epoch {show(sample.get('epoch', 1))}")
+            yield Record(place, scores | fields, tuple(scores), _failure(sample))
+
+
+def _failure(sample: Fields) -> str:
+    if sample.get("invalidation"):
+        return "the sample was invalidated"
+    return "the sample failed" if sample.get("error") else ""
+
+
+def _response(sample: Fields) -> Any:
+    """The output or, where tools were called, all of the assistant's turns after the input's own.
+
+    A user's turn among them is the solver's prod to go on, so it does not start a new prompt.
+    """
+    completion = dig(sample, "output", "completion")
+    last = dig(sample, "output", "choices", 0, "message")
+    given = sum(role_of(message) == ASSISTANT for message in as_list(sample.get("input")))
+    steps = [message for message in as_list(sample.get("messages")) if role_of(message) == ASSISTANT][given:]
+    steps = steps or [last]
+    if not any(map(_calls_a_tool, steps)):
+        return completion or last or ""
+    texts = [dig(part, "text") for part in as_list(dig(steps[-1], "content"))] or [dig(steps[-1], "content")]
+    if completion and completion != "\n".join(text for text in texts if isinstance(text, str)):
+        steps.append({"role": ASSISTANT, "content": completion})  # an agent submitted it through a tool
+    return steps
+
+
+def _calls_a_tool(message: Any) -> bool:
+    parts = as_list(dig(message, "content"))
+    return bool(dig(message, "tool_calls")) or any(dig(part, "type") == "tool_use" for part in parts)
 
 
 def _scores(sample: Fields) -> Iterator[tuple[str, Any]]:
@@ -33,7 +70,14 @@ def _scores(sample: Fields) -> Iterator[tuple[str, Any]]:
         value = dig(score, "value")
         named = {f"{scorer}.{key}": part for key, part in value.items()} if isinstance(value, dict) else {scorer: value}
         for name, part in named.items():
-            yield name, _GRADES.get(part, part) if isinstance(part, str) else part
+            yield name, _void(score, part) or (_GRADES.get(part, part) if isinstance(part, str) else part)
+
+
+def _void(score: Any, value: Any) -> Void | None:
+    """Older releases score a verdict that they cannot find as incorrect, and say so only in the explanation."""
+    if dig(score, "reason") in _GRADER_FAILURES or str(dig(score, "explanation")).startswith("Grade not found"):
+        return GRADER_FAILED
+    return _UNSCORED if is_missing(value) or dig(score, "reason") == "excluded" else None
 
 
 def _resolve(value: Any, attachments: Fields) -> Any:

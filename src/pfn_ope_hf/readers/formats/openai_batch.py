@@ -3,33 +3,46 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ...modeling.turns import ASSISTANT
+from ..conversations import reply_failure
 from ..records import Fields, Record, as_dict, as_list, dig
+from ..text import decoded
+from .common import has, pick, turns_at
 
 _OK = (None, 200, "200")
 
 
 def recognises(fields: Fields) -> bool:
-    answered = dig(fields, "response", "body") or dig(fields, "error", "code")
-    return "custom_id" in fields and "prompt" not in fields and bool(answered)
+    if not has(fields, "custom_id") or has(fields, "prompt"):
+        return False
+    return bool(dig(decoded(pick(fields, "response")), "body") or dig(decoded(pick(fields, "error")), "code"))
 
 
 def convert(records: list[Record]) -> Iterator[Record]:
     for record in records:
-        fields = {"custom_id": record.fields.get("custom_id")}
-        response = _response(dig(record.fields, "response", "body"))
-        if record.fields.get("error") or dig(record.fields, "response", "status_code") not in _OK:
+        fields = {"custom_id": pick(record.fields, "custom_id")}
+        response = decoded(pick(record.fields, "response"))
+        body = as_dict(dig(response, "body"))
+        if pick(record.fields, "error") or dig(response, "status_code") not in _OK or body.get("error"):
             yield Record(record.place, fields, failure="the request failed")
-        elif response is None:
-            yield Record(record.place, fields, failure="the request gave no completion")
+        elif choices := as_list(body.get("choices")):
+            yield from (_choice(record, fields, choice, index) for index, choice in enumerate(choices))
+        elif failure := reply_failure(body | {"object": "response"}):
+            yield Record(record.place, fields, failure=failure)
+        elif isinstance(body.get("output"), list):  # of the Responses endpoint
+            turns = turns_at(record, body["output"], "response.body.output", ASSISTANT)
+            yield Record(record.place, fields | {"response": turns})
         else:
-            yield Record(record.place, fields | {"response": response})
+            yield Record(record.place, fields, failure="the request gave no completion")
 
 
-def _response(body: Any) -> Any:
-    """From the chat completions, completions or responses endpoint."""
-    if choice := as_dict(dig(body, "choices", 0)):
-        return choice.get("message", choice.get("text"))
-    output = as_list(dig(body, "output"))
-    parts = [part for item in output if dig(item, "type") == "message" for part in as_list(item.get("content"))]
-    calls = [item for item in output if dig(item, "type") in ("function_call", "custom_tool_call")]
-    return {"content": parts, "tool_calls": calls} if parts or calls else None
+def _choice(record: Record, fields: Fields, choice: Any, index: int) -> Record:
+    """Of the chat completions or completions endpoint. Each is another response to the prompt."""
+    place = f"{record.place}, choice {index + 1}" if index else record.place
+    if failure := reply_failure(choice):
+        return Record(place, fields, failure=failure)
+    key = "text" if dig(choice, "message") is None else "message"
+    if dig(choice, key) is None and not dig(choice, "finish_reason"):
+        return Record(place, fields, failure="the request gave no completion")
+    turns = turns_at(record, dig(choice, key), f"response.body.choices.{index}.{key}", ASSISTANT)
+    return Record(place, fields | {"response": turns})

@@ -1,28 +1,56 @@
-"""OpenAI chat: the last assistant turn of `messages` is the response, and what precedes it is the prompt."""
+"""A whole conversation in one field, from any provider. The response is all that follows the last user turn."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from ..columns import plain
-from ..records import Fields, Record
-from ..text import as_messages
+from ...modeling.chat import split_turns
+from ...modeling.turns import ASSISTANT, USER, role_of
+from ..columns import USUAL_NAMES, plain
+from ..conversations import is_conversation
+from ..records import Caveat, Fields, Record, as_list
+from ..text import decoded
+from .common import has, turns_at, with_fields
+
+_OTHER_NAMES = ("contents", "conversation", "conversations")  # Gemini's and ShareGPT's
+_UNANSWERED = Caveat("unanswered_turn", "end with a user's turn that has no answer, so the exchange before it is read")
 
 
 def recognises(fields: Fields) -> bool:
-    answered_apart = set(map(plain, fields)) & {"response", "output", "completion"}
-    return not answered_apart and any(message.get("role") == "assistant" for message in _messages(fields))
+    name, messages = _messages(fields)
+    if not any(role_of(message) == ASSISTANT or _is_call(message) for message in messages):
+        return False
+    if plain(name) != "messages":
+        return not has(fields, *USUAL_NAMES["response"], "candidates")
+    return not has(fields, "response", "output", "completion", "choices", "chosen")
 
 
 def convert(records: list[Record]) -> Iterator[Record]:
     for record in records:
-        messages = _messages(record.fields)
-        fields = {name: value for name, value in record.fields.items() if plain(name) not in ("messages", "prompt")}
-        answers = [index for index, message in enumerate(messages) if message.get("role") == "assistant"]
-        if answers:
-            yield Record(record.place, fields | {"prompt": messages[: answers[-1]], "response": messages[answers[-1]]})
-        else:
-            yield Record(record.place, fields, failure="no assistant turn in `messages`")
+        name, messages = _messages(record.fields)
+        others = {key: value for key, value in record.fields.items() if key != name}
+        yield split_conversation(Record(record.place, others), messages, name)
 
 
-def _messages(fields: Fields) -> list[Any]:
-    return next((as_messages(value) for name, value in fields.items() if plain(name) == "messages"), [])
+def split_conversation(record: Record, messages: list[Any], path: str) -> Record:
+    """The record with the conversation as its prompt and response."""
+    turns = turns_at(record, messages, path, USER)
+    answers = [index for index, turn in enumerate(turns) if turn.role == ASSISTANT]
+    if not answers:
+        return Record(record.place, record.fields, failure=f"no assistant turn in `{path}`")
+    prompt, response = split_turns(turns[: answers[-1] + 1])
+    is_unanswered = any(turn.role == USER for turn in turns[answers[-1] :])
+    fields = with_fields(record.fields, {"prompt": prompt, "response": response})
+    return Record(record.place, fields, record.scores, caveat=_UNANSWERED if is_unanswered else None)
+
+
+def _messages(fields: Fields) -> tuple[str, list[Any]]:
+    names = {plain(name): name for name in fields}
+    for name in (names[usual] for usual in ("messages", *_OTHER_NAMES) if usual in names):
+        if (messages := as_list(decoded(fields[name]))) and any(is_conversation([item]) for item in messages):
+            return name, messages
+    return "messages", []
+
+
+def _is_call(item: Any) -> bool:
+    """In OpenAI's Responses, a call is an item of its own, with no role."""
+    return isinstance(item, dict) and str(item.get("type")).endswith("_call")

@@ -1,0 +1,24 @@
+"""Judgments in the manner of MT-Bench, where a score of -1 says that the judge gave no rating."""
+
+from collections.abc import Iterator
+
+from ..columns import plain
+from ..records import Fields, Record, Void
+from ..text import to_id
+from .common import has, pick
+
+_NO_RATING = Void("-1 is MT-Bench's mark for a judge that gave no rating")
+
+
+def recognises(fields: Fields) -> bool:
+    return all(has(fields, name) for name in ("question_id", "turn", "score"))
+
+
+def convert(records: list[Record]) -> Iterator[Record]:
+    scores = [to_id(str(pick(record.fields, "score"))) for record in records]
+    is_rating = not set(scores) <= {"-1", "0", "1", "", "None"}  # else -1 is a thumb down
+    for record, score in zip(records, scores, strict=True):
+        if is_rating and score == "-1":
+            void = {name: _NO_RATING for name in record.fields if plain(name) == "score"}
+            record = Record(record.place, record.fields | void)
+        yield record

@@ -1,0 +1,50 @@
+"""Ragas' results as `to_pandas` gives them, and its data sets. Each column of numbers is a reward."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..columns import RANKED_NAMES, USUAL_NAMES, plain
+from ..conversations import is_conversation
+from ..records import Fields, Record, Void, as_list
+from ..scores import is_score
+from ..text import decoded, is_missing
+from .common import default_scores, has, pick, with_fields
+from .openai_chat import split_conversation
+
+_NOT_COMPUTED = Void("Ragas leaves a metric blank where it failed")
+_OLD_COLUMNS = ("question", "answer", "contexts")  # before Ragas 0.2
+_NOT_METRICS = {
+    *("user_input", "response", "reference", "ground_truth", "persona_name", "query_style", "query_length", "index"),
+    *_OLD_COLUMNS,
+    *(name for names in RANKED_NAMES.values() for name in names),
+}
+
+
+def recognises(fields: Fields) -> bool:
+    if all(has(fields, name) for name in _OLD_COLUMNS):
+        return bool(default_scores(fields, _metrics(fields)))
+    if not has(fields, "user_input") or has(fields, *USUAL_NAMES["prompt"]):
+        return False
+    return has(fields, "response") or is_conversation(decoded(pick(fields, "user_input")))
+
+
+def convert(records: list[Record]) -> Iterator[Record]:
+    metrics = list(dict.fromkeys(name for record in records for name in _metrics(record.fields)))
+    for record in records:
+        scores = default_scores(record.fields, metrics)
+        failed = {name: _NOT_COMPUTED for name in scores if _is_blank(record.fields.get(name))}
+        record = Record(record.place, record.fields | failed)
+        given = pick(record.fields, "user_input", "question")
+        if not has(record.fields, *USUAL_NAMES["response"]) and (messages := as_list(decoded(given))):
+            yield split_conversation(Record(record.place, record.fields, scores), messages, "user_input")
+        else:
+            yield Record(record.place, with_fields(record.fields, {"prompt": given}), scores)
+
+
+def _is_blank(value: Any) -> bool:
+    return is_missing(value) or value == ""
+
+
+def _metrics(fields: Fields) -> list[str]:
+    names = [name for name in fields if plain(name) not in _NOT_METRICS and not plain(name).startswith("unnamed:")]
+    return [name for name in names if is_score(fields[name])]

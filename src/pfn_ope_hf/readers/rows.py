@@ -1,0 +1,207 @@
+"""Records as rows, with those that are left out and why."""
+
+import math
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from ..modeling.errors import InputError
+from ..modeling.turns import ASSISTANT, USER
+from .columns import Column
+from .conversations import (
+    FAILED_FINISHES,
+    Exchange,
+    cell_turns,
+    is_conversation,
+    is_unanswered,
+    listed_calls,
+    prompt_cell,
+    reply_failure,
+    response_cell,
+    to_exchange,
+)
+from .paths import likely_paths
+from .records import Caveat, Record, Void, dig, show
+from .scores import likely_sentinel, read_scores, scores_at
+from .text import is_missing, to_id, to_text
+
+_SUMMARY_LABELS = {"total", "totals", "grand total", "sum", "average", "mean"}
+_FAILED_CALL = "$ERROR$"  # what FastChat, and the benchmarks built on it, store as the answer
+_OWN_FINISHES = ("length", "max_tokens", "max_output_tokens", "content_filter", "refusal", "safety", "recitation")
+_NO_ERROR = ("", "none", "null", "nan", "false", "0", "0.0", "{}", "[]")
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    place: str
+    id: str
+    prompt: str
+    response: str
+    system: str
+    segment: str
+    judge: float  # NaN where there is none
+    rewards: dict[str, float]  # only those that are given
+    tools: tuple[str, ...] = ()  # the tools that the response calls, in order
+
+
+@dataclass(frozen=True, slots=True)
+class LeftOut:
+    place: str
+    reason: str
+    system: str = ""
+
+
+@dataclass
+class Table:
+    rows: list[Row] = field(default_factory=list)
+    left_out: list[LeftOut] = field(default_factory=list)
+    caveats: dict[Caveat, list[str]] = field(default_factory=lambda: defaultdict(list))  # the places of each
+
+
+def read_rows(
+    records: list[Record],
+    roles: dict[str, Column],
+    rewards: dict[str, Column],
+    void_scores: tuple[float, ...],
+    needs_score: bool,
+) -> Table:
+    """Empties `records` as it goes, so that a large file is not in memory twice.
+
+    A row whose every score is void is left out if it `needs_score`. A candidate's is an answer without a label.
+    """
+    table = Table()
+    score_columns = {*rewards.values(), *([roles["judge"]] if "judge" in roles else [])}
+    cells: dict[Column, list[Any]] = {column: [] for column in score_columns}
+    records.reverse()
+    while records:
+        record = records.pop()
+        row = _read_row(record, roles)
+        if isinstance(row, LeftOut):
+            table.left_out.append(row)
+            continue
+        table.rows.append(row)
+        for column, values in cells.items():
+            values.append(dig(record.fields, *column.path))
+        if record.caveat:
+            table.caveats[record.caveat].append(record.place)
+    if cells:
+        _add_scores(table, cells, roles.get("judge"), rewards, void_scores, needs_score)
+    if not table.rows:
+        first = table.left_out[0]
+        raise InputError(f"no row can be used. At {first.place}: {first.reason}. Check the columns.")
+    return table
+
+
+def _read_row(record: Record, roles: dict[str, Column]) -> Row | LeftOut:
+    """The row, as yet without its scores."""
+
+    def cell(role: str) -> Any:
+        return dig(record.fields, *roles[role].path) if role in roles else None
+
+    def read(role: str, convert: Callable[[Any], T]) -> T:
+        try:
+            return convert(cell(role))
+        except InputError as error:
+            is_unknown = isinstance(cell(role), dict | list) and not is_conversation(cell(role))
+            hint = likely_paths([record]) if is_unknown else ""
+            raise InputError(f"{record.place}, column {show(roles[role].name)} {error}{hint}") from None
+
+    system = read("system", _name)
+    if record.failure:
+        return LeftOut(record.place, record.failure, system)
+    prompt, response = read("prompt", prompt_cell), read("response", response_cell)
+    if failure := reply_failure(response):
+        return LeftOut(record.place, failure, system)
+    if isinstance(prompt, list | dict) or isinstance(response, list | dict) or cell("calls"):
+        name = {role: column.name for role, column in roles.items()}
+        asked = read("prompt", lambda _: cell_turns(prompt, name.get("prompt", ""), USER))
+        answered = read("response", lambda _: cell_turns(response, name["response"], ASSISTANT))
+        listed = read("calls", lambda value: listed_calls(value, name.get("calls", "")))
+        if is_unanswered(answered):
+            return LeftOut(record.place, "the response ends with a user's turn", system)
+        exchange = read("response", lambda _: to_exchange(asked, answered, listed))
+    else:
+        exchange = Exchange(read("prompt", to_text), read("response", to_text), ())
+    id = read("id", to_id)
+    reason = _why_not_a_row(id, exchange) or _why_no_answer(exchange.response, cell, roles["response"].name)
+    if reason:
+        return LeftOut(record.place, reason, system)
+    segment = read("segment", _name)
+    return Row(record.place, id, exchange.prompt, exchange.response, system, segment, math.nan, {}, exchange.tools)
+
+
+def _name(value: Any) -> str:
+    if isinstance(value, list | dict):
+        value = str(value)
+    return sys.intern(to_text(int(value) if isinstance(value, float) and value.is_integer() else value))
+
+
+def _why_not_a_row(id: str, exchange: Exchange) -> str:
+    if not id and not exchange.prompt:
+        return "no prompt and no id"
+    if not exchange.response and (exchange.prompt or id).casefold().rstrip(":") in _SUMMARY_LABELS:
+        return "a row of totals"
+    return ""
+
+
+def _why_no_answer(response: str, cell: Callable[[str], Any], column: str) -> str:
+    """Tells a failed call from a model that said nothing, which is an answer."""
+    finish = str(cell("finish")).strip().casefold()
+    if finish in FAILED_FINISHES:
+        return f"the request ended with {show(finish)}"
+    if response == _FAILED_CALL:
+        return f"the response is {_FAILED_CALL}, which marks a failed call"
+    if response or finish in _OWN_FINISHES:
+        return ""
+    if is_missing(cell("response")):
+        return f"{show(column)} is null or absent"
+    if str(cell("error")).strip().casefold() not in _NO_ERROR:
+        return "the response is blank beside an error"
+    return ""
+
+
+def _add_scores(
+    table: Table,
+    cells: dict[Column, list[Any]],
+    judge: Column | None,
+    rewards: dict[str, Column],
+    void_scores: tuple[float, ...],
+    needs_score: bool,
+) -> None:
+    rows, table.rows = table.rows, []
+    numbers: dict[Column, list[float]] = {}
+    voids: dict[int, list[str]] = defaultdict(list)  # a row's index -> why its scores are void
+    for column, values in sorted(cells.items(), key=lambda item: item[0].name):
+        scores = read_scores([(row.place, value) for row, value in zip(rows, values, strict=True)], column.name)
+        for index, (value, score) in enumerate(zip(values, scores, strict=True)):
+            if isinstance(value, Void) or score in void_scores:
+                reason = value.reason if isinstance(value, Void) else f"--void-score {score:g} was given"
+                voids[index].append(f"{show(column.name)} is void, since {reason}")
+                scores[index] = math.nan
+        if (sentinel := likely_sentinel(scores)) is not None:
+            places = [row.place for row, score in zip(rows, scores, strict=True) if score == sentinel]
+            table.caveats[_sentinel_caveat(column, sentinel)] = places
+        numbers[column] = scores
+    named = {name: numbers[column] for name, column in rewards.items()}
+    for index, row in enumerate(rows):
+        row.rewards.update(scores_at(named, index))
+        if judge and not math.isnan(numbers[judge][index]):
+            row = replace(row, judge=numbers[judge][index])
+        if index in voids and needs_score and not row.rewards and math.isnan(row.judge):
+            table.left_out.append(LeftOut(row.place, voids[index][0], row.system))
+            continue
+        for reason in voids.get(index, []):
+            table.caveats[Caveat("void_scores", f"are kept without a score: {reason}")].append(row.place)
+        table.rows.append(row)
+
+
+def _sentinel_caveat(column: Column, sentinel: float) -> Caveat:
+    return Caveat(
+        "possible_sentinel",
+        f"have {sentinel:g} in {show(column.name)}, where no other value is negative. It is read as a score; "
+        f"if it marks a grader's failure, pass --void-score={sentinel:g}",
+    )
