@@ -15,6 +15,12 @@ def split_turns(turns: Sequence[Turn]) -> tuple[list[Turn], list[Turn]]:
     return list(turns[:end]), [turn for turn in turns[end:] if turn.role != SYSTEM]
 
 
+def is_unanswered(turns: Sequence[Turn]) -> bool:
+    """Whether turns that are given as a response end with the user's."""
+    spoken = [turn for turn in turns if turn.role != SYSTEM]
+    return len(spoken) > 1 and spoken[-1].role == USER
+
+
 def prompt_text(turns: Sequence[Turn]) -> str:
     """One turn is its text alone, and several are each led by their role. System turns are left out."""
     spoken = [turn for turn in turns if turn.role != SYSTEM]

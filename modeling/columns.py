@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .chat import prompt_text, response_text
+from .chat import is_unanswered, prompt_text, response_text
 from .errors import InputError
 from .limits import MAX_MAGNITUDE, MAX_ROWS
 from .observation import Floats
@@ -88,7 +88,9 @@ def _text(item: Any, name: str, row: int) -> str | None:
     try:
         if name == "prompts":
             return prompt_text(read_turns(value, path, USER))
-        return response_text(read_turns(value, path, ASSISTANT))
+        if is_unanswered(turns := read_turns(value, path, ASSISTANT)):
+            raise InputError("ends with a user's turn, so it holds no response. Pass the assistant's turns.")
+        return response_text(turns)
     except InputError as error:
         raise InputError(f"{name}, row {row} {error}") from None
     except RecursionError:

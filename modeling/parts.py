@@ -99,11 +99,10 @@ def read_call(call: Any, path: str) -> Part:
         raise not_understood(call, path)
     if isinstance(nested := call.get("function") or call.get("custom"), Mapping):  # OpenAI's chat
         call = nested
-    name_key = first_key(call, (*_NAME_KEYS, "type"))
-    if not name_key or not isinstance(name := call[name_key], str):
+    name_key = first_key(call, _NAME_KEYS)
+    name = call[name_key] if name_key else _name_from_type(call)
+    if not isinstance(name, str) or not (name := name.strip()):
         raise not_understood(call, path)
-    if name_key == "type":  # a built-in tool, as in `web_search_call`
-        name = name.removesuffix("_call")
     if arguments_key := first_key(call, _ARGUMENT_KEYS):
         arguments = call[arguments_key]
     else:
@@ -122,6 +121,15 @@ def read_result(output: Any) -> Part:
 def json_text(value: Any) -> str:
     """JSON that is the same whatever the order of the keys, and whichever kind of file held the value."""
     return json.dumps(_plain(value), ensure_ascii=False, sort_keys=True, default=str)
+
+
+def _name_from_type(call: Item) -> str | None:
+    """OpenAI's own tools are named by the type alone, as in `web_search_call`."""
+    kind = str(call.get("type"))
+    if kind == "invalid_tool_call":  # LangChain's record of a call that the model got wrong
+        return kind
+    is_built_in = kind == "program" or (kind.endswith("_call") and not kind.endswith(("function_call", "tool_call")))
+    return kind.removesuffix("_call") if is_built_in else None
 
 
 def _typed_part(item: Item, path: str) -> list[Part]:

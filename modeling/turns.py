@@ -16,7 +16,7 @@ ROLES = {
 }
 
 _CONTENT_KEYS = ("content", "parts", "text", "value")
-_CALL_KEYS = ("tool_calls", "toolCalls", "invalid_tool_calls", "function_call")
+_CALL_KEYS = ("tool_calls", "toolCalls", "tools_called", "invalid_tool_calls", "function_call", "functionCall")
 # All that a message which says nothing may hold.
 _KEYS_OF_AN_EMPTY_MESSAGE = {
     *("role", "type", "id", "name", "status", "model", "finish_reason", "annotations"),
@@ -113,13 +113,23 @@ def _message_turn(message: Item, path: str, role: str) -> Turn:
     calls = _calls(message, path)
     called = {call.tool for call in calls}  # LangChain lists a call twice: as the provider gave it, and in its own way
     parts = [part for part in _content(message, path) if part.kind != "call" or part.tool not in called] + calls
-    if not parts and not message.keys() & set(_CONTENT_KEYS):
-        unread = {key: value for key, value in message.items() if value and key not in _KEYS_OF_AN_EMPTY_MESSAGE}
-        if unread:
-            raise not_understood(unread, path)
+    if not parts and (unread := _unread(message)):
+        raise not_understood(unread, path)
     if role == USER and parts and all(part.kind == "result" for part in parts):
         role = TOOL  # Anthropic and Gemini send a tool's result in the user's name
     return Turn(role, tuple(parts))
+
+
+def _unread(message: Item) -> Item:
+    """The fields in which a message that seems to say nothing may have its text or its calls."""
+    filled = {
+        str(key): value
+        for key, value in message.items()
+        if key not in _KEYS_OF_AN_EMPTY_MESSAGE and isinstance(value, str | list | Mapping) and value
+    }
+    if message.keys().isdisjoint(_CONTENT_KEYS):
+        return filled
+    return {key: value for key, value in filled.items() if key.startswith("tool") and not isinstance(value, str)}
 
 
 def _content(message: Item, path: str) -> list[Part]:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 from openai.types.chat import ChatCompletionMessage
@@ -127,6 +128,8 @@ def test_parquet_adds_nothing_to_a_calls_arguments(tmp_path):
         ({"parts": [{"sound": "a"}]}, r"messages\.1\.parts\.0"),
         ({"content": [{"type": "text", "body": "a"}]}, r"messages\.1\.content\.0"),
         ({"tool_calls": ["search"]}, r"messages\.1\.tool_calls\.0"),
+        ({"content": [{"type": "tool_use", "input": {}}]}, r"messages\.1\.content\.0"),
+        ({"content": "", "toolInvocations": [{"toolName": "f"}]}, r"messages\.1"),
         ({"body": "a"}, r"messages\.1"),
     ],
 )
@@ -177,6 +180,16 @@ def test_a_null_response_is_an_answer_if_the_tokens_ran_out_or_a_tool_was_called
 def test_a_failed_call_is_left_out(write, response, more):
     log = with_response(write, response, **more)
     assert ([row.place for row in log.left_out], len(log.rows)) == (["line 1"], 1)
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [(str(np.array([USER, ANSWER])), "NumPy"), (json.dumps([USER] * 2000)[:32_767], "a spreadsheet cut off")],
+    ids=["numpy", "cut"],
+)
+def test_messages_that_were_mangled_are_not_taken_for_text(write, saved, cause):
+    with pytest.raises(InputError, match=f"line 1, column 'prompt' holds chat messages .*{cause}"):
+        with_response(write, "a", prompt=saved)
 
 
 def test_a_last_user_turn_without_an_answer_is_warned_of(write):

@@ -41,7 +41,7 @@ def flag(role: str) -> str:
     return "--reward" if role == "reward" else f"--{role}-column"
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2 * limits.MAX_COLUMNS)
 def plain(name: str) -> str:
     """A column's name without its case and spacing, so that `Prompt ID ` is `prompt_id`."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())

@@ -13,7 +13,7 @@ from .text import decoded, to_text
 
 FAILED_FINISHES = ("error", "abort")
 _MAY_BE_CHAT = re.compile(r"""\s*[\[{].*?['"](role|type|from|choices|candidates|promptFeedback)['"]""", re.DOTALL)
-_NUMPY_MESSAGES = re.compile(r"\[\{'(role|content)': .*\}\r?\n \{'.*\}\]", re.DOTALL)  # has no commas between its items
+_SPREADSHEET_CELL_CHARS = 32_767
 
 
 class Exchange(NamedTuple):
@@ -74,11 +74,6 @@ def listed_calls(value: Any, path: str) -> list[Turn]:
     return [Turn(ASSISTANT, tuple(read_call(item, f"{path}.{index}") for index, item in enumerate(items)))]
 
 
-def is_unanswered(turns: Sequence[Turn]) -> bool:
-    spoken = [turn for turn in turns if turn.role != SYSTEM]
-    return len(spoken) > 1 and spoken[-1].role == USER
-
-
 def to_exchange(asked: Sequence[Turn], answered: Sequence[Turn], listed: Sequence[Turn] = ()) -> Exchange:
     prompt, steps = _steps_in_prompt(asked, answered)
     parts = [*response_parts(steps), *response_parts(answered)]
@@ -130,6 +125,9 @@ def _has_content(message: dict[str, Any]) -> bool:
 def _parsed(value: Any) -> Any:
     if not isinstance(value, str) or not _MAY_BE_CHAT.match(value):
         return value
-    if _NUMPY_MESSAGES.fullmatch(value):
-        raise InputError("holds chat messages as NumPy prints them, which cannot be read back. Save them as JSON.")
-    return decoded(value)
+    parsed = decoded(value)
+    if parsed is value and value.startswith("[{'") and value.endswith("}]") and "}\n {'" in value:
+        raise InputError("holds chat messages as NumPy prints them, with no commas between them. Save them as JSON.")
+    if parsed is value and len(value) == _SPREADSHEET_CELL_CHARS:
+        raise InputError("holds chat messages that a spreadsheet cut off. Pass the file as it was exported.")
+    return parsed

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from ..modeling.chat import is_unanswered
 from ..modeling.errors import InputError
 from ..modeling.turns import ASSISTANT, USER
 from .columns import Column
@@ -15,7 +16,6 @@ from .conversations import (
     Exchange,
     cell_turns,
     is_conversation,
-    is_unanswered,
     listed_calls,
     prompt_cell,
     reply_failure,

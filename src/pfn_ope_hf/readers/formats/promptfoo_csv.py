@@ -14,6 +14,10 @@ from .promptfoo import GRADER_FAILURES
 
 _OUTPUT_COLUMN = re.compile(r"\[([^\]]+)\] ?(.*)", re.DOTALL)  # [provider] template
 _REPEAT_NUMBER = re.compile(r"\.\d+$")  # of a column whose name is used again
+_DETAILS = (  # the columns that follow each column of outputs; the last are a red team's
+    *("status", "score", "named_scores", "grader_reason", "comment"),
+    *("messages", "redteamhistory", "redteamtreehistory", "pluginid", "strategyid", "sessionid", "sessionids"),
+)
 _PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 # Older releases put all in one cell: the status, the scores in brackets, the output and the grader's reason.
 _STATUS = re.compile(r"\[(PASS|FAIL|ERROR)\]\s*(?:\((-?[\d.]+)(?:, ([^\n]*?))?\)(?=\s|$))?\s*")
@@ -74,9 +78,10 @@ def _split(fields: Fields) -> tuple[Fields, list[tuple[str, str, dict[str, str]]
         text = to_text(value)
         if header := _OUTPUT_COLUMN.fullmatch(name):
             columns.append((header[1], header[2], {"output": text}))
-        elif columns:
-            name = _REPEAT_NUMBER.sub("", name)
-            columns[-1][2][name if name.startswith("Metric: ") else plain(name)] = text
+        elif (detail := _REPEAT_NUMBER.sub("", name)).startswith("Metric: ") and columns:
+            columns[-1][2][detail] = text
+        elif plain(detail) in _DETAILS and columns:
+            columns[-1][2][plain(detail)] = text
         elif text and not name.startswith("Unnamed: "):  # pandas' index
             variables[name] = _unescaped(text)
     return variables, columns
@@ -91,7 +96,10 @@ def _in_one_cell(record: Record, cell: str) -> _Result:
     if not cell:
         return _Result("", None, {}, "", "")
     if not (status := _STATUS.match(cell)):
-        raise InputError(f"{record.place}: {show(cell)} does not start with [PASS], [FAIL] or [ERROR]. Export JSON.")
+        raise InputError(
+            f"{record.place}: the output {show(cell)} has no Status column after it, and does not start with [PASS], "
+            "[FAIL] or [ERROR]. Keep the columns in promptfoo's order, or export JSON."
+        )
     rest = cell[status.end() :]
     output, reason = rest, ""
     if marks := list(_REASON.finditer(rest)):
