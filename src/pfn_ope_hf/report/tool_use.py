@@ -30,7 +30,7 @@ class Tool:
 @dataclass(frozen=True)
 class ToolUse:
     changed: float  # the share of responses whose sequence of tools is not the logged one
-    tools: list[Tool]  # those that changed most, first
+    tools: list[Tool]  # the new ones first, then those that changed most
     not_shown: int
 
 
@@ -51,5 +51,5 @@ def tool_use(pairs: list[Pair]) -> ToolUse | None:
                 usage[name].share += weight
                 usage[name].calls += weight * count
     tools = [Tool(name, logged[name], candidate[name]) for name in sorted(logged.keys() | candidate.keys())]
-    tools.sort(key=lambda tool: -abs(tool.candidate.calls - tool.logged.calls))
+    tools.sort(key=lambda tool: (tool.logged.calls > 0, -abs(tool.candidate.calls - tool.logged.calls)))
     return ToolUse(changed, tools[:_SHOWN_TOOLS], len(tools[_SHOWN_TOOLS:]))
