@@ -49,7 +49,7 @@ def as_numbers(name: str, column: Any, length: int) -> Floats:
     numbers = np.full(length, np.nan)
     for row, item in enumerate([] if column is None else as_list(name, column, length)):
         try:
-            numbers[row] = math.nan if _is_missing(item) else float(item)
+            numbers[row] = math.nan if is_missing(item) else float(item)
         except (TypeError, ValueError, OverflowError):
             raise InputError(
                 f"{name}, row {row}: {repr(item)[:60]} is not a number. Pass a number, or None where there is none."
@@ -62,17 +62,17 @@ def as_numbers(name: str, column: Any, length: int) -> Floats:
     return numbers
 
 
-def as_ids(column: Any, length: int) -> list[str]:
+def as_ids(column: Any, length: int, name: str = "prompt_ids") -> list[str]:
     """Ids as text, with 7, "7" and 7.0 the same."""
     ids = []
-    for row, item in enumerate(as_list("prompt_ids", column, length)):
-        if _is_missing(item):
-            raise InputError(f"prompt_ids, row {row}: the id is missing. Give every row one, or pass no prompt_ids.")
+    for row, item in enumerate(as_list(name, column, length)):
+        if is_missing(item):
+            raise InputError(f"{name}, row {row}: the id is missing. Give every row one, or pass no {name}.")
         ids.append(str(int(item) if isinstance(item, float | np.floating) and item.is_integer() else item))
     return ids
 
 
-def _is_missing(item: Any) -> bool:
+def is_missing(item: Any) -> bool:
     return item is None or type(item).__name__ == "NAType" or (isinstance(item, float | np.floating) and item != item)
 
 

@@ -13,15 +13,16 @@ from transformers import PreTrainedConfig
 
 from .errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the latest. Version 1 is still written for generation 1, which release 0.1 can read.
 
 
 class PFNOPEConfig(PreTrainedConfig):
     """Sizes of the network, the range of rows it was trained on, and its calibration.
 
-    `logged_size`, `target_size` and `task_size` are the widths of the processor's three feature arrays.
+    `generation` selects the network and the calibration: 1 reads a log alone, and 2 a history as well.
+    `logged_size`, `target_size` and `task_size` are the widths of generation 1's three feature arrays.
     `encoder` records what the training texts were embedded with, so that another one can be refused.
-    `calibration` holds the arguments of `Calibration`; empty neither shrinks nor widens the network's quantiles.
+    `calibration` holds the arguments of `Calibration` or `GridCalibration`; empty takes their defaults.
     """
 
     model_type = "pfn_ope"
@@ -39,10 +40,11 @@ class PFNOPEConfig(PreTrainedConfig):
         max_rows: int = 2048,
         encoder: dict[str, Any] | None = None,
         calibration: dict[str, float] | None = None,
-        format_version: int = FORMAT_VERSION,
+        format_version: int = 1,
+        generation: int = 1,
         **kwargs: Any,
     ) -> None:
-        if format_version > FORMAT_VERSION:
+        if (format_version := max(format_version, generation)) > FORMAT_VERSION:
             raise InputError(
                 f"The checkpoint has format version {format_version}, and this release reads up to {FORMAT_VERSION}. "
                 "Upgrade pfn-ope-hf."
@@ -58,5 +60,6 @@ class PFNOPEConfig(PreTrainedConfig):
         self.max_rows = max_rows
         self.encoder = encoder
         self.calibration = calibration or {}
+        self.generation = generation
         self.format_version = format_version
         super().__init__(**kwargs)

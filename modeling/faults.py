@@ -12,30 +12,31 @@ from .comparisons import alignment
 from .observation import Observation
 from .texts import SETS, Records, surface_columns
 
-FAULTS = ("empty", "refusing", "looping", "cut short", "off topic")
+ROW_FAULTS = ("empty", "refusing", "looping")  # seen in a response by itself
+FAULTS = (*ROW_FAULTS, "cut short", "off topic")
 
 
 def find_faults(o: Observation) -> NDArray[np.bool_]:
     """[2, n, FAULTS], for the logged responses and then the target's. The last two are found in the target only."""
-    found = np.stack([_row_faults(o.logged), _row_faults(o.target)])
+    found = np.stack([row_faults(o.logged), row_faults(o.target)])
     open_to_more = ~found.any(2) & np.array([[False], [True]])
-    return np.dstack([found, open_to_more & _is_cut_copy(o), open_to_more & _is_off_topic(o)])
+    return np.dstack([found, open_to_more & is_cut_copy(o.logged, o.target), open_to_more & _is_off_topic(o)])
 
 
-def _row_faults(records: Records) -> NDArray[np.bool_]:
+def row_faults(records: Records) -> NDArray[np.bool_]:
     column = surface_columns(records)
     refusing = (column["refusal"] > 0) & (column["characters"] < np.log(250))
     looping = column["repeated_pairs"] > np.clip(0.4 + 0.27 * column["words"], 1.3, 2.5)  # long texts do repeat
     return np.column_stack([column["empty"] > 0, refusing, looping])
 
 
-def _is_cut_copy(o: Observation) -> NDArray[np.bool_]:
+def is_cut_copy(logged_records: Records, target_records: Records) -> NDArray[np.bool_]:
     """Whether the target starts as the logged response does, adds nothing to it, and stops in mid-sentence."""
-    logged, target = (surface_columns(side) for side in (o.logged, o.target))
+    logged, target = (surface_columns(side) for side in (logged_records, target_records))
     stops = (target["unfinished"] > logged["unfinished"]) & (target["characters"] < logged["characters"] - 0.15)
     first_word, pairs = ANSWER_KINDS.index("first_word"), SETS.index("pairs")
-    same_start = o.logged["answers"][:, first_word] == o.target["answers"][:, first_word]
-    added = np.bitwise_count(o.target["sets"][:, pairs] & ~o.logged["sets"][:, pairs]).sum(1)
+    same_start = logged_records["answers"][:, first_word] == target_records["answers"][:, first_word]
+    added = np.bitwise_count(target_records["sets"][:, pairs] & ~logged_records["sets"][:, pairs]).sum(1)
     return stops & same_start & (added <= 1) & (target["words"] > np.log1p(3.5))
 
 

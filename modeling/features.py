@@ -1,6 +1,6 @@
 """Turns an observation into the network's inputs. Training and serving both go through here."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -99,13 +99,19 @@ def featurise(observation: Observation, channels: Collection[str]) -> Features:
     }
 
 
-def collate(tasks: Sequence[Features]) -> dict[str, torch.Tensor]:
-    """Stack tasks of any sizes. Padding has weight 0."""
-    tensors = {key: [torch.as_tensor(task[key]) for task in tasks] for key in tasks[0]}
-    return {
-        key: torch.nn.utils.rnn.pad_sequence(items, batch_first=True) if items[0].ndim else torch.stack(items)
-        for key, items in tensors.items()
-    }
+def collate(tasks: Sequence[Mapping[str, Any]]) -> dict[str, torch.Tensor]:
+    """Stack tasks of any sizes. Padding has weight 0, and names no neighbour."""
+    batch = {}
+    for key in tasks[0]:
+        items = [torch.as_tensor(task[key]) for task in tasks]
+        if len(items) == 1:  # a large task is not copied
+            batch[key] = items[0][None]
+            continue
+        largest = [max(sizes) for sizes in zip(*(item.shape for item in items), strict=True)]
+        batch[key] = items[0].new_full((len(items), *largest), -1 if key == "neighbours" else 0)
+        for place, item in enumerate(items):
+            batch[key][(place, *map(slice, item.shape))] = item
+    return batch
 
 
 def _standardise(centred: Floats, share: Floats, floor: float) -> Floats:

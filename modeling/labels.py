@@ -1,4 +1,4 @@
-"""Bayes' rule for a few true target rewards: the network's answer is the prior, and the labels are the evidence."""
+"""Generation 1's rule for a few true target rewards: the network's answer is the prior, and the labels the evidence."""
 
 from dataclasses import dataclass
 
@@ -43,7 +43,7 @@ def condition(quantiles: Floats, levels: Floats, rows: Evidence, unscored_varian
     if not known.all():
         total = float(deviation(quantiles[1])) ** 2
         spread = max(total - noise / n, total / 2) * max(1, noise / rows.noise / 2)  # labels may show its scale wrong
-        mean, variance = _posterior(float(centre(quantiles[1])), spread, mean, noise * (1 / m - 1 / n), freedom)
+        mean, variance = student_posterior(float(centre(quantiles[1])), spread, mean, noise * (1 / m - 1 / n), freedom)
 
     # The n rows are themselves a sample of the prompts.
     spreads = [share @ (side - share @ side) ** 2 for side in (fitted, fitted - rows.logged)]
@@ -51,7 +51,7 @@ def condition(quantiles: Floats, levels: Floats, rows: Evidence, unscored_varian
     return mean + np.sqrt(variances)[:, None] * stdtrit(freedom, levels)
 
 
-def _posterior(
+def student_posterior(
     prior_mean: float, prior_variance: float, estimate: float, variance: float, freedom: float
 ) -> tuple[float, float]:
     """Mean and variance of the product of two Student densities, on a grid that resolves both."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,19 @@ from transformers import PreTrainedModel
 from transformers import initialization as init
 from transformers.utils.generic import ModelOutput
 
+from .belief import Belief, believe
+from .conclusion import conclude_rows
 from .configuration_pfn_ope import PFNOPEConfig
 from .errors import InputError
+from .features import Features, collate
+from .forecast import forecast
+from .grid import CANDIDATE
+from .grid_calibration import GridCalibration
+from .grid_inputs import unpadded
+from .grid_network import GridNetwork
 from .network import INPUTS, ROW_INPUTS, Network, Prediction, quantile_levels
 from .posterior import conclude
+from .track_record import TrackRecord, track_record
 from .weights import check_weights, weight_digests
 
 
@@ -32,6 +42,13 @@ class PFNOPEOutput(ModelOutput):
     prob_better: Tensor | None = None  # [batch]
     row_differences: Tensor | None = None  # [batch, n]: target minus logged reward, in the processor's order of rows
     row_deviation: Tensor | None = None  # [batch]: the error to expect of one of those
+    # Generation 2 only.
+    row_deviations: Tensor | None = None  # [batch, n]: that error for each row; 0 where the reward is known
+    error_terms: Tensor | None = None  # [batch, len(conclusion.ERROR_TERMS)]: what more labels would leave of the error
+    doubts: Tensor | None = None  # [batch, len(support.DOUBTS)]: not 0 where the candidate is unlike anything scored
+    # [batch, systems, 3]: each scored system's true mean, its prediction from the others, and their mean. The log comes
+    # first, then the candidate, then the history in the processor's order. NaN where there is no entry.
+    track_record: Tensor | None = None
 
 
 class PFNOPEModel(PreTrainedModel):
@@ -44,24 +61,46 @@ class PFNOPEModel(PreTrainedModel):
 
     def __init__(self, config: PFNOPEConfig) -> None:
         super().__init__(config)
-        self.network = Network(config)
+        self.network: Any = Network(config) if config.generation == 1 else GridNetwork(config)
         self.post_init()
 
     @torch.no_grad()
-    def forward(self, **inputs: Tensor) -> PFNOPEOutput:
+    def forward(self, return_dict: bool | None = None, **inputs: Tensor) -> Any:
         """Predict in standardised rewards; then, task by task, calibrate, add the labels and scale back."""
+        if ("likeness" in inputs) != (self.config.generation > 1):
+            raise InputError("These inputs are of another generation's processor. Load it from the model's checkpoint.")
+        answers = self._answer_logs(inputs) if self.config.generation == 1 else self._answer_grids(inputs)
+        output = PFNOPEOutput(**collate(answers), quantile_levels=quantile_levels(self.config.num_quantiles))
+        return output.to_tuple() if return_dict is False else output
+
+    def _answer_grids(self, inputs: Mapping[str, Tensor]) -> list[Features]:
+        answers = []
+        for index in range(len(inputs["sizes"])):
+            task = unpadded({key: item[index].cpu().numpy() for key, item in inputs.items()})
+            belief, record = self.believe(task)
+            answer = conclude_rows(belief, task["labels"], task["label_chances"]).outputs()
+            correction = answer["value"] - task["logged_mean"]
+            answers.append(answer | {"correction": correction, "doubts": task["doubts"], "track_record": record.means})
+        return answers
+
+    @torch.no_grad()
+    def believe(self, task: Features, record: TrackRecord | None = None) -> tuple[Belief, TrackRecord]:
+        """Generation 2's view of one unpadded task before its labels. Candidates on the same rows share a `record`."""
+        forecaster = partial(forecast, self.network)
+        (found,), record = forecaster(task, [CANDIDATE]), record or track_record(task, forecaster)
+        return believe(task, found, record, GridCalibration(**self.config.calibration)), record
+
+    def _answer_logs(self, inputs: Mapping[str, Tensor]) -> list[Features]:
         quantiles, differences, deviations = (part.cpu().double().numpy() for part in self.predict(inputs))
         arrays = {key: item.cpu().numpy() for key, item in inputs.items() if not key.endswith("_features")}
         tasks = [dict(zip(arrays, items, strict=True)) for items in zip(*arrays.values(), strict=True)]
-        answers = [
+        return [
             conclude(*parts, self.config)
             for parts in zip(tasks, np.sinh(quantiles), differences, deviations, strict=True)
         ]
-        stacked = {key: torch.as_tensor(np.stack([answer[key] for answer in answers])) for key in answers[0]}
-        return PFNOPEOutput(**stacked, quantile_levels=quantile_levels(self.config.num_quantiles))
 
     def predict(self, inputs: Mapping[str, Tensor]) -> Prediction:
-        """The network's own answer, in standardised rewards."""
+        """Generation 1's own answer, in standardised rewards."""
         inputs = {key: inputs[key].to(self.device) for key in INPUTS}
         if inputs["weights"].shape[1] <= self.config.max_rows:
             return self.network(**inputs)
@@ -85,7 +124,7 @@ class PFNOPEModel(PreTrainedModel):
     def _init_weights(self, module: torch.nn.Module) -> None:
         super()._init_weights(module)
         if isinstance(module, torch.nn.Linear):
-            is_head = module in (self.network.row_head, self.network.quantile_head[-1])  # start from no correction
+            is_head = module in self.network.heads()  # start from no correction
             init.normal_(module.weight, std=0.0 if is_head else 0.5 / math.sqrt(module.in_features))
 
     @classmethod

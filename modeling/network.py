@@ -57,6 +57,10 @@ class Network(nn.Module):
             nn.Linear(2 * width, width), nn.GELU(), nn.Linear(width, 2 * (config.num_quantiles + 2))
         )
 
+    def heads(self) -> list[nn.Module]:
+        """The layers that start at zero."""
+        return [self.row_head, self.quantile_head[-1]]
+
     def forward(
         self,
         logged_features: Tensor,  # [batch, n, logged_size]

@@ -1,6 +1,6 @@
 """What an estimator sees: n rows of a prompt, a logged response with its reward, and a target response."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +9,28 @@ from .texts import Records
 
 Floats = NDArray[np.float64]
 
+SCOPES = ("population", "prompts")  # the mean over the distribution of prompts, or over the given ones
 FLAT_SPREAD = 3e-5  # rewards that differ by less than this share of their size count as constant
 RANGE_FLOOR = 0.1  # the least scale, as a share of a known reward range
+
+
+@dataclass(frozen=True)
+class PastSystem:
+    """An earlier candidate that was scored on some of the same prompts."""
+
+    name: str
+    responses: Records
+    rewards: Floats  # NaN for a gap, whose record means nothing
+
+
+@dataclass(frozen=True)
+class UnreadRows:
+    """The rows of a very large input whose texts the network does not read."""
+
+    weights: Floats = field(default_factory=lambda: np.empty(0))
+    rewards: Floats = field(default_factory=lambda: np.empty(0))
+    labels: Floats = field(default_factory=lambda: np.empty(0))
+    unchanged: NDArray[np.bool_] = field(default_factory=lambda: np.empty(0, bool))  # the target is the logged text
 
 
 @dataclass(frozen=True)
@@ -24,6 +44,15 @@ class Observation:
     labels: Floats  # true target rewards, NaN where unknown
     judge: Floats | None = None  # [2, n]: logged and target scores, NaN where unknown
     reward_range: tuple[float, float] | None = None
+    # Generation 1 reads none of the rest.
+    history: tuple[PastSystem, ...] = ()
+    signals: dict[str, Floats] = field(default_factory=dict)  # each [systems, n]: the log, the target, the history
+    cases: NDArray[np.int64] | None = None  # equal for rows that ask the same question; by default, `groups`
+    scope: str = "population"
+    unread: UnreadRows = field(default_factory=UnreadRows)
+    # These two go on over the unread rows.
+    label_chances: Floats | None = None  # each label's chance in one draw; NaN where the draw was even
+    clusters: NDArray[np.int64] | None = None  # rows that were drawn together, numbered from 0; by default, none were
 
     @property
     def share(self) -> Floats:
@@ -35,8 +64,10 @@ class Observation:
 
     @property
     def logged_mean(self) -> float:
-        low, high = np.nanmin(self.rewards), np.nanmax(self.rewards)
-        return float(np.clip(np.average(np.nan_to_num(self.rewards), weights=self.scored_weights), low, high))
+        rewards = np.concatenate([self.rewards, self.unread.rewards])
+        weights = np.concatenate([self.weights, self.unread.weights]) * ~np.isnan(rewards)
+        mean = np.average(np.nan_to_num(rewards), weights=weights)
+        return float(np.clip(mean, np.nanmin(rewards), np.nanmax(rewards)))
 
     @property
     def tied_share(self) -> float:

@@ -1,6 +1,7 @@
 """The processor: from texts and rewards to the model's inputs."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from transformers import BatchFeature, ProcessorMixin
@@ -8,6 +9,7 @@ from transformers import BatchFeature, ProcessorMixin
 from .encoder import Encoder
 from .errors import InputError
 from .features import CHANNELS, collate, featurise
+from .grid_inputs import task_inputs
 from .observation import Observation
 from .posterior import context
 from .rows import read_rows
@@ -15,7 +17,10 @@ from .texts import FEATURES_VERSION, describe
 
 
 class PFNOPEProcessor(ProcessorMixin):
-    """`encoder` holds the arguments of `Encoder`, and `channels` names the features that the model was trained on."""
+    """`encoder` holds the arguments of `Encoder`, and `features_version` is the model's generation.
+
+    `channels` names the features that a model of generation 1 was trained on.
+    """
 
     def __init__(self, encoder: dict[str, Any], channels: list[str], features_version: int = 1, **kwargs: Any) -> None:
         if features_version > FEATURES_VERSION or not set(channels) <= set(CHANNELS):
@@ -39,17 +44,18 @@ class PFNOPEProcessor(ProcessorMixin):
     ) -> BatchFeature:
         """Make a batch of one task.
 
-        Optional: `target_rewards`, `prompt_ids`, `reward_range`, `logged_judge_scores` and `target_judge_scores`.
+        Optional: the other arguments of `Estimator.estimate`, such as `history` and `scope`, but for `level`.
         """
         if return_tensors != "pt":
             raise InputError(f'return_tensors is {return_tensors!r}. The model runs on PyTorch: pass "pt".')
         rows = read_rows(prompts, logged_responses, rewards, target_responses, **optional)
-        return self.encode(
-            [rows.observe(lambda texts: describe(texts, Encoder(**self.encoder), version=self.features_version))]
-        )
+        describe_texts = partial(describe, encoder=Encoder(**self.encoder), version=self.features_version)
+        return self.encode([rows.observe(describe_texts, self.features_version)])
 
     def encode(self, observations: Sequence[Observation]) -> BatchFeature:
         """Make a padded batch of observations whose texts are already embedded."""
+        if self.features_version > 1:
+            return BatchFeature(collate([task_inputs(observation) for observation in observations]))
         tasks = [(observation, featurise(observation, self.channels)) for observation in observations]
         return BatchFeature(collate([tokens | context(observation, tokens) for observation, tokens in tasks]))
 

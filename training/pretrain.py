@@ -14,11 +14,11 @@ from pfn_ope_hf.train.record import read_record
 def summary(validation: dict[str, list[dict[str, Any]]]) -> str:
     lines = []
     for kind, trials in validation.items():
-        lines.append(f"\n{kind.replace('_', ' ')}: the logged mean's MSE over ours; coverage of value, of difference")
+        lines.append(f"\n{kind.replace('_', ' ')}: the scored systems' mean's MSE over ours; coverage")
         for trial in trials:
-            ratio = trial["logged_mean_mse"] / max(trial["mse"], 1e-12)
-            coverage = f"{trial['coverage']:.0%}  {trial['difference_coverage']:.0%}"
-            lines.append(f"  {trial['pool']:<20} n={trial['rows']:<5} {ratio:6.2f}x  {coverage}")
+            ratio = trial.get("history_mean_mse", trial.get("logged_mean_mse")) / max(trial["mse"], 1e-12)
+            size = f"n={trial['rows']:<5} K={trial.get('systems', 1):<3}"
+            lines.append(f"  {trial['pool']:<20} {size} {ratio:6.2f}x  {trial['coverage']:.0%}")
     return "\n".join(lines)
 
 

@@ -7,6 +7,7 @@ from .modeling.errors import InputError
 __version__ = "0.1.0"
 __all__ = [
     "DEFAULT_CHECKPOINT",
+    "Decision",
     "Estimate",
     "Estimator",
     "InputError",
@@ -20,6 +21,7 @@ if "_pfn_ope_launcher" not in sys.modules:  # `pfn-ope --help` must not wait sec
 
     from .estimate import Estimate
     from .estimator import DEFAULT_CHECKPOINT, Estimator
+    from .labelling.decision import Decision
     from .modeling.configuration_pfn_ope import PFNOPEConfig
     from .modeling.modeling_pfn_ope import PFNOPEModel
     from .modeling.processing_pfn_ope import PFNOPEProcessor

@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .label_forecast import LabelForecast
+from .track_record import TrackRecord
+
 if TYPE_CHECKING:
     import pandas as pd
 
-FEWEST_LABELS = 5
+FEWEST_LABELS = 5  # that generation 1 advises
 
 
 @dataclass(frozen=True)
@@ -32,17 +35,41 @@ class Estimate:
     row_differences: NDArray[np.float64] = field(repr=False, compare=False)  # predicted; NaN on a row left out
     row_deviation: float = field(repr=False, compare=False)  # the error to expect of one of those
     response_profile: dict[str, tuple[float, float]] = field(repr=False, compare=False)  # logged and candidate means
+    scope: str = "population"
+    track_record: TrackRecord | None = field(default=None, repr=False)  # None with under 3 scored systems
+    # Generation 2 only. The error to expect of each row's prediction is 0 where its reward is known.
+    row_deviations: NDArray[np.float64] | None = field(default=None, repr=False, compare=False)
+    label_forecast: LabelForecast | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def unseen_share(self) -> float | None:
+        """How common a kind of failure could be and still be in none of the labels; None if that does not apply."""
+        return self.label_forecast.unseen_share(self.level) if self.label_forecast else None
+
+    @property
+    def blind_spot(self) -> str:
+        """The same in words, or empty."""
+        if not (self.label_forecast and self.unseen_share):
+            return ""
+        return (
+            f"{self.label_forecast.labelled_responses:,.0f} labels can miss a failure that strikes up to "
+            f"{100 * self.unseen_share:.2g}% of the responses. The interval allows for such only if they are like "
+            "rewards that are known."
+        )
 
     def labels_needed(self, width: float) -> int | None:
         """How many labels, in all, should bring the difference's interval to `width`; None if n is too small for it."""
         low, high = self.difference_interval
         if high - low <= width:
             return self.n_labelled
+        if self.label_forecast:
+            more = self.label_forecast.more_for(width, high - low, self.level)
+            return None if more is None else self.n_labelled + more
         if self.n_labelled == self.n:
             return None
         z = NormalDist().inv_cdf((1 + self.level) / 2)
         noise, n, have = self.row_deviation**2, self.n, self.n_labelled
-        sampling = (noise + np.nanvar(self.row_differences)) / n  # stays when every row is labelled
+        sampling = (noise + np.nanvar(self.row_differences)) / n * (self.scope == "population")  # labels leave this
         now = max(((high - low) / (2 * z)) ** 2 - sampling, 1e-3 * sampling)
         counts = np.arange(min(max(have + 1, FEWEST_LABELS), n), n + 1)
         from_labels = noise * (1 / (counts - have) - 1 / (n - have))
@@ -60,6 +87,9 @@ class Estimate:
             "logged_mean": self.logged_mean,
             "n": self.n,
             "warnings": list(self.warnings),
+            "scope": self.scope,
+            "unseen_share": self.unseen_share,
+            "track_record": self.track_record.to_dict() if self.track_record else None,
         }
 
     def to_frame(self) -> "pd.DataFrame":
@@ -96,4 +126,6 @@ class Estimate:
             ("difference", span(self.difference, self.difference_interval, "+")),
             ("P(better)", f"{self.prob_better:.2f}"),
             ("prompts", f"{self.n}, {self.n_labelled} with a true label"),
+            *([("track record", self.track_record.sentence())] if self.track_record else []),
+            *([("blind spot", self.blind_spot)] if self.blind_spot else []),
         ]

@@ -1,6 +1,7 @@
 """The estimator that users call: a thin pipeline over the processor and the model."""
 
 import hashlib
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,16 +11,24 @@ from huggingface_hub import snapshot_download
 from safetensors import SafetensorError
 
 from .cache import TextCache
-from .diagnostics import Terms, diagnose, response_profile
+from .diagnostics import Terms
 from .estimate import Estimate
+from .labelling.arguments import check_question, read_candidates
+from .labelling.decide import Entry, Reading, decide
+from .labelling.decision import Decision
+from .labelling.ledger import Ledger
+from .labelling.purchases import Purchases, function_scorer
+from .labelling.rounds import Question
 from .modeling.encoder import Encoder, quiet_loading
 from .modeling.errors import InputError
+from .modeling.grid_inputs import task_inputs
 from .modeling.modeling_pfn_ope import PFNOPEModel
 from .modeling.observation import Observation
-from .modeling.posterior import central_interval
 from .modeling.processing_pfn_ope import PFNOPEProcessor
 from .modeling.rows import Rows, read_rows
+from .modeling.track_record import TrackRecord
 from .store import TextStore
+from .summary import summarise
 
 DEFAULT_CHECKPOINT = str(Path(__file__).parent / "checkpoint")
 SHIPPED = {  # the two checkpoints of release 0.1
@@ -44,7 +53,7 @@ class Estimator:
         cache: bool = True,
         progress: bool = False,
     ) -> Self:
-        """Load the default checkpoint, the shipped `"permissive"` one, a folder or a Hub id.
+        """Load the default checkpoint, one of release 0.1's (`"0.1"`, `"permissive"`), a folder or a Hub id.
 
         `device` is where texts are embedded: by default CUDA or MPS when present. `cache` keeps embedded texts on
         disk, and `progress` shows a bar while embedding.
@@ -60,6 +69,11 @@ class Estimator:
             processor = PFNOPEProcessor.from_pretrained(folder)
         except (OSError, SafetensorError, RuntimeError, TypeError) as error:
             raise InputError(f"The checkpoint {folder} is damaged ({error}). Fetch or train it again.") from error
+        if model.config.generation != processor.features_version:
+            raise InputError(
+                f"The checkpoint {folder} is of generation {model.config.generation}, but its processor computes "
+                f"features version {processor.features_version}. Restore its processor_config.json."
+            )
         if model.config.encoder != processor.encoder:
             raise InputError(
                 f"The checkpoint {folder} was trained with the encoder {model.config.encoder}, but its processor names "
@@ -82,6 +96,10 @@ class Estimator:
         level: float = 0.9,
         logged_judge_scores: Any = None,
         target_judge_scores: Any = None,
+        history: Any = None,
+        signals: Any = None,
+        scope: str = "population",
+        clusters: Any = None,
     ) -> Estimate:
         """Estimate the candidate's mean reward. Columns are lists, arrays or Series of one length.
 
@@ -92,7 +110,13 @@ class Estimator:
             prompt_ids: rows with one id count as one unit. By default, rows with one prompt text do.
             reward_range: the lowest and highest possible reward. The answer stays inside it.
             level: of both intervals.
-            logged_judge_scores, target_judge_scores: a cheap scorer's scores, on any scale.
+            logged_judge_scores, target_judge_scores: the same as `signals={"judge_score": (logged, target)}`.
+            history: earlier candidates that the same scorer scored, as `{name: (responses, rewards)}`, with None or NaN
+                for a gap. A third item, `{signal: scores}`, gives that system's cheap signals.
+            signals: cheap scores on any scales, as `{name: (logged_scores, target_scores)}`.
+            scope: "population" asks for the mean over the distribution that the prompts came from, and "prompts" for
+                the mean that scoring these very responses would give.
+            clusters: a name for each row, where prompts come in groups such as the variants of one template.
         """
         rows = read_rows(
             prompts,
@@ -104,41 +128,93 @@ class Estimator:
             reward_range,
             logged_judge_scores,
             target_judge_scores,
+            history=history,
+            signals=signals,
+            scope=scope,
+            clusters=clusters,
         )
         return self.estimate_rows(rows, level, Terms())
 
+    def decide(
+        self,
+        prompts: Any,
+        logged_responses: Any,
+        rewards: Any,
+        candidates: Mapping[str, Any],
+        *,
+        scorer: Callable[[str, str], float],
+        budget: int,
+        stop_early: bool = True,
+        history: Any = None,
+        scope: str = "population",
+        margin: float = 0.0,
+        level: float = 0.9,
+        reward_range: tuple[float, float] | None = None,
+        seed: int = 0,
+        prompt_ids: Any = None,
+        clusters: Any = None,
+        signals: Any = None,
+        labels_file: str | Path | None = None,
+    ) -> Decision:
+        """Buy the labels that tell most, in rounds, until each candidate's verdict and the best of them are settled.
+
+        Args:
+            candidates: `{name: responses}`. None stands for a failed call, which counts as the worst reward.
+            scorer: `scorer(prompt, response)` gives the true reward. It is called at most `budget` times.
+            stop_early: False spends the whole budget, short of responses whose reward is known.
+            margin: the loss that is tolerated. A candidate within it is "no worse".
+            signals: cheap scores, as `{name: (logged_scores, {candidate: scores})}`.
+            labels_file: keeps each label as it arrives, so that a second call buys none of them again.
+
+        The other arguments are those of `estimate`.
+        """
+        check_question(scorer, budget, margin, seed)
+        self._check_level(level)
+        optional = {"prompt_ids": prompt_ids, "clusters": clusters, "reward_range": reward_range, "scope": scope}
+        entries = read_candidates(prompts, logged_responses, rewards, candidates, history, signals, optional)
+        ledger = Ledger(Path(labels_file) if labels_file else None)
+        purchases = Purchases(function_scorer(scorer), int(budget), ledger, entries[0].rows.reward_range)
+        return self.decide_entries(entries, purchases, Question(float(level), float(margin), stop_early), seed)
+
+    def decide_entries(self, entries: list[Entry], purchases: Purchases, question: Question, seed: int) -> Decision:
+        """`decide` for the command line. It is not part of the public API."""
+        self.check_can_choose_labels()
+        return decide(entries, self.read, purchases, question, seed, self._store.progress)
+
     def estimate_rows(self, rows: Rows, level: float, terms: Terms) -> Estimate:
         """`estimate` for the command line, which names rows by file and line. It is not part of the public API."""
+        self._check_level(level)
+        observation = rows.observe(self._store.describe, self.model.config.generation)
+        output = self.model(**self.processor.encode([observation]))
+        answer = {key: item[0].numpy() for key, item in output.items()}
+        return summarise(observation, self.model.config, rows, answer, level, terms)
+
+    def read(self, rows: Rows, record: TrackRecord | None = None) -> Reading:
+        """The network's part of `decide`, which is done once. It is not part of the public API."""
+        observation = rows.observe(self._store.describe, self.model.config.generation)
+        belief, record = self.model.believe(task := task_inputs(observation), record)
+        about_texts = {"doubts": task["doubts"], "track_record": record.means}
+
+        def with_labels(rows: Rows, answer: Mapping[str, np.ndarray], level: float, terms: Terms) -> Estimate:
+            return summarise(observation, self.model.config, rows, {**answer, **about_texts}, level, terms)
+
+        return Reading(belief, record, with_labels)
+
+    def check_can_choose_labels(self) -> None:
+        if self.model.config.generation == 1:
+            raise InputError(
+                "This checkpoint is of generation 1, like those of release 0.1, and cannot choose labels. "
+                "Use the default checkpoint."
+            )
+
+    def _check_level(self, level: float) -> None:
         highest = 1 - 1 / self.model.config.num_quantiles
         if not isinstance(level, float | np.floating) or not 0 < level <= highest + 1e-9:
             raise InputError(f"level is {level!r}. Pass a share above 0 and at most {highest:g}, such as 0.9.")
-        observation = rows.observe(self._store.describe)
-        output = self.model(**self.processor.encode([observation]))
-        answer = {key: item[0].numpy() for key, item in output.items()}
-        row_differences = np.full(len(rows.prompts), np.nan)
-        row_differences[rows.used] = answer["row_differences"]
-        return Estimate(
-            value=float(answer["value"]),
-            interval=central_interval(answer["quantiles"], level),
-            difference=float(answer["difference"]),
-            difference_interval=central_interval(answer["difference_quantiles"], level),
-            prob_better=float(answer["prob_better"]),
-            logged_mean=observation.logged_mean,
-            n=len({rows.units[row] for row in rows.used}),
-            n_labelled=len({rows.units[row] for row in np.flatnonzero(~np.isnan(rows.labels))}),
-            level=float(level),
-            warnings=diagnose(rows, observation, self.model.config, terms),
-            quantile_levels=output.quantile_levels.numpy(),
-            quantiles=answer["quantiles"],
-            difference_quantiles=answer["difference_quantiles"],
-            row_differences=row_differences,
-            row_deviation=float(answer["row_deviation"]),
-            response_profile=response_profile(observation),
-        )
 
     def observe(self, *columns: Any, **named: Any) -> Observation:
         """Check and embed the columns of `estimate`, for use with `pfn_ope_hf.baselines`."""
-        return read_rows(*columns, **named).observe(self._store.describe)
+        return read_rows(*columns, **named).observe(self._store.describe, self.model.config.generation)
 
 
 def locate(checkpoint: str | Path, revision: str | None = None) -> Path:

@@ -2,6 +2,7 @@
 
 from ..evaluation.answer import Answer, Baseline, NotRun
 from .direct import dm_features, dm_kernel, dm_mlp, dm_ridge, dm_tabicl, dm_tabpfn, mips
+from .history import history_boosting, history_mean, history_ridge, nearest_system
 from .labelled import cje, label_mean, ppi
 from .simple import logged_mean
 from .trained import boosting, calibrated_logged_mean
@@ -17,6 +18,10 @@ BASELINES: dict[str, Baseline] = {
     "dm_tabicl": dm_tabicl,
     "mips": mips,
     "dm_features": dm_features,
+    "history_mean": history_mean,
+    "nearest_system": nearest_system,
+    "history_ridge": history_ridge,
+    "history_boosting": history_boosting,
     "label_mean": label_mean,
     "ppi": ppi,
     "cje": cje,

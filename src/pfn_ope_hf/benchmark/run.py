@@ -17,8 +17,9 @@ from ..modeling.errors import InputError
 from ..pools.embed import load_pool
 from ..pools.table import find_pools, fingerprint
 from ..train.data import open_pools
-from ..train.record import held_out_share, read_record, read_run
+from ..train.record import papers_recipe, read_record
 from .saved import saved_answers
+from .split import split_for
 
 BENCHMARK_VERSION = 1
 
@@ -40,7 +41,9 @@ def benchmark(
         raise InputError(f"No baseline is called {sorted(unknown)}. Choose from {[*BASELINES, *TRAINED_BASELINES]}.")
 
     home = Path(str(estimator.model.name_or_path))
-    share = held_out_share(read_record(home))
+    record, generation = read_record(home), estimator.model.config.generation
+    if plan.setting.history and generation == 1:
+        raise InputError("The history protocol needs a checkpoint of generation 2. Leave out --history.")
     sources = list(map(fingerprint, find_pools(train_pools))) if train_pools else []
 
     @cache
@@ -49,13 +52,13 @@ def benchmark(
             return answer_with(estimator.model, estimator.processor) if name == OURS else BASELINES[name]
         if train_pools is None:
             raise NotRun("it needs --train-pools")
-        run = read_run(home)
+        run = papers_recipe(home)
         return TRAINED_BASELINES[name](open_pools(run, train_pools), run)
 
     encoder = Encoder(**estimator.processor.encoder)
     results, not_run = Results(plan.seed, plan.level), {}
     for path in [path for place in pools for path in find_pools(place)]:
-        pool = load_pool(path, encoder).split(plan.split, share)
+        pool = split_for(load_pool(path, encoder, features_version=generation), plan.split, record)
         if len(pool.prompts) < 2 or not eligible_systems(pool, plan.setting):
             not_run[f"pool {pool.name}"] = "it has no two systems with the prompts and rewards that this setting needs"
             continue
@@ -64,7 +67,7 @@ def benchmark(
         for name in (name for name in (OURS, *names) if name not in not_run):
             learned: list[Any] = [estimator.checkpoint_sha256] * (name not in BASELINES)
             learned += [estimator.model.config.calibration] * (name == OURS)
-            learned += sources * (name in TRAINED_BASELINES) + [share] * (plan.split != "all")
+            learned += sources * (name in TRAINED_BASELINES) + [pool.prompt_ids.tolist(), pool.systems.tolist()]
             key = [BENCHMARK_VERSION, __version__, pool.name, pool.info["fingerprint"], asdict(encoder), asdict(plan)]
             try:
                 answers[name] = saved_answers(partial(build, name), name, cases, plan.level, pool.name, key + learned)

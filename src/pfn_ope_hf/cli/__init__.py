@@ -15,9 +15,9 @@ from typing import NoReturn
 from .. import __version__
 from ..modeling.errors import InputError
 from ..report.wording import visible
-from . import benchmark, cache, demo, estimate, finetune, plan, pool, publish, reproduce, validate
+from . import benchmark, cache, decide, demo, estimate, finetune, plan, pool, publish, reproduce, validate
 
-COMMANDS = [estimate, validate, plan, demo, cache, benchmark, reproduce, pool, finetune, publish]
+COMMANDS = [estimate, decide, validate, plan, demo, cache, benchmark, reproduce, pool, finetune, publish]
 BAD_INPUT, CRASH, INTERRUPTED, PIPE_CLOSED = 2, 3, 130, 141
 
 
@@ -52,7 +52,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = _Parser(
         prog="pfn-ope",
         description="Estimate how a candidate LLM would score, from scored logs and its unscored responses.",
-        epilog="Exit codes: 0 success, 1 a gate that you asked for failed, 2 bad input, 3 a crash.",
+        epilog="Exit codes: 0 success, 1 a gate failed or `decide` has nothing to ship, 2 bad input, 3 a crash.",
     )
     parser.add_argument("--version", action="version", version=f"pfn-ope {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)

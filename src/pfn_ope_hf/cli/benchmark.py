@@ -31,7 +31,9 @@ def add_parser(subparsers: options.Subparsers) -> None:
     add("--rows", type=int, default=96, help="rows in a task (default: 96)")
     add("--labels", type=int, default=0, help="true target rewards in a task (default: 0)")
     add("--judge", action="store_true", help="use a pool's second reward as the cheap judge")
-    add("--scenario", choices=["pairs", "null", "off_topic", "empty"], default="pairs")
+    add("--scenario", choices=["pairs", "null", "off_topic", "empty", "best"], default="pairs")
+    add("--history", type=options.count, default=0, metavar="K", help="the history protocol, with K scored systems")
+    add("--missing", type=options.finite, default=0.0, metavar="SHARE", help="of the history's cells, left out")
     add("--systems", nargs=2, metavar=("LOGGED", "TARGET"), help="one pair, in place of random ones")
     add("--split", choices=["all", "seen", "unseen"], default="all", help="held-out prompts of seen or unseen systems")
     add("--tasks", type=options.count, default=1000, help="tasks for each pool (default: 1000)")
@@ -50,14 +52,22 @@ def run(arguments: argparse.Namespace) -> int:
     a = arguments
     if a.rows < 2 or a.seed < 0 or not 0 <= a.labels <= a.rows:
         raise InputError("give --rows of 2 or more, --labels from 0 to --rows, and --seed from 0.")
+    if not 0 <= a.missing < 1 or (not a.history and (a.missing or a.scenario == "best")):
+        raise InputError("--scenario best and --missing, a share under 1, need --history.")
+    if a.history and a.scenario not in ("pairs", "best"):
+        raise InputError(f"--scenario {a.scenario} is of the pairs protocol. Leave out --history.")
     if a.output:
         options.check_output(a.output)
         refuse_foreign(a.output, json_with("benchmark_version"))
     names = a.baselines
     if names is None:
         label_free = [*PAPERS_BASELINES, "dm_features", "boosting", "calibrated_logged_mean"]
+        if a.history > 1:
+            label_free = ["history_mean", "nearest_system", "history_ridge", "history_boosting", "dm_ridge"]
         names = ["logged_mean", *(["label_mean", "ppi"] if a.labels else label_free)] + ["cje"] * a.judge
-    plan = Plan(Setting(a.rows, a.labels, a.judge, a.scenario, a.systems), a.split, a.tasks, a.seed)
+    plan = Plan(
+        Setting(a.rows, a.labels, a.judge, a.scenario, a.systems, a.history, a.missing), a.split, a.tasks, a.seed
+    )
     results = benchmark(Estimator.from_pretrained(a.checkpoint), a.pools, plan, names, a.train_pools)
     if a.output:
         with options.writing(a.output), atomic_path(a.output) as temporary:

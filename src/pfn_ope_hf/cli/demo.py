@@ -22,11 +22,13 @@ def run(arguments: argparse.Namespace) -> int:
     from ..comparison import Settings, compare
     from ..report.terminal import print_comparison
 
-    logged, candidate = EXAMPLE / "logged.jsonl", EXAMPLE / "candidate.jsonl"
-    print("A small local language model generated these responses, and a rule scored them (scripts/make_example.py).")
-    print("The estimator sees the log's rewards, and none of the candidate's.\n")
-    print(f"$ pfn-ope estimate {logged} {candidate}\n", flush=True)
-    comparison = compare(options.load_estimator(arguments), load_study(Sources(logged, [candidate])), Settings())
+    logged, candidate, history = (EXAMPLE / f"{name}.jsonl" for name in ("logged", "candidate", "history"))
+    estimator = options.load_estimator(arguments)
+    past = [history] if estimator.model.config.generation > 1 else []
+    print("Small local language models generated these responses, and a rule scored them (scripts/make_example.py).")
+    print("The estimator sees the rewards of earlier systems, and none of the candidate's.\n")
+    print(f"$ pfn-ope estimate {logged} {candidate}{f' --history {history}' if past else ''}\n", flush=True)
+    comparison = compare(estimator, load_study(Sources(logged, [candidate], history=past)), Settings())
     print_comparison(comparison)
 
     estimate = comparison.rankings[0].findings[0].estimate

@@ -7,20 +7,24 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ..modeling.errors import InputError
+from ..readers.columns import plain
 from ..readers.formats import FORMATS
 from ..readers.log import Layout
-from ..readers.study import Sources
+from ..readers.records import show, show_all
+from ..readers.study import Sources, Study, check_estimable, load_study
 
 if TYPE_CHECKING:
+    from ..comparison import Settings
     from ..estimator import Estimator
 
 Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 _ROLES = ("prompt", "response", "id", "system", "judge")
 _CANDIDATE_ROLES = ("prompt", "response", "id")
+_SCOPE_HELP = "the mean over all prompts like these (default), or what scoring these very responses would give"
 
 
 def add_input_options(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +43,11 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
         help="a candidate's responses to those prompts, perhaps a few with rewards (default: LOGGED's other systems)",
     )
     add = parser.add_argument_group("what to read").add_argument
+    add("--history", nargs="+", action="extend", default=[], type=Path, metavar="FILE", help="past systems, scored")
+    add("--history-system", action="append", default=[], metavar="NAME", help="a past system in a file of several")
+    add("--signal", action="append", default=[], metavar="COLUMN", help="a cheap score on both sides; may be repeated")
     add("--reward", action="append", default=[], metavar="COLUMN", help="the reward's column; repeat for several")
+    add("--cluster", metavar="COLUMN", help="of LOGGED: groups of prompts that are alike, such as templates")
     add("--logged-system", metavar="NAME", help="the logged system, where LOGGED holds several")
     add("--candidate-system", action="append", default=[], metavar="NAME", help="only this system; may be repeated")
     add("--one-system", action="store_true", help="read each file as one policy, whatever its column of systems says")
@@ -71,20 +79,28 @@ def sources(arguments: argparse.Namespace) -> Sources:
     given = vars(arguments)
     shared = named_columns(arguments)
     own = {role: name for role in _CANDIDATE_ROLES if (name := given[f"candidate_{role}_column"])}
-    segment = {"segment": arguments.by} if given.get("by") else {}
-    both = Layout(encoding=arguments.encoding, one_system=arguments.one_system, void_scores=tuple(arguments.void_score))
+    groups = {role: given[flag] for role, flag in (("segment", "by"), ("cluster", "cluster")) if given.get(flag)}
+    signals = tuple(name for name in dict.fromkeys(arguments.signal) if plain(name) != "judge_score")
+    both = Layout(
+        encoding=arguments.encoding,
+        one_system=arguments.one_system,
+        void_scores=tuple(arguments.void_score),
+        signals=signals,
+    )
     # With no candidate file, the candidates are read from LOGGED.
     candidate_format = arguments.candidate_format or (None if arguments.candidates else arguments.format)
     return Sources(
         logged=arguments.logged,
         candidates=arguments.candidates,
-        logged_layout=replace(both, format=arguments.format, columns=shared | segment, rewards=tuple(arguments.reward)),
+        logged_layout=replace(both, format=arguments.format, columns=shared | groups, rewards=tuple(arguments.reward)),
         candidate_layout=replace(both, format=candidate_format, columns=own, preferred=shared),
         logged_system=arguments.logged_system,
         candidate_systems=arguments.candidate_system,
         join_on=arguments.join_on or ("id" if "id" in shared | own else None),
         labels=arguments.labels,
         ignore_labels=arguments.ignore_labels,
+        history=arguments.history,
+        history_systems=arguments.history_system,
     )
 
 
@@ -92,21 +108,69 @@ def add_reward_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the estimate").add_argument
     add("--level", type=_level, default=0.9, help="of the intervals (default: 0.9)")
     add("--reward-range", type=finite, nargs=2, metavar=("LOW", "HIGH"), help="the lowest and highest possible reward")
+    add("--scope", choices=["population", "prompts"], default="population", help=_SCOPE_HELP)
     add("--lower-is-better", action="store_true", help="for costs and error counts")
+    add("--minimise", action="append", default=[], metavar="REWARD", help="lower is better for this one reward")
+    add("--range-of", nargs=3, action="append", default=[], metavar=("REWARD", "LOW", "HIGH"), help="one reward's own")
+
+
+def add_failed_calls_option(add: Callable[..., object], default: str | None) -> None:
+    usual = default or "worst in a gate, else ignore"
+    words = f"a candidate's failed calls count as its worst reward, or are left out (default: {usual})"
+    add("--failed-calls", choices=["worst", "ignore"], default=default, help=words)
 
 
 def reward_range(arguments: argparse.Namespace) -> tuple[float, float] | None:
-    if arguments.reward_range is None:
-        return None
-    low, high = arguments.reward_range
+    return None if arguments.reward_range is None else _ordered("--reward-range", *arguments.reward_range)
+
+
+def own_ranges(arguments: argparse.Namespace) -> dict[str, tuple[float, float]]:
+    return {name: _ordered("--range-of", *ends) for name, ends in by_reward(arguments.range_of, "--range-of").items()}
+
+
+def by_reward(entries: list[list[str]], flag: str) -> dict[str, list[float]]:
+    """From the uses of a flag that takes a reward's name and then numbers."""
+    try:
+        return {plain(name): [finite(number) for number in numbers] for name, *numbers in entries}
+    except argparse.ArgumentTypeError as error:
+        raise InputError(f"{flag}: {error}. Give the reward's name first.") from None
+
+
+def read_study(arguments: argparse.Namespace) -> Study:
+    """Refuses all that can be refused before a model is loaded."""
+    shared, own = reward_range(arguments), own_ranges(arguments)
+    study = load_study(sources(arguments))
+    named = [*arguments.minimise, *(entry[0] for entry in [*arguments.range_of, *vars(arguments).get("margin_of", [])])]
+    for name in named:
+        if plain(name) not in map(plain, study.rewards):
+            raise InputError(f"{show(name)} is not among the rewards, {show_all(study.rewards)}. Add --reward for it.")
+    check_estimable(study, shared, {name: own[plain(name)] for name in study.rewards if plain(name) in own})
+    return study
+
+
+def settings(arguments: argparse.Namespace, **more: Any) -> "Settings":
+    from ..comparison import Settings
+
+    return Settings(
+        level=arguments.level,
+        reward_range=reward_range(arguments),
+        lower_is_better=arguments.lower_is_better,
+        scope=arguments.scope,
+        ranges=own_ranges(arguments),
+        minimised=set(map(plain, arguments.minimise)),
+        **more,
+    )
+
+
+def _ordered(flag: str, low: float, high: float) -> tuple[float, float]:
     if low >= high:
-        raise InputError(f"--reward-range {low:g} {high:g}: give the lowest reward first, then a higher one.")
+        raise InputError(f"{flag} {low:g} {high:g}: give the lowest reward first, then a higher one.")
     return low, high
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the model").add_argument
-    add("--checkpoint", metavar="FOLDER_OR_ID", help="permissive, a folder or a Hub id (default: the bundled one)")
+    add("--checkpoint", metavar="FOLDER_OR_ID", help="0.1, permissive, a folder or a Hub id (default: the bundled one)")
     add("--device", help="cpu, cuda or mps (default: the fastest that is present)")
     add("--no-cache", action="store_true", help="neither read nor write the disk cache of embeddings")
 
@@ -125,6 +189,12 @@ def check_output(path: Path) -> None:
         raise InputError(f"{path} is a folder or a device. Name a file to write.")
     if not path.parent.is_dir():
         raise InputError(f"{path} cannot be written: there is no folder {path.parent}. Create it first.")
+
+
+def check_sheet(path: Path) -> None:
+    check_output(path)
+    if path.suffix.lower() not in (".csv", ".jsonl"):
+        raise InputError(f"{path}: end the name in .csv, which spreadsheets open, or in .jsonl.")
 
 
 @contextmanager
@@ -148,6 +218,20 @@ def count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
     return int(text)
+
+
+def seed(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
+    return int(text)
+
+
+def margin(text: str) -> float:
+    if finite(text) < 0:
+        raise argparse.ArgumentTypeError(
+            "it is the size of the loss that is tolerated, so give it without a minus sign"
+        )
+    return finite(text)
 
 
 def _level(text: str) -> float:

@@ -2,23 +2,29 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..modeling.errors import InputError
 from ..readers.checks import join_warnings, reward_warnings
-from ..readers.labels import sample_unlabelled, write_sheet
+from ..readers.join import Join
+from ..readers.labels import Drawn, write_plan
 from ..readers.records import show_all
-from ..readers.study import Study, check_estimable, load_study
+from ..readers.study import Study
 from ..report.wording import one_line
 from . import options
 
+if TYPE_CHECKING:
+    from ..estimate import Estimate
+
 
 def add_parser(subparsers: options.Subparsers) -> None:
-    summary = "say how many labels a narrower interval takes, and write a random sample of rows to label"
-    parser = subparsers.add_parser(
-        "plan", help=summary, description=summary, usage="%(prog)s LOGGED CANDIDATE --width W [--output FILE] [options]"
-    )
+    summary = "choose the responses to label, for a budget or for a narrower interval"
+    usage = "%(prog)s LOGGED CANDIDATE... (--budget N | --width W) [--output FILE] [options]"
+    parser = subparsers.add_parser("plan", help=summary, description=summary, usage=usage)
+    add = parser.add_mutually_exclusive_group(required=True).add_argument
+    add("--budget", type=options.count, metavar="N", help="choose this many, over all candidates, that tell most")
+    add("--width", type=options.finite, metavar="W", help="of each difference's interval, end to end")
     add = parser.add_argument
-    add("--width", type=options.finite, required=True, metavar="W", help="of the difference's interval, end to end")
     add("--output", type=Path, metavar="FILE", help="a new .csv or .jsonl file, for the rows to label")
     add("--seed", type=int, default=0, help="of the sample (default: 0)")
     options.add_reward_options(parser)
@@ -28,54 +34,72 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    reward_range = options.reward_range(arguments)
-    study = load_study(options.sources(arguments))
-    check_estimable(study, reward_range)
+    study = options.read_study(arguments)
     _check(arguments, study)
 
-    from ..comparison import Settings, estimate_pairs
+    from ..comparison import estimate_pairs
+    from ..planning import mixed, plan_budget
 
-    (join,), (reward,) = study.joins, study.rewards
-    settings = Settings(arguments.level, reward_range, arguments.lower_is_better)
-    estimate = estimate_pairs(options.load_estimator(arguments), join, join.pairs, reward, settings)
-    for warning in [*join_warnings(join), *reward_warnings(join, reward), *estimate.warnings]:
-        print(f"warning: {one_line(warning)}")
-    low, high = estimate.difference_interval
-    print(
-        f"The {estimate.level * 100:g}% interval of the difference is {high - low:.3g} wide, "
-        f"with {estimate.n_labelled:,} of {estimate.n:,} prompts labelled."
-    )
-    if high - low <= arguments.width:
-        print(f"That is within {arguments.width:g} already, so there is nothing to label.")
-        return 0
-    needed = estimate.labels_needed(arguments.width)
-    more = len(join.pairs) if needed is None else max(needed - estimate.n_labelled, 1)
-    pairs = sample_unlabelled(join.pairs, reward, more, arguments.seed)
-    if needed is None or not pairs:
-        print(f"A label on every prompt would not narrow it to {arguments.width:g}: that takes more prompts too.")
-    else:
-        print(f"A width of {arguments.width:g} takes about {len(pairs):,} more label(s).")
-    if pairs and arguments.output:
+    (reward,), estimator = study.rewards, options.load_estimator(arguments)
+    settings, drawn = options.settings(arguments).of(reward), []
+    if arguments.budget:
+        estimator.check_can_choose_labels()
+    for join in study.joins:
+        estimate = estimate_pairs(estimator, study, join, join.pairs, reward, settings)
+        if len(study.joins) > 1:
+            print(one_line(f"{join.candidate.name}:"))
+        for warning in [*study.warnings, *join_warnings(join), *reward_warnings(join, reward), *estimate.warnings]:
+            print(f"warning: {one_line(warning)}")
+        low, high = estimate.difference_interval
+        print(
+            f"The {estimate.level * 100:g}% interval of the difference is {high - low:.3g} wide, "
+            f"with {estimate.n_labelled:,} of {estimate.n:,} prompts labelled."
+        )
+        if not arguments.budget:
+            drawn = mixed(drawn + _for_width(join, estimate, reward, arguments), arguments.seed)
+    if arguments.budget:
+        drawn, from_log = plan_budget(estimator, study, settings, arguments.budget, abs(arguments.seed))
+        if from_log:
+            print(f"The log has few rewards, so {from_log:,} of the rows to label are its own responses.")
+        if not drawn:
+            print("Every response's reward is known, so there is nothing to label.")
+
+    if drawn and arguments.output:
+        is_plain = not arguments.budget and len(study.joins) == 1
         with options.writing(arguments.output):
-            write_sheet(arguments.output, pairs, reward, arguments.encoding)
-        print(one_line(f"Wrote {len(pairs):,} row(s), in random order, to {arguments.output}."))
+            count = write_plan(arguments.output, drawn, reward, arguments.encoding, is_plain)
+        print(one_line(f"Wrote {count:,} row(s), in random order, to {arguments.output}."))
         print(one_line(f"Fill in `{reward}` from the top down, then add `--labels {arguments.output}` to `estimate`."))
-    elif pairs:
+    elif drawn:
         print("Add --output FILE.csv to write the rows to label.")
     return 0
 
 
+def _for_width(join: Join, estimate: "Estimate", reward: str, arguments: argparse.Namespace) -> list[Drawn]:
+    from ..planning import even_sample
+
+    low, high = estimate.difference_interval
+    if high - low <= arguments.width:
+        print(f"That is within {arguments.width:g} already, so there is nothing to label.")
+        return []
+    needed = estimate.labels_needed(arguments.width)
+    more = len(join.pairs) if needed is None else max(needed - estimate.n_labelled, 1)
+    drawn = even_sample(join, estimate, reward, more, arguments.seed)
+    if needed is None or not drawn:
+        print(f"A label on every prompt would not narrow it to {arguments.width:g}: that takes more prompts too.")
+        if any(reward not in pair.logged.rewards for pair in join.pairs):
+            print("Some logged responses have no reward: `plan --budget` offers those as well.")
+    else:
+        print(f"A width of {arguments.width:g} takes about {len(drawn):,} more label(s).")
+    return drawn
+
+
 def _check(arguments: argparse.Namespace, study: Study) -> None:
-    if arguments.width <= 0:
+    if arguments.width is not None and arguments.width <= 0:
         raise InputError("--width must be above 0. Give it in the reward's units, from one end to the other.")
-    if len(study.joins) > 1:
-        names = show_all([join.candidate.name for join in study.joins])
-        raise InputError(f"plan takes one candidate, not {names}. Give one file, or --candidate-system.")
     if len(study.rewards) > 1:
         raise InputError(f"plan takes one reward, not {show_all(study.rewards)}. Choose with --reward.")
     if arguments.output:
-        options.check_output(arguments.output)
-        if arguments.output.suffix.lower() not in (".csv", ".jsonl"):
-            raise InputError(f"{arguments.output}: end the name in .csv, which spreadsheets open, or in .jsonl.")
+        options.check_sheet(arguments.output)
         if arguments.output.exists():
             raise InputError(f"{arguments.output} exists, and may hold labels. Name a new file, or delete that one.")

@@ -167,12 +167,13 @@ def _embed(a: Arguments) -> None:
 
     if a.config:
         run = RunConfig.read(a.config)
-        encoder, data = run.encoder, run.data
+        encoder, data, version = run.encoder, run.data, run.model.generation
     else:
-        encoder, data = Encoder(**Estimator.from_pretrained(a.checkpoint).processor.encoder), DataConfig()
+        processor = Estimator.from_pretrained(a.checkpoint).processor
+        encoder, data, version = Encoder(**processor.encoder), DataConfig(), processor.features_version
     with together() as processes:
         for path in find_pools(a.pool):
-            records = load_pool(path, encoder, data.max_prompts, data.max_systems).records
+            records = load_pool(path, encoder, data.max_prompts, data.max_systems, version).records
             done = (
                 f"{path}: {len(records):,} texts are embedded with {encoder.name}, in {records.nbytes / 1e6:,.1f} MB; "
                 f"{records['truncated'].sum():,} were cut at {encoder.max_tokens:,} tokens."

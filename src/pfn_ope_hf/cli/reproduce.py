@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from ..atomic import json_with, refuse_foreign
 from ..report.wording import one_line
 from . import options
 
@@ -29,6 +30,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     a = arguments
     config = ReproductionConfig.read(a.config) if a.config else ReproductionConfig()
+    _refuse_foreign_results(a.output)
     for folder in (a.output, a.runs):
         with options.writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
@@ -39,3 +41,13 @@ def run(arguments: argparse.Namespace) -> None:
     for name, reason in results["not_run"].items():
         print(f"not run: {one_line(name)}: {one_line(reason)}")
     print(f"\nThe results and figures are in {one_line(a.output)}.")
+
+
+def _refuse_foreign_results(output: Path) -> None:
+    """Figures are ours only where the results that they were drawn from lie beside them."""
+    from ..reproduction.figures import DRAWINGS
+
+    results, advice = output / "results" / "reproduction.json", "Give another --output."
+    refuse_foreign(results, json_with("reproduction_version"), advice)
+    for name in DRAWINGS:
+        refuse_foreign(output / "figures" / f"{name}.png", lambda _: results.exists(), advice)

@@ -32,18 +32,24 @@ def add_parser(subparsers: options.Subparsers) -> None:
 def run(arguments: argparse.Namespace) -> int:
     sources = options.sources(arguments)
     logs: list[dict[str, Any]]
-    if sources.candidates or sources.logged_system or sources.candidate_layout.columns:
+    history: list[dict[str, Any]] = []
+    if sources.candidates or sources.history or sources.logged_system or sources.candidate_layout.columns:
         study = load_study(sources)
         check_estimable(study)
-        logs = [_describe(study.logged) | {"warnings": []}]
+        logs = [_describe(study.logged) | {"warnings": study.warnings}]
+        history = [
+            _describe(past.log) | {"matched_prompts": past.prompts, "unused_rows": past.unused_rows, "warnings": []}
+            for past in study.history
+        ]
         candidates = [_describe(join.candidate) | _describe_join(join) for join in study.joins]
     else:
         logs = [_describe(log) | {"warnings": log.warnings + left_out_warnings(log)} for log in load_systems(sources)]
         candidates = []
     if arguments.json:
-        print(json.dumps({"schema_version": SCHEMA_VERSION, "logs": logs, "candidates": candidates}, indent=2))
+        document = {"schema_version": SCHEMA_VERSION, "logs": logs, "candidates": candidates, "history": history}
+        print(json.dumps(document, indent=2))
         return 0
-    for kind, files in (("Log", logs), ("Candidate", candidates)):
+    for kind, files in (("Log", logs), ("Candidate", candidates), ("Past system", history)):
         for file in files:
             print(
                 one_line(f"{kind} {file['name']}: {file['rows']:,} rows from {file['file']}, read as {file['format']}")
@@ -107,5 +113,10 @@ def _lines(file: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if "joined_on" in file:
         judge = "; both sides have judge scores" if file["judge_used"] else ""
         yield "matched", f"{file['matched_prompts']:,} prompts, joined on the {file['joined_on']}{judge}"
+    if "unused_rows" in file:
+        yield (
+            "matched",
+            f"{file['matched_prompts']:,} prompts; {file['unused_rows']:,} row(s) have no reward or no match",
+        )
     for warning in file["warnings"]:
         yield "warning", warning

@@ -44,7 +44,7 @@ def answer_with(model: PFNOPEModel, processor: PFNOPEProcessor) -> Baseline:
         value, difference = (
             central_interval(q[0].numpy(), level) for q in (output.quantiles, output.difference_quantiles)
         )
-        warned = any(unlike_prior(observation))
+        warned = any(unlike_prior(observation)) if output.doubts is None else bool(output.doubts.any())
         return Answer(
             output.value.item(), output.difference.item(), value, difference, output.prob_better.item(), warned
         )

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from ..modeling.observation import Floats
 
 RESAMPLES = 1000
+ROUNDING = 1e-9  # by which an interval that has closed to a point may miss
 SURE = 0.05  # a `prob_better` under this calls the candidate worse
 
 
@@ -38,6 +39,10 @@ def task_scores(answers: dict[str, Floats], values: Floats, differences: Floats,
     if "prob_better" in answers:
         scores["called_worse"] = (answers["prob_better"] < SURE).astype(float)
         scores["better_called_worse"] = np.where(differences > 1e-9, scores["called_worse"], np.nan)
+    if "difference_interval" in answers:
+        low, high = answers["difference_interval"].T
+        scores["wrong_verdict"] = (((low > 0) & (differences < 0)) | ((high < 0) & (differences > 0))).astype(float)
+        scores["right_verdict"] = (((low > 0) & (differences > 0)) | ((high < 0) & (differences < 0))).astype(float)
     if "warned" in answers:
         scores["warned"] = answers["warned"]
         scores["better_warned"] = np.where(differences > 1e-9, answers["warned"], np.nan)
@@ -49,7 +54,7 @@ def interval_scores(ends: Floats, truths: Floats, level: float) -> dict[str, Flo
     low, high = ends
     miss = np.maximum(low - truths, 0) + np.maximum(truths - high, 0)
     score = high - low + 2 / (1 - level) * miss
-    return {"coverage": (miss == 0).astype(float), "width": high - low, "interval_score": score}
+    return {"coverage": (miss <= ROUNDING).astype(float), "width": high - low, "interval_score": score}
 
 
 def bootstrap(score: Floats, weights: Floats) -> Floats:

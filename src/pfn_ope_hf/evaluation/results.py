@@ -12,6 +12,7 @@ from .protocol import Case
 
 OURS = "pfn_ope"
 PAPERS_BASELINES = ("dm_ridge", "dm_kernel", "dm_mlp", "dm_tabpfn", "dm_tabicl", "mips")
+BEST = "best_baseline"  # each pool's best of all that ran
 BEST_OF = {
     "best_of_mean_and_ridge": ("logged_mean", "dm_ridge"),
     "best_paper_baseline": ("logged_mean", *PAPERS_BASELINES),
@@ -37,7 +38,7 @@ class Results:
             if flat.any() and not flat.all():  # constant logs leave every estimator at the constant
                 scores["varied_logs_mse"] = np.where(flat, np.nan, scores["mse"])
             draws[name] = {score: bootstrap(by_task, weights) for score, by_task in scores.items()}
-        for name, members in BEST_OF.items():
+        for name, members in (BEST_OF | {BEST: tuple(name for name in answers if name != OURS)}).items():
             if len(ran := [draws[member] for member in members if member in draws]) > 1:
                 best = min(ran, key=lambda scores: scores["mse"][0])
                 draws[name] = {score: best[score] for score in best if score.endswith("mse")}

@@ -48,6 +48,12 @@ class Pool:
         """[J]: the reward of a useless response."""
         return np.nanquantile(self.rewards, 0.002, axis=0, method="lower")
 
+    def one_response_each(self, prompts: Indices, systems: Indices, rng: np.random.Generator) -> Indices:
+        """[prompts, systems] -> rows: a random one of each system's responses to each prompt, or -1."""
+        slots = self.slots[prompts[:, None], systems]
+        choices = (rng.random(slots.shape[:2]) * (slots >= 0).sum(2)).astype(int)
+        return np.take_along_axis(slots, choices[..., None], 2)[..., 0]
+
     def select(self, prompts: NDArray[np.bool_], systems: NDArray[np.bool_]) -> Self:
         return replace(
             self,

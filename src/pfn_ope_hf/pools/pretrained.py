@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+from safetensors import SafetensorError
 from transformers import AutoTokenizer
 
 from ..modeling.errors import InputError
@@ -23,7 +24,7 @@ def load_pretrained(auto_class: Any, name: str, revision: str | None, trust_remo
             output_loading_info=True,
         )
         tokenizer = AutoTokenizer.from_pretrained(name, **source)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, SafetensorError) as error:
         raise InputError(
             f"The model {name} cannot be loaded ({' '.join(str(error).split())[:300]}). Check its name and your "
             "access. It needs safetensors weights and, if it brings its own code, --trust-remote-code."

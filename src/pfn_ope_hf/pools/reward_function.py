@@ -3,7 +3,9 @@
 import hashlib
 import math
 import runpy
+import sys
 from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -13,21 +15,29 @@ from ..modeling.errors import InputError
 from ..readers.records import show
 
 
+def load_function(reference: str, flag: str) -> tuple[Callable[[str, str], Any], Path, str]:
+    """The function that `FILE.py:NAME` names, its file, and that file's SHA-256. What loading prints goes to stderr."""
+    file, _, name = reference.rpartition(":")
+    if not Path(file).is_file():
+        raise InputError(f"{flag} {reference}: there is no such file. Write it as FILE.py:NAME.")
+    sys.path.append(str(Path(file).resolve().parent))  # so that it can import its neighbours, as a script could
+    try:
+        with redirect_stdout(sys.stderr):
+            function = runpy.run_path(file).get(name)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{file} cannot be run ({error!r}). Correct it.") from error
+    if not callable(function):
+        raise InputError(f"{file} has no function {show(name)}. Write {flag} as FILE.py:NAME.")
+    return function, Path(file), hashlib.sha256(Path(file).read_bytes()).hexdigest()
+
+
 class RewardFunction:
     """`FILE.py:NAME` takes a prompt and a response, and returns a number, None for a gap, or a dict of those."""
 
     def __init__(self, reference: str) -> None:
-        file, _, self.name = reference.rpartition(":")
-        if not Path(file).is_file():
-            raise InputError(f"--function {reference}: there is no such file. Write it as FILE.py:NAME.")
-        try:
-            function = runpy.run_path(file).get(self.name)
-        except Exception as error:
-            raise InputError(f"{file} cannot be run ({error!r}). Correct it.") from error
-        if not callable(function):
-            raise InputError(f"{file} has no function {show(self.name)}. Write --function as FILE.py:NAME.")
-        self._function: Callable[[str, str], Any] = function
-        self.settings = {"function": self.name, "sha256": hashlib.sha256(Path(file).read_bytes()).hexdigest()}
+        self._function, _, digest = load_function(reference, "--function")
+        self.name = reference.rpartition(":")[2]
+        self.settings = {"function": self.name, "sha256": digest}
 
     def __call__(self, rows: pd.DataFrame) -> pd.DataFrame:
         scores = [self._score(*row) for row in zip(rows.index, rows["prompt"], rows["response"], strict=True)]

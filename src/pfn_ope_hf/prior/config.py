@@ -50,3 +50,13 @@ class PriorConfig(Settings):
     # A cheap judge: another stored reward, or the task's own with noise and a bias.
     judge: Chance = 0.25
     unscored_logs: Chance = 0.2  # of the tasks with a judge
+
+    # Generation 2 alone. It does not read `support`, `difficulty`, `offset_sigma`, `tilt`, `eta_mean`, `swap` or
+    # `unscored_logs`, and its chances of damage and of `restyle` are for each system of a task.
+    scored_systems: list[Annotated[int, Field(ge=1)]] = Field(
+        default=[1, 1, 1, 2, 3, 4, 5, 7], min_length=1
+    )  # drawn evenly
+    amplify: Chance = 0.3  # the systems lie further apart than their responses show
+    offsets: Chance = 0.25  # gaps between systems that the text does not explain
+    relative: Chance = 0.04  # scores from ranking each prompt's responses
+    gaps: Chance = 0.2  # in the history

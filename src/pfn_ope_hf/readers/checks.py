@@ -23,7 +23,7 @@ def join_warnings(join: Join) -> list[str]:
             )
     warnings += _new_tools(join)
     if join.on == "id":
-        warnings += _compare_prompts(join)
+        warnings += compare_prompts(join)
     return list(dict.fromkeys(warnings))
 
 
@@ -41,7 +41,7 @@ def left_out_warnings(log: Log) -> list[str]:
     ]
 
 
-def _compare_prompts(join: Join) -> list[str]:
+def compare_prompts(join: Join) -> list[str]:
     if not any(pair.prompt for pair in join.pairs):
         return ["no_prompts: neither file gives the prompts' text. If a column holds it, name it with --prompt-column."]
     both = (pair for pair in join.pairs if pair.logged.prompt and pair.target.prompt not in ("", pair.logged.prompt))

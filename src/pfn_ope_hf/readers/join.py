@@ -153,4 +153,4 @@ def _pair(key: str, logged: list[Row], targets: list[Row]) -> list[Pair]:
 
 
 def _content(row: Row) -> tuple[object, ...]:
-    return row.prompt, row.response, sorted(row.rewards.items()), repr(row.judge), row.segment
+    return row.prompt, row.response, sorted(row.rewards.items()), repr(row.judge), row.segment, row.signals, row.cluster

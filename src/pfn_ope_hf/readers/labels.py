@@ -1,10 +1,12 @@
-"""The file of rows to label: written by `pfn-ope plan`, filled in by people, and read back by `--labels`."""
+"""The sheet of `pfn-ope plan`: which rows it names, and whose they are when `--labels` reads it back.
 
-import codecs
-import csv
+A plain sheet is an even sample of one candidate. Any other has a column `draws`, which says for each response which
+systems it was drawn for and with what chance, in a code that hides them from whoever scores it.
+"""
+
 import hashlib
 import json
-import random
+import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,27 +14,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ..atomic import atomic_path
 from ..modeling.errors import InputError
-from .columns import Columns, known_names
-from .containers import read_records
-from .join import Pair
 from .log import Log, Row, reading
-from .records import dig, show, show_all
-from .scores import read_scores, scores_at
-from .text import prompt_key, to_text
+from .records import show_all
+from .sheet import Entry, read_sheet, write_sheet
+from .text import prompt_key
 
 _VERSION = "v1-"  # starts every label_id, which also keeps a spreadsheet from taking one for a number
-_CELL_CHARS = 30_000  # a spreadsheet's cell holds 32,767
 _WORD = re.compile(r"\w+")
+_DRAW = re.compile(r"(s[0-9a-f]{8}):(even|\d\.\d{5}e-\d+|1\.00000e\+00)")
+_CODED = "-d"  # ends the label_id of a row with `draws`, so that a lost column is noticed
 
 
-class _Entry(NamedTuple):
-    place: str
-    labels: dict[str, float]
-    source: str
+class Drawn(NamedTuple):
+    system: Log
+    row: Row
     prompt: str
-    response: str
+    chance: float | None  # in one draw; None where all rows had the same
 
 
 def label_id(row: Row) -> str:
@@ -41,50 +39,74 @@ def label_id(row: Row) -> str:
     return _VERSION + hashlib.sha256(content.encode()).hexdigest()[:16]
 
 
-def sample_unlabelled(pairs: Sequence[Pair], reward: str, count: int, seed: int) -> list[Pair]:
-    """One response each for `count` random prompts that have no label. `pairs` comes in an order fixed by content."""
-    labelled = {pair.key for pair in pairs if reward in pair.target.rewards}
-    choices = defaultdict(list)
-    for pair in pairs:
-        if pair.key not in labelled:
-            choices[pair.key].append(pair)
-    generator = random.Random(seed)
-    return [generator.choice(choices[key]) for key in generator.sample(list(choices), min(count, len(choices)))]
+def write_plan(path: Path, drawn: Sequence[Drawn], reward: str, encoding: str, is_plain: bool) -> int:
+    """Returns the number of rows. A response that was drawn for several systems is one row."""
+    if is_plain:
+        rows = [[label_id(one.row), one.row.place, one.prompt, one.row.response] for one in drawn]
+        write_sheet(path, ["label_id", "source", "prompt", "response"], rows, reward, encoding)
+        return len(rows)
+    systems = {id(one.system): one.system for one in drawn}
+    fingerprints = {key: _fingerprint(list(map(label_id, system.rows))) for key, system in systems.items()}
+    texts, draws = {}, defaultdict(list)
+    for one in drawn:
+        name = label_id(one.row)
+        texts[name] = [one.prompt, one.row.response]
+        chance = "even" if one.chance is None else f"{one.chance:.5e}"
+        draws[name].append(f"{_code(name, fingerprints[id(one.system)])}:{chance}")
+    rows = [[name + _CODED, " ".join(draws[name]), *texts[name]] for name in texts]
+    write_sheet(path, ["label_id", "draws", "prompt", "response"], rows, reward, encoding)
+    return len(rows)
 
 
-def write_sheet(path: Path, pairs: Sequence[Pair], reward: str, encoding: str) -> None:
-    """CSV for a spreadsheet, or JSONL where the name ends in .jsonl, in the encoding that it will be read back in."""
-    header = ["label_id", "source", "prompt", "response", reward]
-    rows = [[label_id(pair.target), pair.target.place, pair.prompt, pair.target.response] for pair in pairs]
-    as_json = path.suffix.lower() == ".jsonl"
-    if codecs.lookup(encoding).name.startswith("utf-8"):
-        encoding = "utf-8" if as_json else "utf-8-sig"  # Excel knows UTF-8 only by its byte-order mark
-    with atomic_path(path) as draft, draft.open("w", encoding=encoding, errors="backslashreplace", newline="") as file:
-        if as_json:
-            file.writelines(json.dumps(dict(zip(header, [*row, None], strict=True))) + "\n" for row in rows)
-        else:
-            cells = [header, *([*row, ""] for row in rows)]
-            csv.writer(file, quoting=csv.QUOTE_ALL).writerows([_cell(text) for text in row] for row in cells)
-
-
-def _cell(text: str) -> str:
-    if len(text) > _CELL_CHARS:
-        text = text[:_CELL_CHARS] + " [cut here: see `source` for the rest]"
-    return "'" + text if text.startswith(("=", "+", "-", "@")) else text
-
-
-def add_labels(candidates: list[Log], path: Path, rewards: list[str], encoding: str) -> list[Log]:
-    """Gives a sheet's labels to the candidate that has all of its rows. For another they are no random sample."""
+def add_labels(logged: Log, candidates: list[Log], path: Path, encoding: str) -> list[Log]:
+    """The log and then the candidates, each with the sheet's labels that were drawn for it."""
     with reading(path):
-        sheet = _read_sheet(path, rewards, encoding)
-        ids = [_ids_in(sheet, log.rows) for log in candidates]
-        strangers = [sheet.keys() - set(own) for own in ids]
-        if all(strangers):
-            closest = min(strangers, key=len)
-            place = next(entry.place for id, entry in sheet.items() if id in closest)
-            raise InputError(
-                f"{place} labels a response that the candidate lacks. Pass the file that `plan` was given."
-            )
+        sheet = read_sheet(path, list(logged.rewards), encoding, _VERSION, "plan")
+        if not any(entry.labels for entry in sheet.values()):
+            raise InputError(f"no row has a label. Fill in the column {show_all(list(logged.rewards))}.")
+        if any(name.endswith(_CODED) for name in sheet):
+            return _by_draws(sheet, [logged, *candidates])
+        return [logged, *_to_whoever_has_all(sheet, candidates)]
+
+
+def _by_draws(sheet: dict[str, Entry], systems: list[Log]) -> list[Log]:
+    """Rows of a system that is not among these are passed over, unless all are."""
+    draws = {name.removesuffix(_CODED): (entry, dict(_DRAW.findall(entry.draws))) for name, entry in sheet.items()}
+    for entry, chances in draws.values():
+        if not chances:
+            raise InputError(f"{entry.place} has lost its `draws`, which say how it was chosen. Put them back.")
+    labelled, is_used = [], False
+    for system in systems:
+        names, rows = list(map(label_id, system.rows)), list(system.rows)
+        fingerprint = _fingerprint(names)
+        for index, name in enumerate(names):
+            if name in draws and (chance := draws[name][1].get(_code(name, fingerprint))):
+                rewards, is_used = rows[index].rewards | draws[name][0].labels, True
+                rows[index] = replace(
+                    rows[index], rewards=rewards, chance=math.nan if chance == "even" else float(chance)
+                )
+        labelled.append(replace(system, rows=rows))
+    if not is_used:
+        raise InputError("its rows were drawn for other responses than these. Pass the files that `plan` was given.")
+    return labelled
+
+
+def _fingerprint(label_ids: list[str]) -> str:
+    return hashlib.sha256(" ".join(sorted(label_ids)).encode()).hexdigest()
+
+
+def _code(name: str, fingerprint: str) -> str:
+    return "s" + hashlib.sha256(f"{name} {fingerprint}".encode()).hexdigest()[:8]
+
+
+def _to_whoever_has_all(sheet: dict[str, Entry], candidates: list[Log]) -> list[Log]:
+    """For a candidate that has only some of a plain sheet's rows, they are no random sample."""
+    ids = [_ids_in(sheet, log.rows) for log in candidates]
+    strangers = [sheet.keys() - set(own) for own in ids]
+    if all(strangers):
+        closest = min(strangers, key=len)
+        place = next(entry.place for id, entry in sheet.items() if id in closest)
+        raise InputError(f"{place} labels a response that the candidate lacks. Pass the file that `plan` was given.")
     labelled = []
     for log, own, foreign in zip(candidates, ids, strangers, strict=True):
         rows = [
@@ -95,7 +117,7 @@ def add_labels(candidates: list[Log], path: Path, rewards: list[str], encoding: 
     return labelled
 
 
-def _ids_in(sheet: dict[str, _Entry], rows: list[Row]) -> list[str]:
+def _ids_in(sheet: dict[str, Entry], rows: list[Row]) -> list[str]:
     """Each row's label_id, or the one that an earlier release gave it.
 
     Release 0.1 spelled calls, roles and promptfoo's ids in other ways. Its entries are known by their line and texts.
@@ -108,37 +130,10 @@ def _ids_in(sheet: dict[str, _Entry], rows: list[Row]) -> list[str]:
     return ids
 
 
-def _shows(entry: _Entry, row: Row) -> bool:
+def _shows(entry: Entry, row: Row) -> bool:
     last_turn = row.prompt.rpartition(": ")[2]
     if not (row.prompt or row.tools) or not entry.prompt.endswith(last_turn):
         return False
     if row.tools:  # the arguments may differ in their quotes, spacing, order and spelling of `true`
         return sorted(_WORD.findall(entry.response.casefold())) == sorted(_WORD.findall(row.response.casefold()))
     return entry.response == row.response
-
-
-def _read_sheet(path: Path, rewards: list[str], encoding: str) -> dict[str, _Entry]:
-    """The rows by their label_id."""
-    records = read_records(path, known_names(["label_id", *rewards]), encoding)
-    columns = Columns(records)
-    if not (id_column := columns.find("label_id")):
-        raise InputError("there is no label_id column. --labels takes a file that `pfn-ope plan` wrote.")
-    scores = {
-        name: read_scores([(record.place, dig(record.fields, *column.path)) for record in records], column.name)
-        for name in rewards
-        if (column := columns.find(name) or columns.find(_cell(name)))
-    }
-    sheet: dict[str, _Entry] = {}
-    for index, record in enumerate(records):
-        id = to_text(dig(record.fields, *id_column.path))
-        if not id.startswith(_VERSION):
-            raise InputError(
-                f"{record.place} has the label_id {show(id)}, which this release did not write. Remove it."
-            )
-        if id in sheet:
-            raise InputError(f"{record.place} repeats the label_id of {sheet[id].place}. Keep one of the two.")
-        source, prompt, response = (str(record.fields.get(name)) for name in ("source", "prompt", "response"))
-        sheet[id] = _Entry(record.place, scores_at(scores, index), source, to_text(prompt), to_text(response))
-    if not any(entry.labels for entry in sheet.values()):
-        raise InputError(f"no row has a label. Fill in the column {show_all(rewards)}.")
-    return sheet

@@ -15,7 +15,8 @@ from .rows import LeftOut as LeftOut
 from .rows import Row as Row
 from .rows import read_rows
 
-ROLES = ("id", "prompt", "response", "system", "judge", "segment")
+ROLES = ("id", "prompt", "response", "system", "judge", "segment", "cluster")
+_ONLY_BY_FLAG = {"segment": "--by", "cluster": "--cluster"}
 _ABOUT_THE_RESPONSE = ("calls", "finish", "error")
 
 
@@ -45,6 +46,7 @@ class Layout:
     rewards: tuple[str, ...] = ()
     one_system: bool = False
     void_scores: tuple[float, ...] = ()  # values that mark a failure, and are no scores
+    signals: tuple[str, ...] = ()  # columns of cheap scores, each read if it is there
 
 
 @contextmanager
@@ -83,9 +85,12 @@ def read_log(path: Path, layout: Layout | None = None, scored: Log | None = None
         # A format that adds the prompt and response beside the file's own fields has made the choice.
         roles = _roles(columns, layout, [] if format in formats.INFERRED else choices)
         rewards = _labels(columns, scored) if scored else _rewards(columns, records, layout.rewards, choices)
-        synonyms = _synonyms(columns, list(rewards))
         details = _about_the_response(columns, roles["response"], named.get("response"))
-        table = read_rows(records, roles | details, rewards, layout.void_scores, needs_score=not scored)
+        signals = {name: column for name in layout.signals if (column := columns.find(name))}
+        if not scored:
+            rewards = _apart_from_signals(rewards, signals)
+        synonyms = _synonyms(columns, list(rewards))
+        table = read_rows(records, roles | details, rewards, signals, layout.void_scores, needs_score=not scored)
     warnings = [f"column_choice: in {path}, {choice}." for choice in choices]
     for caveat, places in table.caveats.items():
         warnings.append(f"{caveat.code}: {len(places):,} row(s) of {path} {caveat.words} ({show_places(places)}).")
@@ -117,8 +122,8 @@ def _roles(columns: Columns, layout: Layout, choices: list[str]) -> dict[str, Co
         name = layout.columns.get(role) or layout.preferred.get(role)
         column = columns.find(name) if name else None
         if not column and role in layout.columns:
-            raise columns.missing(f"column {show(name)}", "--by" if role == "segment" else flag(role))
-        if not column and role != "segment":
+            raise columns.missing(f"column {show(name)}", _ONLY_BY_FLAG.get(role) or flag(role))
+        if not column and role not in _ONLY_BY_FLAG:
             column = columns.usual(role, choices)
         if column:
             roles[role] = column
@@ -142,6 +147,13 @@ def _rewards(columns: Columns, records: list[Record], named: tuple[str, ...], ch
     if len(chosen) > limits.MAX_REWARDS:
         raise InputError(f"there are over {limits.MAX_REWARDS} rewards, which is the limit. Choose with --reward.")
     return {column.name: column for column in chosen}
+
+
+def _apart_from_signals(rewards: dict[str, Column], signals: dict[str, Column]) -> dict[str, Column]:
+    kept = {name: column for name, column in rewards.items() if column not in signals.values()}
+    if not kept:
+        raise InputError(f"{show_all(list(rewards))} is both the reward and a --signal. Name the reward with --reward.")
+    return kept
 
 
 def _synonyms(columns: Columns, rewards: list[str]) -> tuple[str, ...]:

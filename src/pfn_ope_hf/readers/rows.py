@@ -28,6 +28,7 @@ from .scores import likely_sentinel, read_scores, scores_at
 from .text import is_missing, to_id, to_text
 
 _SUMMARY_LABELS = {"total", "totals", "grand total", "sum", "average", "mean"}
+_NO_PROMPT, _TOTALS, _VOID = "no prompt and no id", "a row of totals", "is void, since"
 _FAILED_CALL = "$ERROR$"  # what FastChat, and the benchmarks built on it, store as the answer
 _OWN_FINISHES = ("length", "max_tokens", "max_output_tokens", "content_filter", "refusal", "safety", "recitation")
 _NO_ERROR = ("", "none", "null", "nan", "false", "0", "0.0", "{}", "[]")
@@ -46,6 +47,9 @@ class Row:
     judge: float  # NaN where there is none
     rewards: dict[str, float]  # only those that are given
     tools: tuple[str, ...] = ()  # the tools that the response calls, in order
+    signals: tuple[tuple[str, float], ...] = ()  # named cheap scores; only those that are given
+    cluster: str = ""
+    chance: float = math.nan  # that its label had in one draw, where `plan` did not draw evenly
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +57,11 @@ class LeftOut:
     place: str
     reason: str
     system: str = ""
+
+    @property
+    def is_failed_call(self) -> bool:
+        """Whether the system was asked and gave no answer, as against a line that is no row at all."""
+        return self.reason not in (_NO_PROMPT, _TOTALS) and _VOID not in self.reason
 
 
 @dataclass
@@ -66,6 +75,7 @@ def read_rows(
     records: list[Record],
     roles: dict[str, Column],
     rewards: dict[str, Column],
+    signals: dict[str, Column],
     void_scores: tuple[float, ...],
     needs_score: bool,
 ) -> Table:
@@ -74,7 +84,7 @@ def read_rows(
     A row whose every score is void is left out if it `needs_score`. A candidate's is an answer without a label.
     """
     table = Table()
-    score_columns = {*rewards.values(), *([roles["judge"]] if "judge" in roles else [])}
+    score_columns = {*rewards.values(), *signals.values(), *([roles["judge"]] if "judge" in roles else [])}
     cells: dict[Column, list[Any]] = {column: [] for column in score_columns}
     records.reverse()
     while records:
@@ -89,7 +99,7 @@ def read_rows(
         if record.caveat:
             table.caveats[record.caveat].append(record.place)
     if cells:
-        _add_scores(table, cells, roles.get("judge"), rewards, void_scores, needs_score)
+        _add_scores(table, cells, roles.get("judge"), rewards, signals, void_scores, needs_score)
     if not table.rows:
         first = table.left_out[0]
         raise InputError(f"no row can be used. At {first.place}: {first.reason}. Check the columns.")
@@ -130,8 +140,9 @@ def _read_row(record: Record, roles: dict[str, Column]) -> Row | LeftOut:
     reason = _why_not_a_row(id, exchange) or _why_no_answer(exchange.response, cell, roles["response"].name)
     if reason:
         return LeftOut(record.place, reason, system)
-    segment = read("segment", _name)
-    return Row(record.place, id, exchange.prompt, exchange.response, system, segment, math.nan, {}, exchange.tools)
+    segment, cluster = read("segment", _name), read("cluster", _name)
+    texts = exchange.prompt, exchange.response
+    return Row(record.place, id, *texts, system, segment, math.nan, {}, exchange.tools, cluster=cluster)
 
 
 def _name(value: Any) -> str:
@@ -142,9 +153,9 @@ def _name(value: Any) -> str:
 
 def _why_not_a_row(id: str, exchange: Exchange) -> str:
     if not id and not exchange.prompt:
-        return "no prompt and no id"
+        return _NO_PROMPT
     if not exchange.response and (exchange.prompt or id).casefold().rstrip(":") in _SUMMARY_LABELS:
-        return "a row of totals"
+        return _TOTALS
     return ""
 
 
@@ -169,6 +180,7 @@ def _add_scores(
     cells: dict[Column, list[Any]],
     judge: Column | None,
     rewards: dict[str, Column],
+    signals: dict[str, Column],
     void_scores: tuple[float, ...],
     needs_score: bool,
 ) -> None:
@@ -180,18 +192,21 @@ def _add_scores(
         for index, (value, score) in enumerate(zip(values, scores, strict=True)):
             if isinstance(value, Void) or score in void_scores:
                 reason = value.reason if isinstance(value, Void) else f"--void-score {score:g} was given"
-                voids[index].append(f"{show(column.name)} is void, since {reason}")
+                voids[index].append(f"{show(column.name)} {_VOID} {reason}")
                 scores[index] = math.nan
         if (sentinel := likely_sentinel(scores)) is not None:
             places = [row.place for row, score in zip(rows, scores, strict=True) if score == sentinel]
             table.caveats[_sentinel_caveat(column, sentinel)] = places
         numbers[column] = scores
     named = {name: numbers[column] for name, column in rewards.items()}
+    cheap = {name: numbers[column] for name, column in signals.items()}
     for index, row in enumerate(rows):
         row.rewards.update(scores_at(named, index))
         if judge and not math.isnan(numbers[judge][index]):
             row = replace(row, judge=numbers[judge][index])
-        if index in voids and needs_score and not row.rewards and math.isnan(row.judge):
+        if signals:
+            row = replace(row, signals=tuple(scores_at(cheap, index).items()))
+        if index in voids and needs_score and not (row.rewards or row.signals) and math.isnan(row.judge):
             table.left_out.append(LeftOut(row.place, voids[index][0], row.system))
             continue
         for reason in voids.get(index, []):

@@ -1,8 +1,7 @@
 """The files of one command as a log and its candidates, joined."""
 
 import math
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
@@ -10,11 +9,12 @@ from pathlib import Path
 from ..modeling.errors import InputError
 from ..modeling.limits import is_outside
 from . import limits
+from .history import Past, match, read_history
 from .join import Join, join, scored_prompts
 from .labels import add_labels
-from .log import Layout, Log, log_name, read_log
+from .log import Layout, Log, Row, read_log
 from .records import show, show_all
-from .systems import as_one_system, compares_systems, split_systems
+from .systems import as_one_system, compares_systems, named_apart, split_systems
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,17 @@ class Sources:
     join_on: str | None = None
     labels: Sequence[Path] = ()
     ignore_labels: bool = False
+    history: Sequence[Path] = ()
+    history_systems: Sequence[str] = ()  # of those files, or of the logged one
 
 
 @dataclass(frozen=True)
 class Study:
     logged: Log
     joins: list[Join]  # one for each candidate
+    history: list[Past] = field(default_factory=list)
+    signals: tuple[str, ...] = ()
+    warnings: list[str] = field(default_factory=list)  # about the history
 
     @property
     def rewards(self) -> list[str]:
@@ -46,13 +51,26 @@ def load_study(sources: Sources) -> Study:
     _check_scored(logged)
     candidates = _candidates(logged, sources)
     for path in sources.labels:
-        candidates = add_labels(candidates, path, list(logged.rewards), sources.logged_layout.encoding)
+        logged, *candidates = add_labels(logged, candidates, path, sources.logged_layout.encoding)
     if (segments := len({row.segment for row in logged.rows})) > limits.MAX_SEGMENTS:
         raise InputError(
             f"{file.path}: column {show(logged.columns['segment'])} has {segments:,} values, and --by takes up to "
             f"{limits.MAX_SEGMENTS}. Choose a coarser column."
         )
-    return Study(logged, [join(logged, candidate, sources.join_on) for candidate in candidates])
+    if "cluster" in logged.columns and (blank := next((row for row in logged.rows if not row.cluster), None)):
+        raise InputError(
+            f"{file.path}: {blank.place}, column {show(logged.columns['cluster'])} is blank. Name its cluster."
+        )
+    signals = sources.logged_layout.signals
+    for log, name in product([logged, *candidates], signals):
+        if not any(name in dict(row.signals) for row in log.rows):
+            raise InputError(f"{log.path}: {show(log.name)} has no score in a column {show(name)}. Check --signal.")
+    layout = replace(sources.candidate_layout, format=None, columns={})
+    past, warnings = read_history(sources.history, sources.history_systems, layout, logged, candidates)
+    history = [match(logged, system, sources.join_on) for system in past]
+    warnings = list(dict.fromkeys([*warnings, *(warning for system in history for warning in system.warnings)]))
+    joins = [join(logged, candidate, sources.join_on) for candidate in candidates]
+    return Study(logged, joins, history, signals, warnings)
 
 
 def load_systems(sources: Sources) -> list[Log]:
@@ -62,7 +80,9 @@ def load_systems(sources: Sources) -> list[Log]:
     return list(_systems(file, asked=False).values()) or [as_one_system(file)]
 
 
-def check_estimable(study: Study, reward_range: tuple[float, float] | None = None) -> None:
+def check_estimable(
+    study: Study, reward_range: tuple[float, float] | None = None, own_ranges: Mapping[str, tuple[float, float]] = {}
+) -> None:
     """Refuses, before a model is loaded and in the files' own terms, what the estimator could not use."""
     for joined, reward in product(study.joins, study.rewards):
         if (count := scored_prompts(joined.pairs, reward)) < 2:
@@ -70,18 +90,20 @@ def check_estimable(study: Study, reward_range: tuple[float, float] | None = Non
                 f"{study.logged.path} and {joined.candidate.path} share {count} prompt(s) with a logged "
                 f"{show(reward)}. At least 2 are needed, and a useful estimate takes dozens."
             )
-        if reward_range:
-            _check_range(joined, reward, *reward_range)
+        if bounds := own_ranges.get(reward, reward_range):
+            rows = [(joined.logged, pair.logged) for pair in joined.pairs]
+            rows += [(joined.candidate, pair.target) for pair in joined.pairs]
+            rows += [(past.log, row) for past in study.history for row in past.log.rows]
+            _check_range(rows, reward, *bounds)
 
 
-def _check_range(joined: Join, reward: str, low: float, high: float) -> None:
-    for pair in joined.pairs:
-        for log, row in ((joined.logged, pair.logged), (joined.candidate, pair.target)):
-            if reward in row.rewards and is_outside(row.rewards[reward], low, high):
-                raise InputError(
-                    f"{log.path}: {row.place}, column {show(reward)}: {row.rewards[reward]:g} is outside "
-                    f"--reward-range {low:g} {high:g}. Correct the value or the range."
-                )
+def _check_range(rows: list[tuple[Log, Row]], reward: str, low: float, high: float) -> None:
+    for log, row in rows:
+        if reward in row.rewards and is_outside(row.rewards[reward], low, high):
+            raise InputError(
+                f"{log.path}: {row.place}, column {show(reward)}: {row.rewards[reward]:g} is outside "
+                f"--reward-range {low:g} {high:g}. Correct the value or the range."
+            )
 
 
 def _check_scored(log: Log) -> None:
@@ -120,7 +142,7 @@ def _candidates(logged: Log, sources: Sources) -> list[Log]:
         seen += list(systems)
         if is_log and file.columns["response"] != logged.columns["response"]:
             # Two response columns side by side: the scores in those rows are the logged response's.
-            rows = [replace(row, rewards={}, judge=math.nan) for row in file.rows]
+            rows = [replace(row, rewards={}, judge=math.nan, signals=()) for row in file.rows]
             candidates.append(replace(file, name=file.columns["response"], rows=rows, rewards={}))
         elif not systems:
             candidates += [as_one_system(file)] if sources.candidates else []
@@ -129,23 +151,10 @@ def _candidates(logged: Log, sources: Sources) -> list[Log]:
         else:
             if is_log and (len(systems) > 1 or not sources.candidates):  # else the log is compared with itself
                 systems.pop(logged.rows[0].system, None)
-            candidates += systems.values()
+            candidates += [log for name, log in systems.items() if name not in sources.history_systems]
     for name in sources.candidate_systems:
         if name not in seen:
             raise InputError(f"no file holds the system {show(name)}. They hold: {show_all(seen) or 'no systems'}.")
     if not candidates:
         raise InputError(f"{logged.path} holds one system only. Name a file of the candidate's responses after it.")
-    return _named_apart(candidates)
-
-
-def _named_apart(candidates: list[Log]) -> list[Log]:
-    counts = Counter(log.name for log in candidates)
-    named: dict[str, Log] = {}
-    for log in candidates:
-        name = log.name
-        if counts[name] > 1:
-            name = str(log.path) if name == log_name(log.path) else f"{name} ({log.path})"
-        if name in named:
-            raise InputError(f"{log.path} is given twice as a candidate. Give it once.")
-        named[name] = replace(log, name=name)
-    return list(named.values())
+    return named_apart(candidates, "as a candidate")

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ..modeling.errors import InputError
 from . import limits
-from .log import Log
+from .log import Log, log_name
 from .records import show
 
 _CHANCE_OVERLAP = 0.1  # the share of prompts that users may ask twice, and two models then answer
@@ -51,3 +51,17 @@ def as_one_system(log: Log) -> Log:
         "--candidate-system."
     )
     return replace(log, warnings=[*log.warnings, warning])
+
+
+def named_apart(logs: list[Log], role: str) -> list[Log]:
+    """Logs with one name get their paths in it."""
+    counts = Counter(log.name for log in logs)
+    named: dict[str, Log] = {}
+    for log in logs:
+        name = log.name
+        if counts[name] > 1:
+            name = str(log.path) if name == log_name(log.path) else f"{name} ({log.path})"
+        if name in named:
+            raise InputError(f"{log.path} is given twice {role}. Give it once.")
+        named[name] = replace(log, name=name)
+    return list(named.values())

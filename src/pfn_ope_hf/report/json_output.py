@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from ..comparison import Comparison, Ranking
+from .wording import gate_state
 
 SCHEMA_VERSION = 1
 
@@ -13,6 +14,7 @@ def render_json(comparison: Comparison) -> str:
     if settings.gate:
         if_unsure = "fail" if settings.gate.fail_if_unsure else "pass"
         gate = {"margin": settings.gate.margin, "if_unsure": if_unsure, "passed": comparison.passed}
+        gate["outcome"] = gate_state(comparison)
     entries = [entry for ranking in comparison.rankings for entry in _entries(ranking)]
     document = {
         "schema_version": SCHEMA_VERSION,
@@ -21,9 +23,17 @@ def render_json(comparison: Comparison) -> str:
         "candidates": [entry for entry in entries if "segment" not in entry],
         "segments": [entry for entry in entries if "segment" in entry],
         "lower_is_better": settings.lower_is_better,
+        "scope": settings.scope,
+        "history": [
+            {"name": past.log.name, "prompts": past.prompts, "unused_rows": past.unused_rows}
+            for past in comparison.study.history
+        ],
         "gate": gate,
         "warnings": comparison.warnings,
     }
+    if decision := comparison.decision:
+        summary = {name: item for name, item in decision.to_dict().items() if name not in ("estimates", "warnings")}
+        document["decision"] = summary | {"outcome": gate_state(comparison)}
     return json.dumps(document, indent=2, allow_nan=False)
 
 
@@ -36,6 +46,7 @@ def _entries(ranking: Ranking) -> list[dict[str, Any]]:
             **finding.estimate.to_dict(),
             "n_labelled": finding.estimate.n_labelled,
             "reward": ranking.reward,
+            "lower_is_better": ranking.settings.lower_is_better,
             "rank": ranks[finding.name],
             "verdict": finding.verdict,
             "advice": finding.advice,

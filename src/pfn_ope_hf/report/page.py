@@ -5,10 +5,10 @@ import math
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from .. import __version__
-from ..comparison import Comparison, Finding
+from ..comparison import Comparison, Finding, Ranking
 from ..readers.join import Pair
 from . import wording
-from .plots import difference_plot
+from .plots import difference_plot, track_record_plot
 from .tool_use import tool_use
 
 _PAIRS_EACH_WAY = 3
@@ -26,16 +26,22 @@ def render_page(comparison: Comparison) -> str:
     )
     environment.filters["excerpt"] = _excerpt
     settings = comparison.settings
-    margin = -settings.sign * settings.gate.margin if settings.gate else None
     return environment.get_template("page.html").render(
         comparison=comparison,
         version=__version__,
         wording=wording,
         level=f"{settings.level * 100:g}%",
-        plot=lambda ranking: difference_plot(ranking, settings.level, margin),
+        plot=lambda ranking: difference_plot(ranking, settings.level, _margin(comparison, ranking)),
+        track_record_plot=track_record_plot,
         tool_use=lambda finding: tool_use(finding.pairs),
-        worth_a_look=lambda finding: _worth_a_look(finding, settings.sign),
+        worth_a_look=_worth_a_look,
     )
+
+
+def _margin(comparison: Comparison, ranking: Ranking) -> float | None:
+    """The difference that is just tolerated, in the user's own sign."""
+    tolerant = comparison.decision or ranking.settings.gate
+    return -ranking.settings.sign * tolerant.margin if tolerant else None
 
 
 def _worth_a_look(finding: Finding, sign: float) -> list[tuple[str, float, Pair]]:

@@ -4,6 +4,8 @@ import base64
 import io
 import textwrap
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
@@ -12,11 +14,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..comparison import Ranking
-from ..decision import BETTER, WORSE
+from ..track_record import TrackRecord
+from ..verdicts import BETTER, NO_WORSE, WORSE
 from .wording import one_line
 
-_COLOURS = {BETTER: "#0b7a5b", WORSE: "#c2410c"}
+_COLOURS = {BETTER: "#0b7a5b", NO_WORSE: "#0b7a5b", WORSE: "#c2410c"}
 _GREY = "#566173"
+_MOST_NAMED = 12  # points of a plot; more names would cover each other
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # the browser draws the text, in any script
     "svg.hashsalt": "pfn-ope",
@@ -33,8 +37,7 @@ _STYLE: dict[Any, Any] = {
 def difference_plot(ranking: Ranking, level: float, margin: float | None) -> str:
     """A forest plot of the differences beside their predictive distributions, on one axis."""
     findings = ranking.best_first
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with _style():
         figure = Figure(figsize=(9, 0.95 + 0.42 * len(findings)), layout="constrained")
         forest, spread = figure.subplots(1, 2, sharex=True, sharey=True)
         forest.set_xlim(_visible_range(ranking, margin or 0))
@@ -54,8 +57,40 @@ def difference_plot(ranking: Ranking, level: float, margin: float | None) -> str
             axes.locator_params("x", nbins=6)
             if margin:
                 axes.axvline(margin, color=_COLOURS[WORSE], linewidth=0.8, linestyle="--")
-        image = io.BytesIO()
-        figure.savefig(image, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
+        return _data_address(figure)
+
+
+def track_record_plot(record: TrackRecord) -> str:
+    """Predicted against true means. A perfect record lies on the diagonal."""
+    true, predicted, others = np.array([(s.true, s.predicted, s.others) for s in record.systems]).T
+    with _style():
+        figure = Figure(figsize=(4.6, 4.4), layout="constrained")
+        axes = figure.subplots()
+        axes.axline((true[0], true[0]), slope=1, color="black", linewidth=0.8)
+        axes.plot(true, others, "x", color=_GREY, alpha=0.6, label="the other systems' mean")
+        axes.plot(true, predicted, "o", color=_COLOURS[BETTER], label="predicted from the others")
+        for system in record.systems if len(record.systems) <= _MOST_NAMED else ():
+            name = textwrap.shorten(one_line(system.name), 24, placeholder="...")
+            axes.annotate(name, (system.true, system.predicted), (5, -3), textcoords="offset points", fontsize=8)
+        low, high = np.quantile([true, predicted, others], [0, 1])
+        room = 0.1 * (high - low) or 1
+        axes.set(xlim=(low - room, high + 2 * room), ylim=(low - room, high + 2 * room))
+        axes.set(xlabel="true mean reward", ylabel="predicted mean reward")
+        axes.spines.left.set_visible(True)
+        axes.legend(loc="upper left", frameon=False)
+        return _data_address(figure)
+
+
+@contextmanager
+def _style() -> Iterator[None]:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def _data_address(figure: Figure) -> str:
+    image = io.BytesIO()
+    figure.savefig(image, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
     return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
 
 

@@ -6,12 +6,12 @@ from rich.table import Table
 from rich.text import Text
 
 from ..comparison import Comparison, Ranking
-from ..decision import BETTER, WORSE
+from ..verdicts import BETTER, NO_WORSE, WORSE
 from . import wording
 from .wording import one_line
 
-_STYLES = {BETTER: "bold green", WORSE: "bold red"}
-_GATE_STYLES = {"passed": "bold green", "unsure": "bold yellow", "failed": "bold red"}
+_STYLES = {BETTER: "bold green", NO_WORSE: "bold green", WORSE: "bold red"}
+_GATE_STYLES = {"passed": "bold green", "undecided": "bold yellow", "failed": "bold red"}
 
 
 def print_comparison(comparison: Comparison) -> None:
@@ -30,14 +30,23 @@ def _draw(console: Console, comparison: Comparison) -> None:
     for ranking in comparison.rankings:
         say(wording.heading(comparison, ranking), "bold")
         console.print(_table(ranking, comparison.settings.level))
+        if ranking.track_record:
+            say(f"Track record: {ranking.track_record.sentence()}")
         for finding in ranking.best_first:
             if finding.advice:
                 say(f"{finding.name}: cannot tell. {finding.advice}")
+        if line := wording.blind_spot(ranking):
+            say(line)
         for names, warning in wording.warnings(ranking):
             say(f"warning{f' ({names})' if names else ''}: {warning}", "yellow")
         console.print()
+    if line := wording.history_line(comparison):
+        say(line)
     for warning in comparison.warnings:
         say(f"note: {warning}")
+    if comparison.decision:
+        say(wording.spending_line(comparison.decision))
+        say(comparison.decision.advice, _GATE_STYLES[wording.gate_state(comparison)])
     if line := wording.gate_line(comparison):
         say(line, _GATE_STYLES[wording.gate_state(comparison)])
 

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ..comparison import Comparison, Finding, Ranking
+    from ..labelling.decision import Decision
 
+_MOST_CHANCES = 3
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
@@ -33,8 +35,21 @@ def number(value: float, width: float, sign: str = "") -> str:
 def heading(comparison: "Comparison", ranking: "Ranking") -> str:
     segment = comparison.study.logged.columns.get("segment")
     where = "" if ranking.segment is None else f" where {segment} is {ranking.segment}"
-    direction = "lower" if comparison.settings.lower_is_better else "higher"
-    return one_line(f"{ranking.reward}{where}, against {comparison.study.logged.name} ({direction} is better)")
+    direction = "lower" if ranking.settings.lower_is_better else "higher"
+    scope = ", on these prompts only" if comparison.settings.scope == "prompts" else ""
+    return one_line(f"{ranking.reward}{where}, against {comparison.study.logged.name} ({direction} is better){scope}")
+
+
+def history_line(comparison: "Comparison") -> str:
+    """What was read of the history. Empty without one."""
+    if not (history := comparison.study.history):
+        return ""
+    fewest, most = (extreme(past.prompts for past in history) for extreme in (min, max))
+    prompts = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
+    line = f"History: {len(history)} past system(s), on {prompts} of the log's prompts."
+    if unused := sum(past.unused_rows for past in history):
+        line += f" {unused:,} of their rows are not used: they have no reward, or a prompt that the log lacks."
+    return line
 
 
 def figures(ranking: "Ranking", finding: "Finding") -> dict[str, str]:
@@ -45,15 +60,13 @@ def figures(ranking: "Ranking", finding: "Finding") -> dict[str, str]:
     widths = [high - low for low, high in spans]
     width = max(min(filter(None, widths), default=0), max(widths) / 100)
     estimate = finding.estimate
-    chance = min(max(estimate.prob_better, 0.01), 0.99)
-    beyond = "<" if estimate.prob_better < chance else ">" if estimate.prob_better > chance else ""
     return {
         "value": number(estimate.value, width),
         "interval": " to ".join(number(bound, width) for bound in estimate.interval),
         "difference": number(estimate.difference, width, "+"),
         "difference_interval": " to ".join(number(bound, width, "+") for bound in estimate.difference_interval),
         "logged_mean": number(estimate.logged_mean, width),
-        "chance": f"{beyond}{chance:.0%}",
+        "chance": percent(estimate.prob_better),
         "prompts": f"{estimate.n:,}",
         "labelled": f"{estimate.n_labelled:,}",
     }
@@ -70,9 +83,33 @@ def warnings(ranking: "Ranking") -> list[tuple[str, str]]:
 
 
 def gate_state(comparison: "Comparison") -> str:
-    if not comparison.passed:
+    findings = [finding for ranking in comparison.rankings for finding in ranking.findings]
+    if comparison.decision and comparison.passed:
+        return "passed"
+    if not comparison.decision and any(finding.passed is False and not finding.gate_unsure for finding in findings):
         return "failed"
-    return "unsure" if any(f.gate_unsure for ranking in comparison.rankings for f in ranking.findings) else "passed"
+    if any(finding.gate_unsure for finding in findings):
+        return "undecided"
+    return "passed" if comparison.passed else "failed"
+
+
+def spending_line(decision: "Decision") -> str:
+    line = f"{decision.labels_used:,} of {decision.budget:,} labels were used, in {decision.rounds:,} round(s)."
+    if len(decision.verdicts) > 1:
+        chances = sorted(decision.chance_best.items(), key=lambda item: -item[1])[:_MOST_CHANCES]
+        line += f" The chance of being best: {', '.join(f'{name} {percent(chance)}' for name, chance in chances)}."
+    return one_line(line)
+
+
+def blind_spot(ranking: "Ranking") -> str:
+    """What the labels of the leading candidate could have missed. Empty where they are none, or all."""
+    leader = ranking.best_first[0]
+    return leader.estimate.blind_spot and one_line(f"{leader.name}: {leader.estimate.blind_spot}")
+
+
+def percent(chance: float) -> str:
+    shown = min(max(chance, 0.01), 0.99)
+    return f"{'<' if chance < shown else '>' if chance > shown else ''}{shown:.0%}"
 
 
 def gate_line(comparison: "Comparison") -> str:
@@ -89,10 +126,14 @@ def gate_line(comparison: "Comparison") -> str:
             elif not finding.passed:
                 failed.append(name)
     worse = f"worse by more than {gate.margin:g}" if gate.margin else "worse"
-    line = "Gate passed." if comparison.passed else "Gate failed."
+    if comparison.settings.margins:
+        worse = "worse by more than the reward's margin"
+    line = {"passed": "Gate passed.", "undecided": "Gate undecided.", "failed": "Gate failed."}[gate_state(comparison)]
     if failed:
         line += f" Found {worse}: {', '.join(failed)}."
     if unsure:
         line += f" Cannot tell whether {worse}: {', '.join(unsure)}"
-        line += f" (--if-unsure {'fail' if gate.fail_if_unsure else 'pass'})."
+        line += f" (the exit code is {int(not comparison.passed)}; see --if-unsure)."
+        if gate.checks > 1:
+            line += f" The gate holds over {gate.checks} checks, so it needs more than one interval shows."
     return one_line(line if failed or unsure else f"{line} No candidate is {worse}.")

@@ -11,7 +11,7 @@ from ..estimator import Estimator, locate
 from ..modeling.errors import InputError
 from ..pools.embed import load_pool
 from ..pools.table import find_pools
-from ..train.record import describe_pools, read_record, read_run, trained_pools
+from ..train.record import describe_pools, papers_recipe, read_record, read_run, trained_pools
 from .bench import Bench
 from .claims import judge_claims
 from .config import ReproductionConfig
@@ -31,10 +31,13 @@ def reproduce(
     if unknown := set(config.baselines) - set(BASELINES):
         raise InputError(f"No baseline is called {sorted(unknown)}. Choose from {list(BASELINES)}.")
     home = locate(checkpoint)
-    recipe, paths, new_paths = read_run(home), find_pools(folder), find_pools(new_folder) if new_folder else []
+    recipe, paths, new_paths = papers_recipe(home), find_pools(folder), find_pools(new_folder) if new_folder else []
     known = [info for _, info in trained_pools(read_record(home))]
     _refuse_trained_on(new_paths, [*describe_pools(paths).values(), *known])
-    pools, new_pools = ([load_pool(path, recipe.encoder) for path in part] for part in (paths, new_paths))
+    version = read_run(home).model.generation  # its records hold all that the other networks read
+    pools, new_pools = (
+        [load_pool(path, recipe.encoder, features_version=version) for path in part] for part in (paths, new_paths)
+    )
     config, share = config.for_pools(pools), recipe.data.held_out_share
     suites = make_suites(pools, new_pools, config, share)
     if not any(suites.values()):

@@ -7,7 +7,13 @@ import numpy as np
 import torch
 
 from ..modeling.features import Features, collate, featurise
+from ..modeling.grid_features import TRAITS
+from ..modeling.grid_inputs import grid_inputs
+from ..modeling.grid_network import GridNetwork
+from ..modeling.grid_rewards import reward_features
+from ..prior.grid_sampler import GridExample, GridPrior
 from ..prior.sampler import Example, Prior
+from .config import ModelConfig
 
 Batch = dict[str, torch.Tensor]
 
@@ -22,19 +28,30 @@ def supervise(example: Example, channels: Collection[str]) -> Features:
     }
 
 
+def supervise_grid(example: GridExample) -> Features:
+    """The same for generation 2."""
+    inputs = grid_inputs(example.grid)
+    seen = reward_features(*(inputs[key] for key in ("raw_rewards", "weights", "twins", "raw_signals", "reward_range")))
+    truths = (example.rewards - seen["offset"]) / seen["scale"]
+    return {key: (inputs | seen)[key] for key in GridNetwork.INPUTS} | {"truths": truths.astype(np.float32)}
+
+
 @dataclass(frozen=True)
 class Batches(torch.utils.data.Dataset[list[Batch]]):
     """Item `step` is this rank's share of that step, as one batch for each pass of gradient accumulation."""
 
     prior: Prior
-    channels: Collection[str]
+    model: ModelConfig
     seed: int
     places: list[list[int]]  # for each pass, its tasks' places in the global batch
 
     def __getitem__(self, step: int) -> list[Batch]:
-        n = self.prior.sample_rows(np.random.default_rng([self.seed, step]))
-        return [collate([self._task(step, place, n) for place in places]) for places in self.places]
+        return [collate([self._task(step, place) for place in places]) for places in self.places]
 
-    def _task(self, step: int, place: int, n: int) -> Features:
-        rng = np.random.default_rng([self.seed, step, place + 1])  # a last 0 would repeat the seed of n
-        return supervise(self.prior.sample_example(rng, n), self.channels)
+    def _task(self, step: int, place: int) -> Features:
+        of_step = np.random.default_rng([self.seed, step])  # every task of a step has one size
+        rng = np.random.default_rng([self.seed, step, place + 1])  # a last 0 would repeat the step's seed
+        if isinstance(self.prior, GridPrior):
+            task = supervise_grid(self.prior.sample_grid(rng, *self.prior.sample_size(of_step)))
+            return task | {"disturbances": rng.standard_normal(len(TRAITS) + self.model.hidden_size, np.float32)}
+        return supervise(self.prior.sample_example(rng, self.prior.sample_rows(of_step)), self.model.channels)

@@ -21,6 +21,7 @@ class DataConfig(Settings):
 
 
 class ModelConfig(Settings):
+    generation: Literal[1, 2] = 1  # 2 reads a history; it has no `channels` to choose, and one layer of each kind
     channels: list[str] = Field(default=list(RELATIVE_CHANNELS))
     hidden_size: int = Field(default=64, ge=2)
     num_hidden_layers: int = Field(default=2, ge=1)
@@ -38,6 +39,8 @@ class ModelConfig(Settings):
     def _divisible(self) -> Self:
         if self.hidden_size % self.num_attention_heads:
             raise ValueError("hidden_size must be a multiple of num_attention_heads")
+        if self.generation == 2 and self.num_attention_heads < 2:
+            raise ValueError("generation 2 needs num_attention_heads of 2 or more")
         return self
 
 
@@ -59,6 +62,7 @@ class ValidationConfig(Settings):
     fold_steps: int | None = Field(default=None, ge=1)  # by default, as many as the final network's
     rows: list[Annotated[int, Field(ge=2)]] = Field(default=[16, 96, 512], min_length=1)
     tasks: int = Field(default=200, ge=1)  # for each pool and number of rows
+    scored_systems: list[Annotated[int, Field(ge=1)]] = Field(default=[1, 2, 4, 8], min_length=1)  # in generation 2
 
 
 class ConfigFile(Settings):

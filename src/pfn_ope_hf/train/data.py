@@ -1,17 +1,25 @@
-"""The pools that a pretraining config asks for."""
+"""The pools that a pretraining config asks for, and the prior over them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..modeling.errors import InputError
 from ..pools.embed import load_pool
 from ..pools.pool import Pool
 from ..pools.table import find_pools, read_info
+from ..prior import Prior
+from ..prior.grid_sampler import GridPrior
 from .config import RunConfig
 
 
 def open_pools(run: RunConfig, folder: Path) -> list[Pool]:
     paths = choose_pools(run, folder)
-    return [load_pool(path, run.encoder, run.data.max_prompts, run.data.max_systems) for path in paths]
+    limits = run.data.max_prompts, run.data.max_systems
+    return [load_pool(path, run.encoder, *limits, run.model.generation) for path in paths]
+
+
+def prior_over(pools: Sequence[Pool], run: RunConfig) -> Prior:
+    return (Prior if run.model.generation == 1 else GridPrior)(pools, run.prior)
 
 
 def choose_pools(run: RunConfig, folder: Path) -> list[Path]:

@@ -29,6 +29,9 @@ class FinetunePrior(PriorConfig):
     damaged_target: Chance = 0.04
     damaged_logs: Chance = 0.01
     judge: Chance = 0.1
+    amplify: Chance = 0.05
+    offsets: Chance = 0.2
+    relative: Chance = 0.0
 
 
 class FinetuneTraining(TrainingConfig):

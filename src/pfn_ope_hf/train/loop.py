@@ -1,6 +1,6 @@
 """The training loop, the same on a CPU, one GPU or many."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -12,12 +12,13 @@ from accelerate.utils import InitProcessGroupKwargs, send_to_device
 from tqdm import tqdm
 
 from ..modeling.errors import InputError
+from ..modeling.grid_network import GridNetwork
 from ..modeling.network import INPUTS, Network
 from ..pools.shards import PATIENCE
 from ..prior import Prior
 from .batches import Batch, Batches
 from .config import RunConfig, TrainingConfig
-from .loss import training_loss
+from .loss import grid_loss, training_loss
 from .state import load_state, save_state
 
 WARMUP_SHARE = 0.03
@@ -41,7 +42,13 @@ def start_accelerator(config: TrainingConfig, output: Path) -> Accelerator:
 
 
 def train(
-    network: Network, prior: Prior, run: RunConfig, steps: int, state: Path, accelerator: Accelerator, earlier: int = 0
+    network: Network | GridNetwork,
+    prior: Prior,
+    run: RunConfig,
+    steps: int,
+    state: Path,
+    accelerator: Accelerator,
+    earlier: int = 0,
 ) -> None:
     """Train `network` in place, from where `state` left off if that file exists.
 
@@ -56,12 +63,14 @@ def train(
     parallel = accelerator.prepare_model(network)
     progress = tqdm(loader, name, steps, initial=start, mininterval=2, disable=not accelerator.is_main_process)
     recent: list[torch.Tensor] = []
+    inputs = INPUTS if isinstance(network, Network) else (*network.INPUTS, "disturbances")
+    loss_of: Callable[..., torch.Tensor] = training_loss if isinstance(network, Network) else grid_loss
 
     for step, passes in enumerate(progress, start):
         for number, batch in enumerate(send_to_device(passes, accelerator.device), 1):
             with nullcontext() if number == len(passes) else accelerator.no_sync(parallel):
-                prediction = parallel(**{key: batch[key] for key in INPUTS})
-                loss = training_loss(prediction, batch, config.row_loss) / len(passes)
+                prediction = parallel(**{key: batch[key] for key in inputs})
+                loss = loss_of(prediction, batch, config.row_loss) / len(passes)
                 accelerator.backward(loss)
             recent.append(loss.detach())
         if not torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0).isfinite():  # the same on every rank
@@ -92,7 +101,7 @@ def load_batches(prior: Prior, run: RunConfig, steps: range, accelerator: Accele
     """This rank's share of each step. Workers are forked, so that they share the mapped pools and copy none."""
     workers = run.training.workers
     return torch.utils.data.DataLoader(
-        Batches(prior, run.model.channels, run.seed, _places(run.training, accelerator)),
+        Batches(prior, run.model, run.seed, _places(run.training, accelerator)),
         batch_size=None,
         sampler=steps,
         num_workers=workers,
@@ -107,14 +116,15 @@ def _diverged(step: int, state: Path) -> str:
     return f"The loss is not finite at step {step} of {state.stem}. {kept} Try a lower training.learning_rate."
 
 
-def _optimizers(network: Network, config: TrainingConfig) -> list[torch.optim.Optimizer]:
-    """Muon for the blocks' matrices, and AdamW for the rest."""
-    hidden = [weight for weight in network.blocks.parameters() if weight.ndim == 2]
+def _optimizers(network: Network | GridNetwork, config: TrainingConfig) -> list[torch.optim.Optimizer]:
+    """Muon for the matrices of generation 1's blocks, and AdamW for the rest."""
+    blocks = network.blocks.parameters() if isinstance(network, Network) else ()
+    hidden = [weight for weight in blocks if weight.ndim == 2]
     rest = [weight for weight in network.parameters() if not any(weight is matrix for matrix in hidden)]
-    return [
-        torch.optim.Muon(hidden, weight_decay=config.weight_decay, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(rest, betas=(0.9, 0.98), weight_decay=config.weight_decay, fused=True),
-    ]
+    adam = torch.optim.AdamW(rest, betas=(0.9, 0.98), weight_decay=config.weight_decay, fused=True)
+    if not hidden:
+        return [adam]
+    return [torch.optim.Muon(hidden, weight_decay=config.weight_decay, adjust_lr_fn="match_rms_adamw"), adam]
 
 
 def _places(config: TrainingConfig, accelerator: Accelerator) -> list[list[int]]:

@@ -25,7 +25,7 @@ def claim(output: Path, record: dict[str, Any], accelerator: Accelerator) -> Non
     if any(output.glob("[!.]*.safetensors")) or os.path.lexists(output / "checkpoint"):
         if not (path.exists() and path.stat().st_size):
             raise InputError(f"{output} holds weights that are not of a run. Give another folder.")
-        if changed := _changes(json.loads(path.read_bytes()), record):
+        if changed := _changes(_with_defaults(json.loads(path.read_bytes()), record), record):
             raise InputError(
                 f"{output} holds a run that differs in {', '.join(changed)}. Restore that, or give another folder."
             )
@@ -58,6 +58,15 @@ def _carry_over(earlier: Path, folder: Path) -> None:
     shutil.copytree(
         earlier, folder, symlinks=True, dirs_exist_ok=True, ignore=lambda at, _: ours if Path(at) == earlier else []
     )
+
+
+def _with_defaults(earlier: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
+    """A run of release 0.1 is of generation 1, which reads none of the settings that were added since."""
+    config = earlier.get("config", {})
+    if "generation" in config.get("model", {}):
+        return earlier
+    filled = {name: now | config.get(name, {}) for name, now in record["config"].items() if isinstance(now, dict)}
+    return earlier | {"config": config | filled | {"model": filled["model"] | {"generation": 1}}}
 
 
 def _changes(before: Any, now: Any, place: str = "") -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ..estimator import SHIPPED
 from ..modeling.errors import InputError
 from ..pools.pool import HELD_OUT_SHARE
 from ..pools.table import fingerprint, read_info
@@ -41,6 +42,19 @@ def read_run(checkpoint: Path) -> RunConfig:
     if not (record := read_record(checkpoint)):
         raise InputError(f"{checkpoint} has no training.json, which says how it was trained. Give another checkpoint.")
     return RunConfig.model_validate(record["config"])
+
+
+def papers_recipe(checkpoint: Path) -> RunConfig:
+    """A config of generation 1, the paper's form, for networks and baselines that are compared with a checkpoint.
+
+    It is the checkpoint's own or, for one of generation 2, that of release 0.1 with the checkpoint's encoder and data.
+    """
+    run = read_run(checkpoint)
+    if run.model.generation == 1:
+        return run
+    weights = {name: getattr(run.prior, name) for name in ("group_weights", "judged_on_style")}
+    released = read_run(SHIPPED["0.1"]).changed(prior=weights, validation={"folds": run.validation.folds})
+    return released.model_copy(update={"encoder": run.encoder, "data": run.data})
 
 
 def read_record(checkpoint: Path) -> dict[str, Any]:

@@ -112,10 +112,10 @@ def fit_calibration(trials: Sequence[Trial], for_widths: Sequence[Trial] = ()) -
         coverage, scores = np.swapaxes(found, 0, 1)
         return float(np.mean(np.log(scores) + UNDER_COVERAGE_PENALTY * np.maximum(LEAST_COVERAGE - coverage, 0)))
 
-    shrinkage = _minimise(centre_loss, [0.9, 0.3], [(0, 1), (0, 5)])
-    return Calibration(*shrinkage, *_minimise(width_loss, [1.2, 1.2, 0.05, 0.8], [(1, 5), (1, 5), (0, 2), (0, 5)]))
+    shrinkage = minimise(centre_loss, [0.9, 0.3], [(0, 1), (0, 5)])
+    return Calibration(*shrinkage, *minimise(width_loss, [1.2, 1.2, 0.05, 0.8], [(1, 5), (1, 5), (0, 2), (0, 5)]))
 
 
-def _minimise(loss: Callable[[Floats], float], start: list[float], bounds: list[tuple[float, float]]) -> list[float]:
+def minimise(loss: Callable[[Floats], float], start: list[float], bounds: list[tuple[float, float]]) -> list[float]:
     result = minimize(loss, start, method="Powell", bounds=bounds, options={"xtol": 0.01, "ftol": 1e-3})
     return [round(float(number), 3) for number in result.x]

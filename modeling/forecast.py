@@ -1,0 +1,65 @@
+"""The network's forecast of one unscored system, before any calibration."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from .calibration import centre, deviation
+from .features import Features
+from .grid_network import GridNetwork
+from .grid_rewards import reward_features, shared_rewards
+from .observation import Floats
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """In standardised rewards. A response is novel unless another system was scored for the very same one."""
+
+    offset: float  # a reward is `offset + scale * standardised`
+    scale: float
+    is_flat: bool  # the known rewards are all the same, so the forecast means nothing
+    quantiles: Floats  # [K]: of the gap, the mean over novel responses of their reward minus `baseline`
+    baseline: Floats  # [n]: the other systems' mean reward on the prompt
+    paired: NDArray[np.bool_]  # [n]: whether any of them is scored there
+    departures: Floats  # [n]: each novel response's predicted reward, less `baseline` and the gap
+    variances: Floats  # [n]: of that prediction's error
+    shared: Floats  # [n]: the reward of a response that is not novel; NaN for the others
+    signals: Floats  # [n, S]: the reward that the cheap signals predict for every cell, or NaN
+    signal_reliability: float
+
+    @property
+    def gap(self) -> float:
+        return float(centre(self.quantiles))
+
+    @property
+    def deviation(self) -> float:
+        return float(deviation(self.quantiles))
+
+
+def forecast(network: GridNetwork, task: Features, systems: list[int]) -> list[Forecast]:
+    """One forward pass gives the forecasts of any of the task's unscored `systems`."""
+    rewards, twins = task["raw_rewards"], task["twins"]
+    seen = reward_features(rewards, task["weights"], twins, task["raw_signals"], task["reward_range"])
+    device = next(network.parameters()).device
+    inputs = task | seen
+    prediction = network(**{name: torch.as_tensor(inputs[name])[None].to(device) for name in network.INPUTS})
+    found = {name: part[0].cpu().double().numpy() for name, part in prediction._asdict().items()}
+    shared = (shared_rewards(rewards, twins) - seen["offset"]) / seen["scale"]
+    return [
+        Forecast(
+            offset=float(seen["offset"]),
+            scale=float(seen["scale"]),
+            is_flat=bool(seen["is_flat"]),
+            quantiles=found["quantiles"][system],
+            baseline=found["baseline"][:, system],
+            paired=found["paired"][:, system] > 0,
+            departures=found["departures"][:, system],
+            variances=np.exp(found["log_variances"][:, system]),
+            shared=shared[:, system],
+            signals=np.where(seen["has_signal"], seen["signal"], np.nan),
+            signal_reliability=float(seen["signal_trust"][0]),
+        )
+        for system in systems
+    ]

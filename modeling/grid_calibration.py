@@ -1,0 +1,53 @@
+"""Generation 2's allowance for new domains: a little that is fitted once, and the user's own track record."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .observation import Floats
+
+MOST_TRUST = 1.5  # a track record may show that predicted gaps are too small, as well as too large
+LARGEST_MISS = 6.0  # in standard deviations: one broken system in the history must not set every later width
+
+
+class Adjustment(NamedTuple):
+    trust: Floats  # multiplies the predicted gap
+    widening: Floats  # multiplies the quantiles' distances from it
+
+
+@dataclass(frozen=True)
+class GridCalibration:
+    """Fitted on groups of pools that the networks had not trained on. The default changes nothing without a history.
+
+    The values for a log alone hold at one scored system, and give way to the others as 1 / systems squared falls.
+    """
+
+    trust_alone: float = 1.0
+    trust: float = 1.0
+    widen_alone: float = 1.0
+    widen: float = 1.0
+    doubt: float = 0.0  # for a log alone, shrinks a gap further when it is small beside its own uncertainty
+    trust_weight: float = 8.0  # `trust` counts as much as past systems whose squared z-scores of gap sum to this
+    width_weight: float = 4.0  # `widen` counts as much as this many past systems
+
+    def adjust(self, systems: int, clarity: Floats, past_gaps: Floats, past_truths: Floats) -> Adjustment:
+        """For tasks [...] with this many scored `systems`, and whose predicted gap is `clarity` deviations from 0.
+
+        `past_gaps` and `past_truths` [..., systems] are the track record's predicted and true gaps, each over the
+        deviation of its prediction, and NaN where there is no entry.
+        """
+        alone = 1 / systems**2
+        clear_share = (clarity**2 + 1e-12) / (clarity**2 + 1e-12 + self.doubt)
+        prior_trust = alone * self.trust_alone * clear_share + (1 - alone) * self.trust
+        prior_widening = alone * self.widen_alone + (1 - alone) * self.widen
+
+        # The slope of true gaps on predicted ones, by a ridge regression that is centred on the prior's.
+        agreement, size = np.nansum(past_gaps * past_truths, -1), np.nansum(past_gaps**2, -1)
+        trust = np.clip((agreement + self.trust_weight * prior_trust) / (size + self.trust_weight), 0, MOST_TRUST)
+
+        # The misses' variance, under a conjugate prior.
+        misses = np.clip(past_truths - trust[..., None] * past_gaps, -LARGEST_MISS, LARGEST_MISS)
+        squares = self.width_weight * prior_widening**2 + np.nansum(misses**2, -1)
+        variance = squares / (self.width_weight + np.isfinite(misses).sum(-1))
+        return Adjustment(trust, np.sqrt(variance))

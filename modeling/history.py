@@ -1,0 +1,83 @@
+"""A caller's history and cheap signals, checked and turned into plain columns."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .columns import as_list, as_numbers, as_texts, is_missing
+from .errors import InputError
+from .limits import MAX_HISTORY, MAX_SIGNALS
+from .observation import Floats
+
+
+@dataclass(frozen=True)
+class PastRows:
+    """A past system's columns, in the caller's order. A gap has no reward, and an empty response."""
+
+    name: str
+    responses: list[str]
+    rewards: Floats
+    signals: dict[str, Floats]
+
+
+def read_history(history: Any, prompts: list[str]) -> list[PastRows]:
+    """In an order that depends on the systems' texts: neither on the caller's order, nor on any reward."""
+    if history is None:
+        return []
+    if not isinstance(history, Mapping):
+        raise InputError(
+            f'history has the type {type(history).__name__}. Pass a dict such as {{"march": (responses, rewards)}}.'
+        )
+    if len(history) > MAX_HISTORY:
+        raise InputError(f"history has {len(history):,} systems, and the limit is {MAX_HISTORY}. Pass the latest ones.")
+
+    def content(past: PastRows) -> tuple[int, str]:
+        rows = zip(prompts, past.responses, strict=True)
+        return sum(zlib.crc32(f"{prompt}\0{response}".encode()) for prompt, response in rows), past.name
+
+    return sorted((_read_system(str(name), entry, len(prompts)) for name, entry in history.items()), key=content)
+
+
+def _read_system(name: str, entry: Any, n: int) -> PastRows:
+    place = f"history[{name!r}]"
+    if not isinstance(entry, tuple | list) or len(entry) not in (2, 3):
+        raise InputError(f"{place} is not a pair. Pass (responses, rewards), each with one item for each prompt.")
+    responses = as_list(f"{place} responses", entry[0], n)
+    rewards = as_numbers(f"{place} rewards", entry[1], n)
+    rewards[[is_missing(response) for response in responses]] = np.nan
+    if np.isnan(rewards).all():
+        raise InputError(f"{place} has no response with a reward. Score some of its responses, or leave it out.")
+    kept = ["" if np.isnan(reward) else response for response, reward in zip(responses, rewards, strict=True)]
+    texts = as_texts(f"{place} responses", kept)
+    signals = _named(f"{place} signals", entry[2] if len(entry) == 3 else None, '{"judge": scores}')
+    return PastRows(name, texts, rewards, {k: as_numbers(f"{place} signals[{k!r}]", v, n) for k, v in signals.items()})
+
+
+def read_signals(signals: Any, judge: Floats | None, history: list[PastRows], n: int) -> dict[str, Floats]:
+    """Each signal as [systems, n]: the log, the target and then the history. `judge` is the one called judge_score."""
+    sides = {} if judge is None else {"judge_score": judge}
+    for name, pair in _named("signals", signals, '{"judge": (logged_scores, target_scores)}').items():
+        if name in sides:
+            raise InputError("signals has judge_score, which logged_judge_scores gives too. Pass it in one way.")
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise InputError(f"signals[{name!r}] is not a pair. Pass (logged_scores, target_scores).")
+        sides[name] = np.stack([as_numbers(f"signals[{name!r}]", scores, n) for scores in pair])
+    if len(sides) > MAX_SIGNALS:
+        raise InputError(f"There are {len(sides)} signals, and the limit is {MAX_SIGNALS}. Pass the best ones.")
+    for past in history:
+        if unknown := sorted(past.signals.keys() - sides.keys()):
+            raise InputError(
+                f"history[{past.name!r}] has the signal {unknown[0]!r}, which the candidate lacks. "
+                "Pass it in signals too, or leave it out."
+            )
+    absent = np.full(n, np.nan)
+    return {name: np.vstack([sides[name], *(p.signals.get(name, absent) for p in history)]) for name in sorted(sides)}
+
+
+def _named(place: str, columns: Any, example: str) -> dict[str, Any]:
+    if columns is not None and not isinstance(columns, Mapping):
+        raise InputError(f"{place} has the type {type(columns).__name__}. Pass a dict such as {example}.")
+    return {str(name): column for name, column in (columns or {}).items()}

@@ -1,0 +1,65 @@
+"""How `estimate` and `decide` give their result: in the terminal or as JSON, and as a page."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..atomic import atomic_path, refuse_foreign
+from ..modeling.errors import InputError
+from ..report.wording import one_line
+from . import options
+
+if TYPE_CHECKING:
+    from ..comparison import Comparison
+
+REPORT_START, REPORT_FOOTER = b"<!doctype html>", b"<footer>pfn-ope "  # as in report/page.html
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print only JSON")
+    parser.add_argument("--report", type=Path, metavar="FILE", help="also write a self-contained HTML page")
+
+
+def check(arguments: argparse.Namespace) -> None:
+    if arguments.report:
+        options.check_output(arguments.report)
+        inputs = [arguments.logged, *arguments.candidates, *arguments.labels, *arguments.history]
+        if arguments.report.exists() and any(path.exists() and path.samefile(arguments.report) for path in inputs):
+            raise InputError(f"--report would overwrite the input {arguments.report}. Name another file.")
+        advice = "--report takes the name of the page to write, as in --report out.html."
+        refuse_foreign(arguments.report, _is_report, advice)
+
+
+def show(comparison: "Comparison", arguments: argparse.Namespace) -> None:
+    from ..report.json_output import render_json
+    from ..report.terminal import print_comparison
+
+    if arguments.report:
+        from ..report.page import render_page
+
+        page = render_page(comparison)
+        refuse_foreign(arguments.report, _is_report)  # again, since the work may have taken minutes
+        with options.writing(arguments.report), atomic_path(arguments.report) as draft:
+            draft.write_text(page, encoding="utf-8")
+        print(f"Wrote {one_line(arguments.report)}", file=sys.stderr)
+    if arguments.json:
+        print(render_json(comparison))
+    else:
+        print_comparison(comparison)
+
+
+def printing_aside(function: Callable[[str, str], Any]) -> Callable[[str, str], Any]:
+    """What the user's function prints goes to stderr, so that stdout holds the result alone."""
+
+    def call(prompt: str, response: str) -> Any:
+        with redirect_stdout(sys.stderr):
+            return function(prompt, response)
+
+    return call
+
+
+def _is_report(content: bytes) -> bool:
+    return content.startswith(REPORT_START) and REPORT_FOOTER in content

@@ -1,0 +1,19 @@
+"""Where few of the log's own responses are scored, no number of the candidates' labels can settle the difference."""
+
+import numpy as np
+
+from ..modeling.rows import Rows
+
+
+def log_rows_to_label(rows: Rows, candidates: int, budget: int, seed: int) -> tuple[list[int], float]:
+    """A random few rows without a logged reward, and the chance of each in one draw.
+
+    They bring the log up to as many labels as the rest of the budget can buy for each candidate.
+    """
+    is_scored = ~np.isnan(rows.rewards)
+    scored = {(rows.units[row], rows.logged[row]) for row in np.flatnonzero(is_scored)}
+    unscored = {(rows.units[row], rows.logged[row]): int(row) for row in np.flatnonzero(~is_scored & rows.in_log)}
+    choices = [unscored[key] for key in sorted(unscored.keys() - scored)]
+    count = max((budget + len(scored)) // (candidates + 1) - len(scored), 0)
+    order = np.random.default_rng([seed, 1]).permutation(len(choices))
+    return [choices[place] for place in order[:count]], 1 / max(len(choices), 1)
