@@ -15,9 +15,9 @@ from typing import NoReturn
 from .. import __version__
 from ..modeling.errors import InputError
 from ..report.wording import visible
-from . import benchmark, cache, demo, estimate, finetune, plan, pool, publish, reproduce, validate
+from . import benchmark, cache, corpus, demo, estimate, finetune, plan, pool, publish, reproduce, validate
 
-COMMANDS = [estimate, validate, plan, demo, cache, benchmark, reproduce, pool, finetune, publish]
+COMMANDS = [estimate, validate, plan, demo, cache, benchmark, reproduce, corpus, pool, finetune, publish]
 BAD_INPUT, CRASH, INTERRUPTED, PIPE_CLOSED = 2, 3, 130, 141
 
 
@@ -59,6 +59,8 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     for command in COMMANDS:
         command.add_parser(subparsers)
     arguments, rest = parser.parse_known_args(argv)
+    if "pool_names" in arguments and not any(word.startswith("-") for word in rest):  # names that follow an option
+        arguments.pool_names, rest = [*arguments.pool_names, *rest], []
     if rest and ("candidates" not in arguments or any(word.startswith("-") for word in rest)):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if rest:  # argparse does not take files that follow an option

@@ -1,0 +1,59 @@
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
+
+import pytest
+
+from pfn_ope_hf.cli import main
+
+
+class Handler(SimpleHTTPRequestHandler):
+    """Serves a folder, unless `server.fault(path)` gives a status, "hang up" or "half"."""
+
+    def do_GET(self):
+        self.server.requests.append(path := unquote(self.path))
+        self.fault = self.server.fault(path)
+        if isinstance(self.fault, int):
+            self.send_error(self.fault)
+        elif self.fault != "hang up":
+            super().do_GET()
+
+    def copyfile(self, source, output):
+        content = source.read()
+        output.write(content[: len(content) // 2] if self.fault == "half" else content)
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    monkeypatch.setattr("pfn_ope_hf.corpus.download.RETRIES", 0)
+    servers = []
+
+    def serve(folder):
+        server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder))
+        server.url, server.requests, server.fault = f"http://127.0.0.1:{server.server_port}", [], lambda path: None
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        servers.append(server)
+        return server
+
+    yield serve
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.fixture
+def corpus(capsys):
+    """Runs `pfn-ope corpus`, and checks its exit code, and that an error is one line."""
+
+    def corpus(*arguments, code=0):
+        found = main(["corpus", *map(str, arguments)])
+        out, err = capsys.readouterr()
+        assert found == code, err
+        assert len(err.splitlines()) == (1 if code else 0), err
+        return err if code else out
+
+    return corpus

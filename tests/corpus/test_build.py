@@ -1,0 +1,166 @@
+"""The command, on two invented sources that a server on loopback holds."""
+
+import hashlib
+import json
+
+import pandas as pd
+import pytest
+
+from pfn_ope_hf.cli import main
+from pfn_ope_hf.corpus.rows import digest
+from pfn_ope_hf.pools.table import read_info, read_table
+
+COMMIT = "c0ffee" + "0" * 34
+SYSTEMS = ["small #1", "tall@host"]  # as names of files, these must be quoted in a URL
+POOLS = {"zeroeval_gsm": ("train", "MIT", True), "zeroeval_math": ("test", "CC-BY-NC-4.0", False)}
+ROWS = pd.DataFrame(
+    [
+        ("a", "1 + 1?", SYSTEMS[0], '{"answer": 2}', 1.0),
+        ("a", "1 + 1?", SYSTEMS[1], '{"answer": 3}', 0.0),
+        ("b", "2 + 2?", SYSTEMS[0], '{"answer": 2}', 0.0),
+        ("b", "2 + 2?", SYSTEMS[1], '{"answer": 3}', 0.0),
+    ],
+    columns=["prompt_id", "prompt", "system", "response", "reward_correct"],
+).astype({"reward_correct": "float32"})
+
+
+@pytest.fixture
+def upstream(tmp_path, monkeypatch, serve):
+    (recipes := tmp_path / "recipes").mkdir()
+    monkeypatch.setattr("pfn_ope_hf.corpus.recipe.RECIPES", recipes)
+    for name, (split, licence, permissive) in POOLS.items():
+        (runs := tmp_path / "upstream" / "lab" / name / COMMIT / "runs").mkdir(parents=True)
+        for guess, system in enumerate(SYSTEMS, start=2):
+            records = [
+                {"id": key, "chat_history": [f"{n} + {n}?"], "answer": 2 * n, "output": [f'{{"answer": {guess}}}']}
+                for key, n in (("b", 2), ("a", 1))
+            ]
+            (runs / f"{system}.json").write_text(json.dumps(records))
+        about = {"licence": licence, "scored_by": "a rule", "group": "sums", "rewards": {"reward_correct": "0 or 1"}}
+        files = {f"runs/{file.name}": hashlib.sha256(file.read_bytes()).hexdigest() for file in sorted(runs.iterdir())}
+        recipe = {"split": split, "permissive": permissive, "repository": f"lab/{name}", "commit": COMMIT}
+        recipe |= {"about": about, "rows_sha256": digest(ROWS), "download_bytes": 400, "files": files}
+        (recipes / f"{name}.json").write_text(json.dumps(recipe))
+    server = serve(tmp_path / "upstream")
+    server.last_file = runs / f"{SYSTEMS[1]}.json"
+    monkeypatch.setattr("pfn_ope_hf.corpus.download.GITHUB", server.url)
+    return server
+
+
+@pytest.fixture
+def folder(tmp_path, upstream):
+    return tmp_path / "corpus"
+
+
+def written(folder):
+    return sorted(path.relative_to(folder).as_posix() for path in folder.glob("t*/*"))
+
+
+TRAIN = ["train/zeroeval_gsm.json", "train/zeroeval_gsm.parquet"]
+TEST = ["test/zeroeval_math.json", "test/zeroeval_math.parquet"]
+
+
+def test_it_builds_pools_that_carry_their_credit_and_shows_each_licence(corpus, folder):
+    out = corpus("build", folder)
+    assert "Licence (permissive): MIT" in out
+    assert "Licence (not permissive): CC-BY-NC-4.0" in out
+    assert written(folder) == TEST + TRAIN
+    pd.testing.assert_frame_equal(read_table(folder / TRAIN[1]), ROWS)
+    info = read_info(folder / TRAIN[1])
+    assert (info["source"], info["commit"]) == ("https://github.com/lab/zeroeval_gsm", COMMIT)
+    assert [info[key] for key in ("licence", "group", "prompts", "systems", "rows")] == ["MIT", "sums", 2, 2, 4]
+
+
+def test_only_the_permissive_or_the_named_pools_are_downloaded(corpus, folder, upstream):
+    assert "zeroeval_math" not in corpus("list", "--permissive")
+    assert "CC-BY-NC-4.0" in corpus("build", folder, "--permissive", "zeroeval_math", code=2)
+    assert not upstream.requests
+    corpus("build", folder / "free", "--permissive")
+    corpus("build", folder / "named", "zeroeval_math", "zeroeval_math")
+    assert (written(folder / "free"), written(folder / "named"), len(upstream.requests)) == (TRAIN, TEST, 4)
+
+
+@pytest.mark.parametrize(
+    ("harm", "message"),
+    [(lambda file: file.write_text("[]"), "has changed"), (lambda file: file.unlink(), "is missing (HTTP 404)")],
+)
+def test_a_changed_or_missing_file_is_one_error_and_leaves_nothing_of_its_pool(corpus, folder, upstream, harm, message):
+    harm(upstream.last_file)
+    error = corpus("build", folder, code=2)
+    assert "zeroeval_math was not built" in error
+    assert f"/runs/tall%40host.json {message}" in error
+    assert written(folder) == TRAIN
+    assert [file.name for file in folder.glob("downloads/lab/zeroeval_math/*/runs/*")] == ["small #1.json"]
+
+
+@pytest.mark.parametrize("fault", [429, 503, "hang up", "half"])
+def test_after_a_failed_download_only_that_file_is_fetched(corpus, folder, upstream, fault):
+    upstream.fault = lambda path: fault if len(upstream.requests) == 4 else None
+    assert "could not be downloaded" in corpus("build", folder, code=2)
+    assert written(folder) == TRAIN
+    assert "zeroeval_gsm.parquet is already built" in corpus("build", folder)
+    assert upstream.requests[4:] == [upstream.requests[3]]
+    pd.testing.assert_frame_equal(read_table(folder / TEST[1]), ROWS)
+
+
+def test_a_passing_fault_is_tried_again(corpus, folder, upstream, monkeypatch):
+    monkeypatch.setattr("pfn_ope_hf.corpus.download.RETRIES", 1)
+    upstream.fault = lambda path: 503 if len(upstream.requests) == 1 else None
+    corpus("build", folder)
+    assert written(folder) == TEST + TRAIN
+
+
+def test_a_damaged_download_is_fetched_again_and_a_lost_json_is_restored(corpus, folder, upstream):
+    corpus("build", folder)
+    before = {name: (folder / name).read_bytes() for name in TRAIN + TEST}
+    next(folder.glob("downloads/lab/zeroeval_gsm/*/runs/tall*")).write_text("[]")
+    (folder / TRAIN[1]).unlink()
+    (folder / TEST[0]).unlink()
+    corpus("build", folder)
+    assert len(upstream.requests) == 5
+    assert before == {name: (folder / name).read_bytes() for name in before}
+
+
+def test_the_downloads_of_one_corpus_are_a_mirror_for_another(corpus, folder, upstream, serve):
+    corpus("build", folder)
+    mirror = serve(folder / "downloads")
+    corpus("build", folder / "again", "--mirror", f"{mirror.url}/", "zeroeval_gsm")
+    assert (written(folder / "again"), len(mirror.requests), len(upstream.requests)) == (TRAIN, 2, 4)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [(TRAIN[1], ROWS[:3].to_parquet()), (TRAIN[1], b"notes"), (TRAIN[0], b'{"source": "my own"}')],
+    ids=["other rows", "not a table", "another source"],
+)
+def test_a_users_file_is_not_replaced(corpus, folder, name, content):
+    (folder / "train").mkdir(parents=True)
+    (folder / name).write_bytes(content)
+    assert "is not replaced" in corpus("build", folder, code=2)
+    assert (written(folder), (folder / name).read_bytes()) == ([name], content)
+
+
+def test_rows_other_than_the_pinned_ones_are_a_crash_and_are_not_written(folder, monkeypatch, capsys):
+    monkeypatch.setattr("pfn_ope_hf.corpus.converters.zeroeval.PROMPTS", 1)
+    assert main(["corpus", "build", str(folder)]) == 3
+    assert "gave other rows" in capsys.readouterr().err
+    assert written(folder) == []
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["zeroeval_gsm", "nothing"], "no public pool 'nothing'. Choose from zeroeval_gsm, zeroeval_math"),
+        (["--mirror", "a/folder"], "not a URL"),
+        (["--mirror", "http://127.0.0.1:port"], "not a URL"),
+        (["--fast"], "unrecognized arguments"),
+    ],
+)
+def test_bad_options_are_refused_before_any_download(corpus, folder, options, message):
+    assert message in corpus("build", folder, *options, code=2)
+    assert not folder.exists()
+
+
+def test_a_folder_that_is_a_file_is_refused(corpus, folder):
+    folder.write_text("notes")
+    assert "cannot be written" in corpus("build", folder, code=2)
