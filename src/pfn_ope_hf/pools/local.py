@@ -5,12 +5,12 @@ from typing import Any
 
 import torch
 from jinja2 import TemplateError
-from transformers import AutoModelForCausalLM
+from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
 from ..modeling.errors import InputError
 from ..readers.records import show
 from .llm import LLM, Reply, Request
-from .pretrained import context_length, load_pretrained
+from .pretrained import context_length, load_config, load_pretrained
 
 
 class LocalGenerator:
@@ -20,22 +20,17 @@ class LocalGenerator:
     def __call__(self, requests: list[Request]) -> list[Reply]:
         """One batch, seeded by its first request, so that it comes out the same in any process."""
         (model, tokenizer), llm = self._loaded, self.llm
-        try:
-            inputs = tokenizer.apply_chat_template(
-                [llm.messages(request.prompt) for request in requests],
-                add_generation_prompt=True,
-                padding=True,
-                return_dict=True,
-                return_tensors="pt",
-            ).to(model.device)
-        except TemplateError as error:
-            raise InputError(f"The chat template of {llm.model} says: {error}. Check --system-prompt.") from error
+        inputs = self._tokenize([request.prompt for request in requests]).to(model.device)
         length = inputs["input_ids"].shape[1]
-        if length + llm.max_tokens > context_length(model.config):
+        # Behind an encoder, the response follows one start token. Otherwise it follows the prompt.
+        start = 1 if model.config.is_encoder_decoder else length
+        limit = context_length(model.config)
+        if max(length, start + llm.max_tokens) > limit:
             longest = requests[int(inputs["attention_mask"].sum(1).argmax())].prompt
             raise InputError(
-                f"The prompt {show(longest)} has {length:,} tokens, which leaves {llm.model} no room for "
-                f"{llm.max_tokens:,} more. Remove it and run again; what is done is kept."
+                f"The prompt {show(longest)} has {length:,} tokens, and {llm.model} has {limit:,} positions, so there "
+                f"is no room for {llm.max_tokens:,} more. Remove it and run again; what is done is kept. "
+                "Or lower --max-tokens, which starts over."
             )
         sampling = {"temperature": llm.temperature, "top_p": llm.top_p, "top_k": 0} if llm.temperature else {}
         torch.manual_seed(requests[0].seed)
@@ -45,19 +40,40 @@ class LocalGenerator:
             do_sample=bool(sampling),
             max_new_tokens=llm.max_tokens,
             pad_token_id=tokenizer.pad_token_id,
-        )[:, length:].cpu()
+        )[:, start:].cpu()
         stops = model.generation_config.eos_token_id  # one id, which may be 0, or a list, or None
         ended = torch.isin(tokens, torch.tensor([] if stops is None else stops)).any(1)
         texts = tokenizer.batch_decode(tokens, skip_special_tokens=True)
         return [Reply(text, not end) for text, end in zip(texts, ended.tolist(), strict=True)]
 
+    def _tokenize(self, prompts: list[str]) -> Any:
+        """Through the chat template or, if there is none, as plain text with a blank line after the system prompt."""
+        _, tokenizer = self._loaded
+        chats = [self.llm.messages(prompt) for prompt in prompts]
+        if not tokenizer.chat_template:
+            texts = ["\n\n".join(message["content"] for message in chat) for chat in chats]
+            return tokenizer(texts, padding=True, return_token_type_ids=False, return_tensors="pt")
+        try:
+            return tokenizer.apply_chat_template(
+                chats, add_generation_prompt=True, padding=True, return_dict=True, return_tensors="pt"
+            )
+        except TemplateError as error:
+            raise InputError(f"The chat template of {self.llm.model} says: {error}. Check --system-prompt.") from error
+
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
-        model, tokenizer = load_pretrained(
-            AutoModelForCausalLM, self.llm.model, self.llm.revision, self.trust_remote_code
-        )
-        if not tokenizer.chat_template:
-            raise InputError(f"The model {self.llm.model} has no chat template. Choose an instruction-tuned model.")
-        tokenizer.padding_side = "left"
+        source = (self.llm.model, self.llm.revision, self.trust_remote_code)
+        config = load_config(*source)
+        if _is_only_an_encoder(config):
+            raise InputError(f"The model {self.llm.model} is an encoder, and writes no text. Choose a language model.")
+        auto_class = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+        model, tokenizer = load_pretrained(auto_class, *source)
+        tokenizer.padding_side = "right" if config.is_encoder_decoder else "left"
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         return model, tokenizer
+
+
+def _is_only_an_encoder(config: Any) -> bool:
+    """transformers loads a model such as BERT as a causal one without an error, and it then writes nonsense."""
+    has_decoder = config.is_encoder_decoder or getattr(config, "is_decoder", False)
+    return type(config) in MODEL_FOR_MASKED_LM_MAPPING and not has_decoder

@@ -1,19 +1,26 @@
 """Loads the models that generate and score, on this process's device."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from transformers import AutoTokenizer
+from transformers import AutoConfig, AutoTokenizer
 
 from ..modeling.errors import InputError
 from .shards import processes
+
+
+def load_config(name: str, revision: str | None, trust_remote_code: bool) -> Any:
+    with _loading(name):
+        return AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=trust_remote_code)
 
 
 def load_pretrained(auto_class: Any, name: str, revision: str | None, trust_remote_code: bool) -> tuple[Any, Any]:
     """A model and its tokenizer. No pickle is read, and a model whose head would be random is refused."""
     device = processes().device
     source = {"revision": revision, "trust_remote_code": trust_remote_code}
-    try:
+    with _loading(name):
         model, loading = auto_class.from_pretrained(
             name,
             **source,
@@ -23,11 +30,6 @@ def load_pretrained(auto_class: Any, name: str, revision: str | None, trust_remo
             output_loading_info=True,
         )
         tokenizer = AutoTokenizer.from_pretrained(name, **source)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"The model {name} cannot be loaded ({' '.join(str(error).split())[:300]}). Check its name and your "
-            "access. It needs safetensors weights and, if it brings its own code, --trust-remote-code."
-        ) from error
     own_class = getattr(model.config, "auto_map", {}).get(auto_class.__name__)
     if own_class and not own_class.endswith(f".{type(model).__name__}"):  # transformers put another in its place
         raise InputError(
@@ -45,3 +47,14 @@ def load_pretrained(auto_class: Any, name: str, revision: str | None, trust_remo
 def context_length(config: Any) -> int:
     """The most tokens that a model reads. One that also reads images keeps this in a part of its config."""
     return getattr(config.get_text_config(), "max_position_embeddings", sys.maxsize)
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"The model {name} cannot be loaded ({' '.join(str(error).split())[:300]}). Check its name and your "
+            "access. It needs safetensors weights and, if it brings its own code, --trust-remote-code."
+        ) from error
