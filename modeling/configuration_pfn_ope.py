@@ -5,6 +5,10 @@ apart by a hash of the files that their text imports. It takes the next line for
 model's code, and two folders that differ only in that each run their own.
 
     from .modeling_pfn_ope import PFNOPEModel
+
+In the same way, the next line makes `save_pretrained` copy the pipeline, which a published config names.
+
+    from .pipeline_pfn_ope import PFNOPEPipeline
 """
 
 from typing import Any

@@ -17,9 +17,12 @@ from ..modeling.errors import InputError
 from .card import render_card
 from .licences import check_licence
 
-AUTO_MAPS = {
-    "config.json": {"AutoConfig": "configuration_pfn_ope.PFNOPEConfig", "AutoModel": "modeling_pfn_ope.PFNOPEModel"},
-    "processor_config.json": {"AutoProcessor": "processing_pfn_ope.PFNOPEProcessor"},
+POINTERS_TO_CODE = {
+    "config.json": {
+        "auto_map": {"AutoConfig": "configuration_pfn_ope.PFNOPEConfig", "AutoModel": "modeling_pfn_ope.PFNOPEModel"},
+        "custom_pipelines": {"off-policy-evaluation": {"impl": "pipeline_pfn_ope.PFNOPEPipeline", "pt": ["AutoModel"]}},
+    },
+    "processor_config.json": {"auto_map": {"AutoProcessor": "processing_pfn_ope.PFNOPEProcessor"}},
 }
 OUR_CODE = {"configuration_pfn_ope.py", "processing_pfn_ope.py"}  # `publish` and `push_to_hub` leave one or both
 CARD = "README.md"
@@ -34,8 +37,8 @@ def gather(checkpoint: Path, repo_id: str, results: Sequence[Path], licence: str
     if not checkpoint.is_dir():
         raise InputError(f"{checkpoint} is not a folder. Give the folder that holds model.safetensors.")
     files = {CARD: render_card(locate(checkpoint), repo_id, results, licence).encode()}
-    for name, auto_map in AUTO_MAPS.items():
-        settings = json.loads((checkpoint / name).read_bytes()) | {"auto_map": auto_map}
+    for name, pointers in POINTERS_TO_CODE.items():
+        settings = json.loads((checkpoint / name).read_bytes()) | pointers
         files[name] = f"{json.dumps(settings, indent=2, sort_keys=True)}\n".encode()
     copied = [checkpoint / "model.safetensors", *checkpoint.glob("training.json")]
     copied += sorted(Path(modeling.__file__).parent.glob("[!_.]*.py"))
