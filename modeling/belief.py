@@ -12,7 +12,7 @@ from .features import Features
 from .forecast import Forecast
 from .grid import CANDIDATE, LOG
 from .grid_calibration import GridCalibration
-from .grid_rewards import FEWEST_ROWS, tied_share
+from .grid_rewards import FEWEST_ROWS, shared_rewards, tied_share
 from .network import quantile_levels
 from .observation import Floats
 from .posterior import MOSTLY_TIED, TIED_DEVIATION
@@ -22,6 +22,10 @@ from .track_record import TrackRecord
 UNSUPPORTED_DEVIATION = 0.5  # of the rewards' own: what a candidate unlike anything scored adds to the gap's
 UNSUPPORTED_FREEDOM = 4
 FAMILIAR_DOUBTS = {"broken_responses", "unrelated_responses"}  # the network has met many, so they add no width
+# Raters on a fine scale can put systems far apart for reasons that no feature shows, and one system cannot reveal it. The
+# permissive pools have no such raters, so this deviation was chosen on the other training pools.
+HIDDEN_GAP = 1.0
+LEAST_CHANCE_WORSE = 0.2  # of a candidate with a sign of damage
 FLAT_NOISE = 0.25  # the variance of a reward about which nothing is known, in units of its range
 
 
@@ -41,6 +45,7 @@ class Belief:
     logged: Floats  # the log's reward, predicted where it has none
     logged_variance: float  # of their mean, for that reason
     known: Floats  # the candidate's reward; NaN on an open row
+    repeat_variance: float  # of a second score for the same response, as far as the scored systems show it
     predicted: Floats  # the candidate's reward on an open row
     variances: Floats  # of that prediction's error
     errors: Floats  # [Q]: the quantiles of the error in the candidate's mean over all of these rows
@@ -72,7 +77,7 @@ def believe(task: Features, found: Forecast, record: TrackRecord, calibration: G
         found = replace(found, departures=0 * found.departures, variances=np.full_like(found.variances, FLAT_NOISE))
     else:
         gap, errors = _calibrated(task, found, record, calibration)
-    return _with_doubts(_rows(task, found, gap, errors), task["doubts"])
+    return _with_doubts(_rows(task, found, gap, errors), task)
 
 
 def _calibrated(
@@ -87,7 +92,10 @@ def _calibrated(
     errors = widening * (found.quantiles - found.gap)
     if (units := weights @ scored.any(1)) < FEWEST_ROWS:
         errors *= np.sqrt(FEWEST_ROWS / units) * stdtrit(max(units - 1, 1), 0.95) / stdtrit(FEWEST_ROWS, 0.95)
-    if tied_share(rewards, weights) >= MOSTLY_TIED:
+    tied = tied_share(rewards, weights)
+    unseen = (1 - found.signal_reliability**2) / scored.any(0).sum() ** 3  # a signal or a history would show such gaps
+    errors = ErrorBars(0, errors, unseen * (HIDDEN_GAP * (1 - tied) ** 2) ** 2).quantiles(quantile_levels(len(errors)).numpy())
+    if tied >= MOSTLY_TIED:
         errors *= max(1, TIED_DEVIATION * np.ptp(rewards[scored]) / found.scale / deviation(errors))
     return float(trust * found.gap), errors
 
@@ -131,10 +139,16 @@ def _rows(task: Features, found: Forecast, gap: float, errors: Floats) -> Belief
         logged=np.concatenate([logged, unread]),
         logged_variance=float(unexplained * unscored / total / max(total - unscored, 1)),
         known=known,
+        repeat_variance=_repeat_variance((task["raw_rewards"] - found.offset) / found.scale, task["twins"]),
         predicted=np.concatenate([predicted, unread + change]),
         variances=np.concatenate([np.where(found.paired, found.variances, noise), np.full(len(unread), noise)]),
         errors=errors * (weights @ np.isnan(known)) / total,
     )
+
+
+def _repeat_variance(rewards: Floats, twins: NDArray[np.int64]) -> float:
+    """People, and judges that sample, give one response different scores."""
+    return _mean(((rewards - shared_rewards(rewards, twins)) ** 2).ravel(), np.ones(rewards.size))
 
 
 def _imputed(rewards: Floats, found: Forecast, weights: Floats) -> Floats:
@@ -154,9 +168,9 @@ def _imputed(rewards: Floats, found: Forecast, weights: Floats) -> Floats:
     return filled
 
 
-def _with_doubts(belief: Belief, doubts: Floats) -> Belief:
-    """A candidate unlike anything scored gets a wider interval and, on a sign of damage, no predicted gain."""
-    raised = {name for name, figure in zip(DOUBTS, doubts, strict=True) if figure}
+def _with_doubts(belief: Belief, task: Features) -> Belief:
+    """A candidate unlike anything scored gets a wider interval and, on a sign of damage, is never called better."""
+    raised = {name for name, figure in zip(DOUBTS, task["doubts"], strict=True) if figure}
     if not raised or not belief.open_share:
         return belief
     errors, predicted = belief.errors, belief.predicted
@@ -164,9 +178,13 @@ def _with_doubts(belief: Belief, doubts: Floats) -> Belief:
         widened = ErrorBars(0, errors, (UNSUPPORTED_DEVIATION * belief.open_share) ** 2, UNSUPPORTED_FREEDOM)
         errors = widened.quantiles(quantile_levels(len(errors)).numpy())
     if raised & set(SIGNS_OF_DAMAGE):
-        open_gain = belief.share @ ((belief.rewards - belief.logged) * belief.is_open)
-        gain = min(open_gain, belief.share @ (belief.rewards - belief.logged))
-        predicted = predicted - max(gain, 0) / belief.open_share
+        # It is not put above every scored system, and the interval reaches down to the log.
+        past = belief.standardised(task["raw_rewards"])
+        best_lead = max(_mean(column - belief.logged[: len(past)], task["weights"]) for column in past.T)
+        lead = belief.share @ (belief.rewards - belief.logged)
+        predicted = predicted - max(lead - best_lead, 0) / belief.open_share
+        reach = -errors[int(LEAST_CHANCE_WORSE * len(errors))]
+        errors = np.where(errors < 0, errors * max(min(lead, best_lead) / (reach + 1e-9), 1), errors)
     return replace(belief, predicted=predicted, errors=errors)
 
 

@@ -19,8 +19,8 @@ from .observation import Floats
 from .survey import NETWORK_LABELS, hidden_sampling_variance, regression_estimate, sampling_variance
 
 FEWEST_LABELS = 6  # of distinct open responses
-SURPRISE = 0.5  # the variance allows for this many more labels, each a standard deviation from its prediction
-SURPRISE_FREEDOM = 3  # what that allowance, and the network's variance as a floor, add to the degrees of freedom
+SURPRISE = 0.2  # the variance allows for this many more labels, each a standard deviation from its prediction
+SURPRISE_FREEDOM = 6  # what that allowance, and the network's variance as a floor, add to the degrees of freedom
 PRIOR_WIDENING = 1.3  # of the network's deviation, when it is weighed against labels
 WIDE_BELIEF = 0.5  # in the rewards' variances: how far a candidate's mean may lie from a wrong prediction
 FEWEST_OF_EACH_VALUE, FEWEST_TWO_VALUED = 3, 30  # rewards with two values, seen this often, are taken for pass and fail
@@ -178,10 +178,12 @@ def conclude_rows(belief: Belief, labels: Floats, chances: Floats) -> Conclusion
     centre = (share @ (rewards - belief.logged)).round(12) + bars.centre
     if bars.centre:  # keeping the estimate in the range does not move the labels' own
         centre += responses.shares @ (fitted - possible_rewards)
-    bars = replace(bars, centre=float(centre))
+    bars, units = replace(bars, centre=float(centre)), belief.weights.sum()
+    if hidden_share and not belief.population:  # once nothing is left to score, the shared scores are the answer
+        borrowed = share * (unlabelled & ~belief.is_open)
+        bars = bars.widened(belief.repeat_variance * borrowed @ borrowed, max(units - 1, 1))
 
     # The log's missing rewards are an error of the difference. Sampling the prompts is one of both answers.
-    units = belief.weights.sum()
     value_bars, difference_bars = bars, bars.widened(belief.logged_variance, max(units - 1, 1))
     if belief.population:
         clusters = int(belief.clusters.max()) + 1

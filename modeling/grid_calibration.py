@@ -23,12 +23,11 @@ class GridCalibration:
     The values for a log alone hold at one scored system, and give way to the others as 1 / systems squared falls.
     """
 
-    trust_alone: float = 1.0
-    trust: float = 1.0
+    doubt_alone: float = 0.0  # a predicted gap of z deviations keeps the share z^2 / (z^2 + this) of its size
+    doubt: float = 0.0
     widen_alone: float = 1.0
     widen: float = 1.0
-    doubt: float = 0.0  # for a log alone, shrinks a gap further when it is small beside its own uncertainty
-    trust_weight: float = 8.0  # `trust` counts as much as past systems whose squared z-scores of gap sum to this
+    trust_weight: float = 8.0  # a slope of 1 counts as much as past systems whose squared z-scores of gap sum to this
     width_weight: float = 4.0  # `widen` counts as much as this many past systems
 
     def adjust(self, systems: int, clarity: Floats, past_gaps: Floats, past_truths: Floats) -> Adjustment:
@@ -38,16 +37,19 @@ class GridCalibration:
         deviation of its prediction, and NaN where there is no entry.
         """
         alone = 1 / systems**2
-        clear_share = (clarity**2 + 1e-12) / (clarity**2 + 1e-12 + self.doubt)
-        prior_trust = alone * self.trust_alone * clear_share + (1 - alone) * self.trust
+        doubt = alone * self.doubt_alone + (1 - alone) * self.doubt
         prior_widening = alone * self.widen_alone + (1 - alone) * self.widen
 
-        # The slope of true gaps on predicted ones, by a ridge regression that is centred on the prior's.
+        def kept_share(z: Floats) -> Floats:
+            return (z**2 + 1e-12) / (z**2 + 1e-12 + doubt)
+
+        # The slope of true gaps on the shrunken predictions, by a ridge regression that is centred on 1.
+        past_gaps = past_gaps * kept_share(past_gaps)
         agreement, size = np.nansum(past_gaps * past_truths, -1), np.nansum(past_gaps**2, -1)
-        trust = np.clip((agreement + self.trust_weight * prior_trust) / (size + self.trust_weight), 0, MOST_TRUST)
+        trust = np.clip((agreement + self.trust_weight) / (size + self.trust_weight), 0, MOST_TRUST)
 
         # The misses' variance, under a conjugate prior.
         misses = np.clip(past_truths - trust[..., None] * past_gaps, -LARGEST_MISS, LARGEST_MISS)
         squares = self.width_weight * prior_widening**2 + np.nansum(misses**2, -1)
         variance = squares / (self.width_weight + np.isfinite(misses).sum(-1))
-        return Adjustment(trust, np.sqrt(variance))
+        return Adjustment(trust * kept_share(clarity), np.sqrt(variance))

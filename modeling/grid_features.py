@@ -1,6 +1,9 @@
 """The features of a grid's texts. They read which cells are scored, and never a reward's value."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from .faults import ROW_FAULTS, row_faults
@@ -14,6 +17,7 @@ FLAGS = (*ROW_FAULTS, "echo")  # the traits that mean the same in every domain
 MEANING_DIMENSIONS = 32  # the leading ones of the embedding
 MAX_NEIGHBOURS = 16  # scored responses that a response is compared with, so that time is linear in systems
 RELEVANCE_SCALE = 3  # brings shares to the scale of the surface measures
+MOST_THREADS = 8
 PAIRS_AT_ONCE = 8192  # keeps the intersections of their sets in the processor's cache
 
 
@@ -29,10 +33,17 @@ def text_features(grid: Grid) -> Features:
     alike = np.empty((n, systems, neighbours.shape[1], len(LIKENESS)), np.float32)
     follows = np.empty((n, systems, len(RELEVANCE)), np.float32)
     step = max(PAIRS_AT_ONCE // (systems * neighbours.shape[1]), 1)
-    for start in range(0, n, step):
+
+    def measure(start: int) -> None:
         rows = slice(start, start + step)
         alike[rows] = likeness(grid, rows, neighbours[rows], usual)
         follows[rows] = np.stack(list(relevance(grid, rows, usual, usual_prompt).values()), -1)
+
+    if n <= step:
+        measure(0)
+    else:
+        with ThreadPoolExecutor(min(torch.get_num_threads(), MOST_THREADS)) as threads:  # numpy lets go of the lock
+            list(threads.map(measure, range(0, n, step)))
 
     scored_share = (cell_weights * grid.scored / (cell_weights * grid.scored).sum()).ravel()
 

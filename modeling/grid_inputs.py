@@ -1,6 +1,7 @@
 """Generation 2's inputs for one task, as the processor gives them and the model takes them back out of a batch."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .features import Features
 from .grid import CANDIDATE, LOG, Grid
@@ -40,6 +41,12 @@ def task_inputs(o: Observation) -> Features:
         "sizes": np.array([*grid.signals.shape, len(o.unread.weights)]),
         **{key: getattr(o.unread, key.removeprefix("unread_")) for key in _BY_UNREAD_ROW},
     }
+
+
+def of_rows(task: Features, rows: NDArray[np.bool_]) -> Features:
+    """What a forecast needs, for some of the rows."""
+    by_row = {name: task[name][rows] for name in (*_BY_CELL, "neighbours", "weights")}
+    return task | by_row | {"raw_signals": task["raw_signals"][:, rows]}
 
 
 def unpadded(task: Features) -> Features:

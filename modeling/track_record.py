@@ -7,10 +7,13 @@ import numpy as np
 
 from .features import Features
 from .forecast import Forecast
+from .grid_inputs import of_rows
+from .grid_rewards import shared_rewards
 from .observation import Floats
 
 FEWEST_SYSTEMS = 3  # scored ones, the log among them
 MAX_FOLDS = 10  # past this many systems, several are hidden at once, so that time stays linear in systems
+ROWS_READ = 96  # of each system: the network predicts its gap from these, and is judged on all
 
 # From a task and the columns to forecast, to their forecasts.
 Forecaster = Callable[[Features, list[int]], list[Forecast]]
@@ -34,31 +37,41 @@ class TrackRecord(NamedTuple):
 
 def track_record(task: Features, forecast: Forecaster) -> TrackRecord:
     rewards = task["raw_rewards"]
+    scored = ~np.isnan(rewards)
     entries = np.full((rewards.shape[1], len(TrackRecord._fields)), np.nan)
-    systems = np.flatnonzero(~np.isnan(rewards).all(0)).tolist()
-    folds = min(len(systems), MAX_FOLDS) if len(systems) >= FEWEST_SYSTEMS else 0
+    systems = np.flatnonzero(scored.any(0)).tolist()
+    if len(systems) < FEWEST_SYSTEMS:
+        return TrackRecord(*entries.T)
+
+    shared = shared_rewards(rewards, task["twins"])
+    compared = scored & (scored.sum(1, keepdims=True) > 1)
+    is_read = np.any([cells & (cells.cumsum(0) <= ROWS_READ) for cells in (compared, compared & np.isnan(shared))], (0, 2))
+    sample = of_rows(task, is_read)
+    folds = min(len(systems), MAX_FOLDS)
     for fold in range(folds):
         hidden = systems[fold::folds]
         without, cell_weights = rewards.copy(), task["cell_weights"].copy()
         without[:, hidden] = np.nan
-        cell_weights[:, hidden] *= ~np.isnan(rewards[:, hidden])
-        blind = task | {"raw_rewards": without, "cell_weights": cell_weights}
+        cell_weights[:, hidden] *= scored[:, hidden]
+        if np.isnan(without[is_read]).all():
+            continue
+        blind = sample | {"raw_rewards": without[is_read], "cell_weights": cell_weights[is_read]}
+        counts = np.isfinite(without).sum(1)
+        baseline = np.nansum(without, 1) / np.where(counts, counts, np.nan)
+        known = shared if len(hidden) == 1 else shared_rewards(without, task["twins"])
         for system, found in zip(hidden, forecast(blind, hidden), strict=True):
-            entries[system] = _entry(found, (rewards[:, system] - found.offset) / found.scale, cell_weights[:, system])
+            entries[system] = _entry(found, rewards[:, system], baseline, known[:, system], cell_weights[:, system])
     return TrackRecord(*entries.T)
 
 
-def _entry(found: Forecast, true: Floats, weights: Floats) -> list[float]:
-    """Over the rows on which another system is scored too. All arguments are in the forecast's standardised rewards."""
-    novel = np.isnan(found.shared)
-    weights, true = weights * (found.paired | ~novel), np.nan_to_num(true)
-    if not weights.any():
+def _entry(found: Forecast, true: Floats, baseline: Floats, shared: Floats, weights: Floats) -> list[float]:
+    """Over the rows on which another system is scored too."""
+    kept = (weights > 0) & ~np.isnan(baseline)
+    if not kept.any():
         return [np.nan] * len(TrackRecord._fields)
-    predicted = np.where(novel, found.baseline + found.gap, found.shared)
-    means = [
-        found.offset + found.scale * np.average(rows, weights=weights) for rows in (true, predicted, found.baseline)
-    ]
-    if found.is_flat or not (weights * novel).any():
+    true, baseline, shared, weights = (rows[kept] for rows in (true, baseline, shared, weights.astype(float)))
+    novel, gap = np.isnan(shared), found.scale * found.gap * (not found.is_flat)
+    means = [np.average(rows, weights=weights) for rows in (true, np.where(novel, baseline + gap, shared), baseline)]
+    if found.is_flat or not novel.any():
         return [*means, np.nan, np.nan, np.nan]
-    true_gap = np.average(true - found.baseline, weights=weights * novel)
-    return [*means, *(found.scale * number for number in (found.gap, true_gap, found.deviation))]
+    return [*means, gap, np.average(true - baseline, weights=weights * novel), found.scale * found.deviation]

@@ -7,7 +7,7 @@ from scipy.special import ndtri, stdtrit
 
 from .modeling.conclusion import FEWEST_LABELS, SURPRISE_FREEDOM
 
-ALLOWANCE = 3.0  # the variance that is reported from m labels is about 1 + this / m times the true one
+ALLOWANCE = 2.0  # the variance that is reported from m labels is about 1 + this / m times the true one
 
 
 class LabelForecast(NamedTuple):

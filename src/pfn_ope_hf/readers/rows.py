@@ -23,7 +23,7 @@ from .conversations import (
     to_exchange,
 )
 from .paths import likely_paths
-from .records import Caveat, Record, Void, dig, show
+from .records import NO_CONTENT, WITHDRAWN, Caveat, Record, Void, dig, show
 from .scores import likely_sentinel, read_scores, scores_at
 from .text import is_missing, to_id, to_text
 
@@ -61,7 +61,7 @@ class LeftOut:
     @property
     def is_failed_call(self) -> bool:
         """Whether the system was asked and gave no answer, as against a line that is no row at all."""
-        return self.reason not in (_NO_PROMPT, _TOTALS) and _VOID not in self.reason
+        return self.reason not in (_NO_PROMPT, _TOTALS, WITHDRAWN) and not self.reason.startswith(NO_CONTENT) and _VOID not in self.reason
 
 
 @dataclass

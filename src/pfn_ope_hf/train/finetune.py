@@ -96,7 +96,7 @@ def _recalibrate_grid(numbers: dict[str, float], trials: list[GridTrial]) -> dic
     """The same for generation 2, whose track record does the rest."""
     earlier = asdict(GridCalibration(**numbers))
     fitted = asdict(fit_grid_calibration(trials)) if trials else earlier
-    halfway = {name: (fitted[name] + earlier[name]) / 2 for name in ("trust_alone", "doubt")}
+    halfway = {name: (fitted[name] + earlier[name]) / 2 for name in ("doubt_alone", "doubt")}
     return earlier | halfway | {name: max(fitted[name], earlier[name]) for name in WIDTH_FACTORS}
 
 

@@ -24,8 +24,11 @@ from ..pools.pool import Pool
 from .config import ValidationConfig
 from .validation import HARM_PENALTY, LEAST_COVERAGE, LEVEL, UNDER_COVERAGE_PENALTY, minimise
 
-TRUST_BOUNDS = {"trust_alone": (0, 1), "doubt": (0, 5), "trust": (0, 1), "trust_weight": (1, 50)}
-WIDTH_BOUNDS = {"widen_alone": (1, 4), "widen": (1, 3), "width_weight": (1, 20)}
+# A fold's network has lost whole kinds of task, and does harm that the final one does not. A greater doubt would suit the
+# folds, and cost the final network most of its gain on the pools that neither has seen. There the final network is also
+# surer of itself than a fold's, hence the least widening.
+TRUST_BOUNDS = {"doubt_alone": (0, 0.3), "doubt": (0, 1), "trust_weight": (1, 50)}
+WIDTH_BOUNDS = {"widen_alone": (1.3, 4), "widen": (1, 3), "width_weight": (1, 10)}
 WIDTH_FACTORS = ("widen_alone", "widen")
 
 
@@ -119,6 +122,6 @@ def fit_grid_calibration(trials: Sequence[GridTrial]) -> GridCalibration:
     fitted = GridCalibration()
     for loss, bounds in ((trust_loss, TRUST_BOUNDS), (width_loss, WIDTH_BOUNDS)):
         with_numbers = partial(changed, fitted, list(bounds))
-        start = [getattr(fitted, name) for name in bounds]
+        start = [float(np.clip(getattr(fitted, name), *ends)) for name, ends in bounds.items()]
         fitted = with_numbers(minimise(lambda x: loss(with_numbers(x)), start, list(bounds.values())))  # noqa: B023
     return fitted

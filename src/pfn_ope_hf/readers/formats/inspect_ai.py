@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...modeling.turns import ASSISTANT, role_of
-from ..records import Fields, Record, Void, as_dict, as_list, dig, show
+from ..records import WITHDRAWN, Fields, Record, Void, as_dict, as_list, dig, show
 from ..text import is_missing
 from .common import GRADER_FAILED, inside
 
@@ -38,7 +38,7 @@ def convert(records: list[Record]) -> Iterator[Record]:
 
 def _failure(sample: Fields) -> str:
     if sample.get("invalidation"):
-        return "the sample was invalidated"
+        return WITHDRAWN
     return "the sample failed" if sample.get("error") else ""
 
 

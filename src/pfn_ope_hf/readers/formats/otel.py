@@ -8,7 +8,7 @@ from ...modeling.chat import prompt_text, split_turns
 from ...modeling.turns import ASSISTANT, USER, Turn
 from ..columns import USUAL_NAMES
 from ..conversations import reply_failure
-from ..records import Fields, Record, as_list, dig
+from ..records import NO_CONTENT, Fields, Record, as_list, dig
 from ..text import decoded
 from .common import GRADER_FAILED, default_scores, gather_scores, has, pick, turns_at, with_fields
 from .otel_spans import Span, attributes_of, is_otlp, read_spans
@@ -54,7 +54,7 @@ def _trace_rows(spans: list[Span]) -> Iterator[Record]:
             opening, steps = split_turns(asked)
             by_prompt[prompt_text(opening)].setdefault(span.id, _Call(span, asked, len(steps)))
     if not by_prompt:
-        reason = f"no span of the trace has {_INPUT}, which is recorded only where capturing content is turned on"
+        reason = f"{NO_CONTENT} {_INPUT}, which is recorded only where capturing content is turned on"
         yield Record(spans[0].record.place, {}, failure=reason)
     related = _related_spans(spans, by_prompt)
     for prompt, calls in by_prompt.items():
