@@ -67,7 +67,10 @@ def fixed_budgets(arms: list[Arm], seed: int) -> Scores:
     truth, n = arm.rewards.mean(), len(arm.rewards)
     yield "label_mean_mse", arm.rewards.var(ddof=1) * (1 / 20 - 1 / n)
     yield "ppi_past_scores_mse", (ppi(arm, np.nanmean(arm.past_scores, 1), chosen) - truth) ** 2
-    yield "ppi_our_predictions_mse", (ppi(arm, arm.belief.offset + arm.belief.scale * arm.belief.rewards, chosen) - truth) ** 2
+    yield (
+        "ppi_our_predictions_mse",
+        (ppi(arm, arm.belief.offset + arm.belief.scale * arm.belief.rewards, chosen) - truth) ** 2,
+    )
     active = in_one_round(arm, 20, seed, deciding.from_past_scores)
     yield "active_without_text_mse", (active.difference(0) - arm.difference) ** 2
 
@@ -120,7 +123,9 @@ def main() -> None:
         by_pool: dict[str, dict[str, Floats]] = {}
         for pool in tqdm(pools, name):
             scores, pairs = defaultdict(list), []
-            for index, arms in enumerate(draw_tasks(estimator, pool, a.tasks * (1 + null), scored, candidates, a.seed, null=null)):
+            for index, arms in enumerate(
+                draw_tasks(estimator, pool, a.tasks * (1 + null), scored, candidates, a.seed, null=null)
+            ):
                 for draw in range(draws):
                     pairs.append(arms[0].systems)
                     for measure in measures:
@@ -129,7 +134,9 @@ def main() -> None:
             if pairs:
                 weights = resample(pairs, [a.seed, *pool.name.encode()])
                 found = {k: bootstrap(np.array(v), weights) for k, v in scores.items() if not np.isnan(v).all()}
-                ratios = {k: (found[top] + 1e-9) / (found[under] + 1e-9) for k, (top, under) in RATIOS.items() if top in found}
+                ratios = {
+                    k: (found[top] + 1e-9) / (found[under] + 1e-9) for k, (top, under) in RATIOS.items() if top in found
+                }
                 by_pool[pool.name] = found | ratios
         overall = {}
         for score in dict.fromkeys(score for found in by_pool.values() for score in found):

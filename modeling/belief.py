@@ -16,16 +16,11 @@ from .grid_rewards import FEWEST_ROWS, shared_rewards, tied_share
 from .network import quantile_levels
 from .observation import Floats
 from .posterior import MOSTLY_TIED, TIED_DEVIATION
-from .support import DOUBTS, SIGNS_OF_DAMAGE
 from .track_record import TrackRecord
 
-UNSUPPORTED_DEVIATION = 0.5  # of the rewards' own: what a candidate unlike anything scored adds to the gap's
-UNSUPPORTED_FREEDOM = 4
-FAMILIAR_DOUBTS = {"broken_responses", "unrelated_responses"}  # the network has met many, so they add no width
 # Raters on a fine scale can put systems far apart for reasons that no feature shows, and one system cannot reveal it. The
 # permissive pools have no such raters, so this deviation was chosen on the other training pools.
 HIDDEN_GAP = 1.0
-LEAST_CHANCE_WORSE = 0.2  # of a candidate with a sign of damage
 FLAT_NOISE = 0.25  # the variance of a reward about which nothing is known, in units of its range
 
 
@@ -77,7 +72,7 @@ def believe(task: Features, found: Forecast, record: TrackRecord, calibration: G
         found = replace(found, departures=0 * found.departures, variances=np.full_like(found.variances, FLAT_NOISE))
     else:
         gap, errors = _calibrated(task, found, record, calibration)
-    return _with_doubts(_rows(task, found, gap, errors), task)
+    return _rows(task, found, gap, errors)
 
 
 def _calibrated(
@@ -94,7 +89,9 @@ def _calibrated(
         errors *= np.sqrt(FEWEST_ROWS / units) * stdtrit(max(units - 1, 1), 0.95) / stdtrit(FEWEST_ROWS, 0.95)
     tied = tied_share(rewards, weights)
     unseen = (1 - found.signal_reliability**2) / scored.any(0).sum() ** 3  # a signal or a history would show such gaps
-    errors = ErrorBars(0, errors, unseen * (HIDDEN_GAP * (1 - tied) ** 2) ** 2).quantiles(quantile_levels(len(errors)).numpy())
+    errors = ErrorBars(0, errors, unseen * (HIDDEN_GAP * (1 - tied) ** 2) ** 2).quantiles(
+        quantile_levels(len(errors)).numpy()
+    )
     if tied >= MOSTLY_TIED:
         errors *= max(1, TIED_DEVIATION * np.ptp(rewards[scored]) / found.scale / deviation(errors))
     return float(trust * found.gap), errors
@@ -166,26 +163,6 @@ def _imputed(rewards: Floats, found: Forecast, weights: Floats) -> Floats:
         )
         filled = np.where(np.isnan(logged) & ~np.isnan(guide), level + slope * centred, filled)
     return filled
-
-
-def _with_doubts(belief: Belief, task: Features) -> Belief:
-    """A candidate unlike anything scored gets a wider interval and, on a sign of damage, is never called better."""
-    raised = {name for name, figure in zip(DOUBTS, task["doubts"], strict=True) if figure}
-    if not raised or not belief.open_share:
-        return belief
-    errors, predicted = belief.errors, belief.predicted
-    if raised - FAMILIAR_DOUBTS:
-        widened = ErrorBars(0, errors, (UNSUPPORTED_DEVIATION * belief.open_share) ** 2, UNSUPPORTED_FREEDOM)
-        errors = widened.quantiles(quantile_levels(len(errors)).numpy())
-    if raised & set(SIGNS_OF_DAMAGE):
-        # It is not put above every scored system, and the interval reaches down to the log.
-        past = belief.standardised(task["raw_rewards"])
-        best_lead = max(_mean(column - belief.logged[: len(past)], task["weights"]) for column in past.T)
-        lead = belief.share @ (belief.rewards - belief.logged)
-        predicted = predicted - max(lead - best_lead, 0) / belief.open_share
-        reach = -errors[int(LEAST_CHANCE_WORSE * len(errors))]
-        errors = np.where(errors < 0, errors * max(min(lead, best_lead) / (reach + 1e-9), 1), errors)
-    return replace(belief, predicted=predicted, errors=errors)
 
 
 def _mean(values: Floats, weights: Floats, otherwise: float = 0.0) -> float:

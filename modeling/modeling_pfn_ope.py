@@ -26,6 +26,7 @@ from .grid_network import GridNetwork
 from .network import INPUTS, ROW_INPUTS, Network, Prediction, quantile_levels
 from .posterior import conclude
 from .track_record import TrackRecord, track_record
+from .unsupported import with_doubts
 from .weights import check_weights, weight_digests
 
 
@@ -46,8 +47,8 @@ class PFNOPEOutput(ModelOutput):
     row_deviations: Tensor | None = None  # [batch, n]: that error for each row; 0 where the reward is known
     error_terms: Tensor | None = None  # [batch, len(conclusion.ERROR_TERMS)]: what more labels would leave of the error
     doubts: Tensor | None = None  # [batch, len(support.DOUBTS)]: not 0 where the candidate is unlike anything scored
-    # [batch, systems, 3]: each scored system's true mean, its prediction from the others, and their mean. The log comes
-    # first, then the candidate, then the history in the processor's order. NaN where there is no entry.
+    # [batch, systems, 4]: each scored system's true mean, its prediction from the others, and their mean. The log comes
+    # first, then the candidate, then the history in the processor's order. A fourth column is 1, or 0 for no entry.
     track_record: Tensor | None = None
 
 
@@ -88,7 +89,7 @@ class PFNOPEModel(PreTrainedModel):
         """Generation 2's view of one unpadded task before its labels. Candidates on the same rows share a `record`."""
         forecaster = partial(forecast, self.network)
         (found,), record = forecaster(task, [CANDIDATE]), record or track_record(task, forecaster)
-        return believe(task, found, record, GridCalibration(**self.config.calibration)), record
+        return with_doubts(believe(task, found, record, GridCalibration(**self.config.calibration)), task), record
 
     def _answer_logs(self, inputs: Mapping[str, Tensor]) -> list[Features]:
         quantiles, differences, deviations = (part.cpu().double().numpy() for part in self.predict(inputs))

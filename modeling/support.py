@@ -22,7 +22,7 @@ FEWEST_PROMPTS = 16  # for the checks that rest on a mean over prompts
 BROKEN_SHARE = 0.1  # of the responses, beyond that of the log
 UNRELATED = 0.1  # a mean alignment with the scored responses to the same prompt under this
 RELEVANT = 0.15  # a mean alignment with the prompts over this
-LESS_RELEVANT = 0.5  # of the least alignment with the prompts that a scored system has
+LESS_RELEVANT = 0.55  # of the least alignment with the prompts that a scored system has
 SCRAMBLED = 0.4  # a `word_order` under this
 FEWEST_SHARED_PAIRS = 25  # of words, to judge their order
 ECHO, ECHO_SHARE = 0.97, 0.5  # a copy's likeness to its prompt; the share of such beyond that of any scored system
@@ -60,7 +60,7 @@ def find_doubts(grid: Grid, features: Features) -> Floats:
         less_relevant = least_relevance > RELEVANT and relevance[CANDIDATE] < LESS_RELEVANT * least_relevance
         found |= {
             "unrelated_responses": unrelated,
-            "less_relevant": not unrelated and less_relevant,
+            "less_relevant": less_relevant,
             "scrambled_words": not unrelated and _word_order(grid, features["neighbours"][:, 0]) < SCRAMBLED,
             "echoed_prompts": _echo_share(grid, scored),
             "stock_text": _adds_stock_text(grid, scored, features),

@@ -31,8 +31,8 @@ class TrackRecord(NamedTuple):
 
     @property
     def means(self) -> Floats:
-        """[S, 3]: what users are shown."""
-        return np.column_stack([self.true, self.predicted, self.others])
+        """[S, 4]: what users are shown, and whether there is an entry. No output of the model holds a NaN."""
+        return np.nan_to_num(np.column_stack([self.true, self.predicted, self.others, ~np.isnan(self.true)]))
 
 
 def track_record(task: Features, forecast: Forecaster) -> TrackRecord:
@@ -45,7 +45,9 @@ def track_record(task: Features, forecast: Forecaster) -> TrackRecord:
 
     shared = shared_rewards(rewards, task["twins"])
     compared = scored & (scored.sum(1, keepdims=True) > 1)
-    is_read = np.any([cells & (cells.cumsum(0) <= ROWS_READ) for cells in (compared, compared & np.isnan(shared))], (0, 2))
+    is_read = np.any(
+        [cells & (cells.cumsum(0) <= ROWS_READ) for cells in (compared, compared & np.isnan(shared))], (0, 2)
+    )
     sample = of_rows(task, is_read)
     folds = min(len(systems), MAX_FOLDS)
     for fold in range(folds):

@@ -44,6 +44,18 @@ def example(example_files):
 
 
 @pytest.fixture
+def history(example_files):
+    """Its past systems, as the argument `history`."""
+    past = pd.DataFrame(example_files["history"]).groupby("system")
+    return {name: (list(rows["response"]), list(rows["reward"])) for name, rows in past}
+
+
+@pytest.fixture(scope="session")
+def first_generation(_private_cache):
+    return pfn_ope_hf.Estimator.from_pretrained("0.1")
+
+
+@pytest.fixture
 def write(tmp_path):
     def write(name, rows):
         (tmp_path / name).write_text("".join(json.dumps(row) + "\n" for row in rows))
@@ -77,4 +89,4 @@ def sums_pool(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def sums(sums_pool, estimator):
-    return load_pool(sums_pool, Encoder(**estimator.processor.encoder))
+    return load_pool(sums_pool, Encoder(**estimator.processor.encoder), features_version=2)

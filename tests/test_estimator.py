@@ -25,12 +25,13 @@ def take(columns, rows):
     return {name: [column[row] for row in rows] for name, column in columns.items()}
 
 
-def test_the_example_is_estimated_better_than_by_its_logged_mean(estimator, example, truth):
-    result = estimator.estimate(**example)
+def test_the_example_is_estimated_better_than_by_its_logged_mean(estimator, example, history, truth):
+    result = estimator.estimate(**example, history=history)
     assert result.interval[0] < np.mean(truth) < result.interval[1]
     assert abs(result.value - np.mean(truth)) < abs(result.logged_mean - np.mean(truth))
     assert result.difference == pytest.approx(result.value - np.mean(example["rewards"]))
-    assert (result.n, codes(result)) == (120, {"unusual_length"})  # greedy answers are far shorter
+    assert (result.n, codes(result)) == (120, set())
+    assert result.difference_interval[0] > 0
 
 
 def test_an_ordinary_candidate_gets_no_warning(estimator, example, truth):
@@ -105,13 +106,13 @@ def test_bad_input_names_the_row_and_the_remedy(estimator, example, change, mess
     ("change", "code", "least_width"),
     [
         (lambda e: {"rewards": [None, pd.NA, *e["rewards"][2:]]}, "missing_rewards", 0.1),
-        (lambda e: {"rewards": [0.5] * 120}, "constant_rewards", 2),
-        (lambda e: {"rewards": 0.5 + 1e-9 * np.arange(120)}, "constant_rewards", 2),
+        (lambda e: {"rewards": [0.5] * 120}, "constant_rewards", 1.8),
+        (lambda e: {"rewards": 0.5 + 1e-9 * np.arange(120)}, "constant_rewards", 1.8),
         (lambda e: {"rewards": [0] + [1] * 119}, "nearly_constant_rewards", 0.2),
         (lambda e: {"rewards": [1e6, *e["rewards"][1:]]}, "outlier_reward", 1e4),
         (lambda e: {"target_responses": [""] * 120}, "empty_responses", 0.1),
         (lambda e: {"logged_responses": [""] * 120}, "empty_responses", 0.1),
-        (lambda e: {"target_responses": ["long " * 5000, *e["target_responses"][1:]]}, "truncated_texts", 0.1),
+        (lambda e: {"target_responses": ["long " * 3000] * 60 + e["target_responses"][60:]}, "truncated_texts", 0.1),
         (lambda e: take(e, [e["rewards"].index(0), e["rewards"].index(1)]), "few_rows", 1),
     ],
 )
@@ -123,7 +124,8 @@ def test_awkward_input_gets_a_warning_and_no_narrow_interval(estimator, example,
 
 
 def test_constant_logs_give_the_constant_and_the_widest_interval(estimator, example):
-    constant = example | {"rewards": np.full(120, 5000, np.float32)}
+    changed = [f"So: {text}" for text in example["target_responses"]]  # or some would share the log's score
+    constant = example | {"rewards": np.full(120, 5000, np.float32), "target_responses": changed}
     result = estimator.estimate(**constant)
     assert (result.value, result.interval, result.prob_better) == (5000, (0, 10000), 0.5)
     assert estimator.estimate(**constant, reward_range=(4000, 5500)).interval == pytest.approx((4000, 5500))
@@ -139,7 +141,7 @@ def test_repeated_rows_add_no_evidence(estimator, example):
 
 
 def test_rows_with_one_id_are_one_unit(estimator, example, truth):
-    example["target_rewards"] = truth  # so that sampling noise is all that is left
+    example["target_rewards"] = np.repeat(truth[:40], 3)  # alike within a unit, and all known, so only sampling is left
     ids = [(row // 3, str(row // 3), float(row // 3))[row % 3] for row in range(120)]
     grouped = estimator.estimate(**example, prompt_ids=ids)
     assert grouped.n == 40

@@ -111,6 +111,7 @@ def unlike_prior(o: Observation) -> Iterator[str]:
 def _unsupported(o: Observation, doubts: Floats) -> Iterator[str]:
     """Ways in which the candidate is unlike anything scored. The model has allowed for each."""
     figures = dict(zip(DOUBTS, doubts, strict=True))
+    figures["less_relevant"] *= not figures["unrelated_responses"]  # which says more
     faults = fault_shares(o.logged, o.target, o.weights)
     reasons = {
         "broken_responses": f"{max(faults.values()):.0%} of the candidate's responses seem to be "

@@ -59,7 +59,7 @@ def summarise_track_record(entries: NDArray[np.float64] | None, past_names: list
         return None
     logged, _, *past = entries.tolist()
     named = [(LOG_NAME, logged), *sorted(zip(past_names, past, strict=True))]
-    systems = tuple(PastPrediction(name, *means) for name, means in named if not math.isnan(means[0]))
+    systems = tuple(PastPrediction(name, *means) for name, (*means, has_entry) in named if has_entry)
     return TrackRecord(systems) if systems else None
 
 

@@ -105,7 +105,9 @@ def test_the_cache_is_filled_shown_and_cleared(run, write, logged_rows, candidat
 def test_the_demo_shows_the_estimate_beside_the_truth(run):
     truth = fmean(json.loads(line)["reward"] for line in (EXAMPLE / "truth.jsonl").read_bytes().splitlines())
     shown = run("demo").out
-    (entry,) = run("estimate", EXAMPLE / "logged.jsonl", EXAMPLE / "candidate.jsonl", "--json").json["candidates"]
+    files = EXAMPLE / "logged.jsonl", EXAMPLE / "candidate.jsonl", "--history", EXAMPLE / "history.jsonl"
+    (entry,) = run("estimate", *files, "--json").json["candidates"]
+    assert truth > entry["logged_mean"] and entry["verdict"] == "better" and "Track record" in shown
     assert entry["n_labelled"] == 0 and "scripts/make_example.py" in shown
     for label, value in [
         ("true value  ", truth),

@@ -127,21 +127,24 @@ def test_lower_is_better_turns_the_verdict_and_keeps_the_units(run, estimate, lo
 
 
 @pytest.mark.parametrize(
-    ("shift", "flags", "code"),
+    ("shift", "flags", "code", "outcome"),
     [
-        (2, ["--if-unsure", "fail"], 0),
-        (-2, [], 1),
-        (0, [], 0),
-        (0, ["--if-unsure", "fail"], 1),
-        (0, ["--margin", 1, "--if-unsure", "fail"], 0),
-        (-2, ["--margin", 1], 1),
-        (-2, ["--margin", 2], 0),
-        (-2, ["--margin", 2, "--if-unsure", "fail"], 1),
+        (2, ["--if-unsure", "fail"], 0, "passed"),
+        (-2, [], 1, "failed"),
+        (0, [], 0, "undecided"),
+        (0, ["--if-unsure", "fail"], 1, "undecided"),
+        (0, ["--margin", 1, "--if-unsure", "fail"], 0, "passed"),
+        (-2, ["--margin", 1], 1, "failed"),
+        (-2, ["--margin", 2], 0, "undecided"),
+        (-2, ["--margin", 2, "--if-unsure", "fail"], 1, "undecided"),
     ],
 )
-def test_the_gate(run, logged, labelled, shift, flags, code):
-    done = run("estimate", logged, labelled("new", shift), "--fail-if-worse", *flags)
-    assert done.code == code and ("Gate failed" if code else "Gate passed") in done.out
+def test_the_gate(run, logged, labelled, shift, flags, code, outcome):
+    command = "estimate", logged, labelled("new", shift), "--fail-if-worse", *flags
+    done = run(*command)
+    assert done.code == code and f"Gate {outcome}" in done.out
+    assert ("passed" in done.out) == (outcome == "passed")
+    assert run(*command, "--json").json["gate"]["outcome"] == outcome
 
 
 def test_without_a_gate_a_worse_candidate_is_no_failure(run, logged, labelled):

@@ -147,14 +147,12 @@ def test_an_embedded_pool_spares_the_encoder(release, no_encoder):
     assert_kept(read("results/benchmark.json"), read("new.json"), ignore=["seconds"])
 
 
-def test_a_benchmark_goes_on_from_its_saved_answers(release):
-    """Only they give the stored timings. Another release answers anew, since its baselines may differ."""
+def test_a_benchmark_gives_its_stored_figures_and_no_answer_of_other_code(release):
+    """Only saved answers would give the stored timings."""
     run(f"{BENCHMARK} --output new.json")
     old, new = read("results/benchmark.json"), read("new.json")
     assert_kept(old, new, ignore=["seconds"])
-    if release == pfn_ope_hf.__version__:
-        for name in ("pfn_ope", "dm_ridge"):
-            assert new["overall"][name]["seconds"] == pytest.approx(old["overall"][name]["seconds"], rel=1e-9)
+    assert new["overall"]["pfn_ope"]["seconds"] != old["overall"]["pfn_ope"]["seconds"]
 
 
 def test_generated_shards_are_not_made_again(release):

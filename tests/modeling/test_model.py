@@ -92,7 +92,7 @@ def edit(path, **changes):
 
 def drop_a_weight(folder):
     weights = load_file(folder / "model.safetensors")
-    del weights["network.row_head.weight"]
+    del weights["network.quantile_head.weight"]
     save_file(weights, folder / "other")
     (folder / "other").replace(folder / "model.safetensors")
 
@@ -100,9 +100,9 @@ def drop_a_weight(folder):
 @pytest.mark.parametrize(
     ("spoil", "named"),
     [
-        (drop_a_weight, "row_head.weight"),
+        (drop_a_weight, "quantile_head.weight"),
         (lambda folder: edit(folder / "config.json", format_version=99), "format version 99"),
-        (lambda folder: edit(folder / "config.json", hidden_size=32), "damaged"),
+        (lambda folder: edit(folder / "config.json", hidden_size=64), "damaged"),
         (lambda folder: edit(folder / "processor_config.json", features_version=99), "features version 99"),
         (lambda folder: edit(folder / "processor_config.json", encoder={"name": "other/encoder"}), "other/encoder"),
         (lambda folder: (folder / "model.safetensors").write_bytes(b"cut"), "damaged"),

@@ -26,15 +26,15 @@ def test_two_attention_calls_equal_an_explicit_mask(block):
     torch.testing.assert_close(block(tokens, log_weights, n), attended + block.mlp(attended))
 
 
-def test_no_target_reaches_a_logged_token(estimator, example):
+def test_no_target_reaches_a_logged_token(first_generation, example):
     """From the texts to the last layer, with judge scores and labels that differ too."""
     n, states = len(example["prompts"]), []
     rng = np.random.default_rng(0)
     judge = rng.random(n)
-    hook = estimator.model.network.blocks[-1].register_forward_hook(lambda _, __, out: states.append(out))
+    hook = first_generation.model.network.blocks[-1].register_forward_hook(lambda _, __, out: states.append(out))
     for target in (example["target_responses"], ["", *example["prompts"][1:]]):
         scores = {"logged_judge_scores": judge, "target_judge_scores": rng.random(n), "target_rewards": rng.random(n)}
-        estimator.estimate(**example | scores | {"target_responses": target})
+        first_generation.estimate(**example | scores | {"target_responses": target})
     hook.remove()
     torch.testing.assert_close(states[0][:, :n], states[1][:, :n], rtol=0, atol=0)
     assert not torch.allclose(states[0][:, n:], states[1][:, n:], atol=0.01)

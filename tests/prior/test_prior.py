@@ -94,11 +94,11 @@ def test_examples_are_seeded_and_their_features_finite(sums):
         assert all(np.isfinite(features[name]).all() for name in features if name not in ("labels", "reward_range"))
 
 
-def test_a_row_of_weight_two_is_two_rows(task, estimator):
+def test_a_row_of_weight_two_is_two_rows(task, first_generation):
     draws = task.draw(np.random.default_rng(0), 30)
     weighted = task.observe(draws, np.repeat([2.0, 1.0], [10, 20]))
     repeated = task.observe(np.hstack([draws, draws[:, :10]]))
-    output = estimator.model(**estimator.processor.encode([weighted, repeated]))
+    output = first_generation.model(**first_generation.processor.encode([weighted, repeated]))
     torch.testing.assert_close(output.quantiles[0], output.quantiles[1], atol=1e-4, rtol=0)
 
 

@@ -49,7 +49,14 @@ class KnownRewards:
 
 
 def draw_tasks(
-    estimator: Estimator, pool: Pool, count: int, scored: int, candidates: int, seed: int, rows: int = 300, null: bool = False
+    estimator: Estimator,
+    pool: Pool,
+    count: int,
+    scored: int,
+    candidates: int,
+    seed: int,
+    rows: int = 300,
+    null: bool = False,
 ) -> Iterator[list[Arm]]:
     """Random systems on up to `rows` prompts. A pool with too few systems gives a shorter history, or no task.
 

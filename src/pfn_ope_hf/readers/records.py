@@ -17,6 +17,7 @@ class Caveat(NamedTuple):
     code: str
     words: str  # they follow "3 row(s) of log.csv"
 
+
 # Failures that are the tool's, and not the model's.
 WITHDRAWN, NO_CONTENT = "the sample was invalidated", "no span of the trace has"
 

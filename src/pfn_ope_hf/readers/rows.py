@@ -61,7 +61,11 @@ class LeftOut:
     @property
     def is_failed_call(self) -> bool:
         """Whether the system was asked and gave no answer, as against a line that is no row at all."""
-        return self.reason not in (_NO_PROMPT, _TOTALS, WITHDRAWN) and not self.reason.startswith(NO_CONTENT) and _VOID not in self.reason
+        return (
+            self.reason not in (_NO_PROMPT, _TOTALS, WITHDRAWN)
+            and not self.reason.startswith(NO_CONTENT)
+            and _VOID not in self.reason
+        )
 
 
 @dataclass

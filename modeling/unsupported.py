@@ -1,0 +1,64 @@
+"""What becomes of the belief about a candidate that is unlike anything scored."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .belief import Belief
+from .error_bars import ErrorBars
+from .features import Features
+from .grid import CANDIDATE
+from .habits import LOWEST_FLOOR
+from .network import quantile_levels
+from .support import DOUBTS, SIGNS_OF_DAMAGE
+
+UNSUPPORTED_DEVIATION, UNSUPPORTED_FREEDOM = 0.5, 4  # of the error that is added, in the rewards' standard deviations
+FLOOR_CELLS = 3  # that a broken response scores at the floor counts as much as this many scored broken ones
+USUAL_DROP, DROP_DEVIATION = 0.8, 0.3  # the share of the way to the floor that broken responses go
+LEAST_CHANCE_WORSE = 0.2  # of a candidate with a sign of damage
+
+
+def with_doubts(belief: Belief, task: Features) -> Belief:
+    figures = dict(zip(DOUBTS, task["doubts"], strict=True))
+    raised = {name for name in DOUBTS if figures[name]}
+    if not raised or not belief.open_share:
+        return belief
+    is_off_topic = {"unrelated_responses", "less_relevant"} <= raised
+    if broken_share := 1.0 if is_off_topic else figures["broken_responses"]:
+        belief = _taken_to_score_badly(belief, task, min(broken_share, belief.open_share), is_off_topic)
+    else:
+        added = ErrorBars(0, belief.errors, (UNSUPPORTED_DEVIATION * belief.open_share) ** 2, UNSUPPORTED_FREEDOM)
+        belief = replace(belief, errors=added.quantiles(quantile_levels(len(belief.errors)).numpy()))
+    return _never_better(belief, task) if raised & set(SIGNS_OF_DAMAGE) else belief
+
+
+def _taken_to_score_badly(belief: Belief, task: Features, share: float, is_off_topic: bool) -> Belief:
+    """Unless scored responses with the candidate's faults show that this scorer does not mind them."""
+    rewards, flags = belief.standardised(task["raw_rewards"]), task["flags"] > 0.99
+    alike = rewards[(flags & flags[:, CANDIDATE].any(0)).any(2) & ~np.isnan(rewards) & (not is_off_topic)]
+    floor = (FLOOR_CELLS * max(np.nanmin(rewards), LOWEST_FLOOR) + alike.sum()) / (FLOOR_CELLS + len(alike))
+    drop = share * (belief.share @ belief.logged - floor)
+    if belief.is_flat or drop <= 0:
+        return belief
+    whole = 1 - share / belief.open_share
+    lead = belief.share @ (belief.rewards - belief.logged)
+    new_lead = min(lead, whole * max(lead, 0) - USUAL_DROP * drop)
+    bars = ErrorBars(0, whole * belief.errors, (DROP_DEVIATION * drop) ** 2, UNSUPPORTED_FREEDOM * 2)
+    errors = bars.quantiles(quantile_levels(len(belief.errors)).numpy())
+    errors = np.minimum(errors, np.where(errors < 0, belief.errors, np.inf))  # it may well be worse still
+    return replace(belief, predicted=belief.predicted + (new_lead - lead) / belief.open_share, errors=errors)
+
+
+def _never_better(belief: Belief, task: Features) -> Belief:
+    """It is not put above every scored system, and its interval reaches down to the log."""
+    leads = belief.standardised(task["raw_rewards"]) - belief.logged[: len(task["weights"]), None]
+    weights = task["weights"][:, None] * ~np.isnan(leads)
+    best_lead = ((weights * np.nan_to_num(leads)).sum(0) / (weights.sum(0) + 1e-9)).max()
+    lead = belief.share @ (belief.rewards - belief.logged)
+    reach = -belief.errors[int(LEAST_CHANCE_WORSE * len(belief.errors))]
+    stretch = max(min(lead, best_lead) / (reach + 1e-9), 1)
+    return replace(
+        belief,
+        predicted=belief.predicted - max(lead - best_lead, 0) / belief.open_share,
+        errors=np.where(belief.errors < 0, stretch * belief.errors, belief.errors),
+    )

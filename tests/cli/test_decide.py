@@ -1,0 +1,316 @@
+import json
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pfn_ope_hf.cli.demo import EXAMPLE
+from pfn_ope_hf.scorers.judge import fill, read_score
+
+RECIPES = Path(__file__).parents[2] / "docs" / "recipes.md"
+SCORER = r"""
+import os, re, signal
+
+def score(prompt, response):
+    print("scoring")
+    with open("calls.txt", "a+") as calls:
+        calls.seek(0)
+        if len(calls.readlines()) == int(os.environ.get("KILL_AT", -1)):
+            os.kill(os.getpid(), signal.SIGKILL)
+        calls.write(repr((prompt, response)) + "\n")
+    right = eval(prompt[len("What is ") : -1].replace("times", "*"))
+    return int(re.findall(r"\d+", response)[-1:] == [str(right)])
+
+def errors(prompt, response):
+    return 1 - score(prompt, response)
+"""
+
+
+def score(prompt, response):
+    a, operation, b = prompt[len("What is ") : -1].split()
+    right = {"+": int(a) + int(b), "-": int(a) - int(b), "times": int(a) * int(b)}[operation]
+    return int(re.findall(r"\d+", response)[-1:] == [str(right)])
+
+
+def table(name):
+    return pd.read_json(name, lines=True, dtype=False)
+
+
+def save(rows, name):
+    rows.to_json(name, orient="records", lines=True)
+
+
+def calls():
+    return Path("calls.txt").read_text().splitlines()
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    """The bundled example with its scorer, and two of its past systems as further candidates."""
+    monkeypatch.chdir(shutil.copytree(EXAMPLE, tmp_path / "example"))
+    Path("scorer.py").write_text(SCORER)
+    for name, rows in table("history.jsonl").groupby("system"):
+        save(rows.drop(columns=["system", "reward"]), f"{name}.jsonl")
+
+
+DECIDE = ("decide", "logged.jsonl", "candidate.jsonl", "--budget", 40)
+FUNCTION = ("--scorer", "scorer.py:score")
+
+
+def test_the_terminal_the_json_and_the_page_give_one_decision(run):
+    done = run(*DECIDE, "hot.jsonl", *FUNCTION, "--json", "--report", "out.html")
+    decision, bought = done.json["decision"], calls()
+    assert (done.code, decision["ship"], decision["outcome"]) == (0, "candidate", "passed")
+    assert decision["labels_used"] == len(bought) <= 40 and decision["chance_best"]["candidate"] > 0.9
+    assert {entry["name"]: entry["verdict"] for entry in done.json["candidates"]} == decision["verdicts"]
+    assert decision["advice"] in Path("out.html").read_text()
+    assert decision["advice"] in run(*DECIDE, "hot.jsonl", *FUNCTION).out and calls() == bought
+
+
+def test_only_a_candidate_that_is_shown_good_exits_with_0(run):
+    unsure = run("decide", "logged.jsonl", "candidate.jsonl", "--budget", 3, *FUNCTION)
+    assert unsure.code == 1 and "Undecided" in unsure.out and "passed" not in unsure.out
+    save(table("candidate.jsonl").assign(reward=table("truth.jsonl")["reward"]), "today.jsonl")
+    worse = run("decide", "today.jsonl", "hot.jsonl", "--budget", 60, *FUNCTION)
+    assert worse.code == 1 and "Keep the logged system" in worse.out
+
+
+def test_a_cost_is_decided_in_its_own_direction(run):
+    save(table("logged.jsonl").eval("reward = 1 - reward"), "errors.jsonl")
+    flags = "--scorer", "scorer.py:errors", "--lower-is-better", "--json", "--labels-file", "labels.jsonl"
+    (entry,) = run("decide", "errors.jsonl", *DECIDE[2:], *flags).json["candidates"]
+    assert entry["verdict"] == "better" and 0 <= entry["value"] < 0.4 and entry["difference_interval"][1] < 0
+    assert set(table("labels.jsonl")["reward"]) <= {0, 1}
+
+
+def test_a_killed_process_resumes_and_its_labels_are_next_weeks_history(run, monkeypatch):
+    command = [*DECIDE, *FUNCTION, "--spend-all", "--labels-file", "labels.jsonl"]
+    with monkeypatch.context() as patch:
+        patch.setenv("KILL_AT", "9")
+        killed = subprocess.run([sys.executable, "-m", "pfn_ope_hf", *map(str, command)], capture_output=True)
+    assert killed.returncode == -signal.SIGKILL and len(table("labels.jsonl")) == 9
+    assert "9 were used from before" in run(*command).err and len(set(calls())) == len(calls()) == 40
+    later = run("estimate", "logged.jsonl", "cool.jsonl", "--history", "labels.jsonl", "--json").json
+    assert [past["prompts"] for past in later["history"]] == [40]
+
+
+def test_a_mended_scorer_keeps_its_labels_and_a_broken_one_is_an_error(run):
+    run(*DECIDE, *FUNCTION)
+    Path("scorer.py").write_text("def score(prompt, response):\n    raise SystemExit(0)")
+    assert "scorer_changed" in run(*DECIDE, *FUNCTION).out
+    broken = run(*DECIDE, *FUNCTION, "--labels-file", "new.jsonl")
+    assert broken.code == 2 and "SystemExit" in broken.err
+
+
+def fill_in(name, rows=None):
+    sheet = pd.read_csv(name, keep_default_na=False)
+    sheet["reward"] = list(map(score, sheet["prompt"], sheet["response"]))
+    sheet.loc[sheet.index[rows:] if rows else [], "reward"] = np.nan
+    sheet.iloc[::-1].to_csv(name, index=False, sep=",")
+    return sheet
+
+
+def test_people_fill_in_one_blind_sheet_after_another(run):
+    command = *DECIDE, "hot.jsonl", "--sheet", "sheet.csv", "--labels-file", "labels.jsonl"
+    assert run(*command).code == 1 and not re.search("hot|candidate", Path("sheet.csv").read_text("utf-8"))
+    seen, half_done = list(fill_in("sheet.csv", 4)["label_id"]), Path("sheet.csv").read_bytes()
+    assert "6 row(s) of sheet.csv" in run(*command).out and Path("sheet.csv").read_bytes() == half_done
+    assert len(table("labels.jsonl")) == 4
+    fill_in("sheet.csv")
+    while (done := run(*command)).code and "fill in" in done.out:
+        seen += list(fill_in("sheet.csv")["label_id"])
+    assert "Ship candidate" in done.out and sorted(seen) == sorted(table("labels.jsonl")["label_id"])
+
+
+def test_a_sheet_with_labels_of_another_run_is_not_replaced(run):
+    run(*DECIDE, "--sheet", "sheet.csv")
+    fill_in("sheet.csv")
+    filled = Path("sheet.csv").read_bytes()
+    done = run("decide", "logged.jsonl", "hot.jsonl", "--budget", 40, "--sheet", "sheet.csv")
+    assert done.code == 2 and "did not ask for" in done.err and Path("sheet.csv").read_bytes() == filled
+    assert run(*DECIDE, "--sheet", "logged.jsonl").code == 2
+
+
+@pytest.fixture
+def judge():
+    """A stand-in server that scores by the rule, but fails in some way on a few requests."""
+    asked = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            asked.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][0]["content"])
+            prompt, response = asked[-1].split("\n---\n")[1:3]
+            text = {3: "I would rather not say 5.", 9: "Score: 17"}.get(
+                len(asked), f"**Score:** {score(prompt, response)}"
+            )
+            finish = "length" if len(asked) == 12 else "stop"
+            body = json.dumps({"choices": [{"message": {"content": text}, "finish_reason": finish}]}).encode()
+            self.send_response(503 if len(asked) == 5 else 200)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    Path("rubric.txt").write_text('Is it right? Reply as {"score": 1}.\n---\n{prompt}\n---\n{response}\n---\n')
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/v1"
+        server.shutdown()
+
+
+def test_a_judges_faults_are_reported_and_none_is_a_score(run, judge):
+    flags = "--judge", judge, "--judge-model", "m", "--rubric", "rubric.txt", "--reward-range", 0, 1, "--spend-all"
+    done = run(*DECIDE, *flags, "--labels-file", "labels.jsonl", "--json")
+    labels = table("labels.jsonl")
+    assert len(labels) == done.json["decision"]["labels_used"] == 37 and "for 3 response(s)" in done.json["warnings"][0]
+    assert list(labels["reward"]) == list(map(score, labels["prompt"], labels["response"]))
+
+
+def test_texts_stay_text_in_a_rubric():
+    filled = fill('{"score": 1} {prompt} | {{ response }} {other}', "{response} \\1", "{prompt} {0}")
+    assert filled == '{"score": 1} {response} \\1 | {prompt} {0} {other}'
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("4", 4), (" **0.5**\n", 0.5), ("7/10", 7), ("Step 1 is wrong.\nScore: 2", 2), ('{"why": "3 errors", "score": 1}', 1),
+        ("Rating: [[8]]", 8), ("The score is 3,5 out of 5.", 3.5), ("It says 'Score: 10'. My score: -1", -1),
+        ("<think>score: 9</think>2", 2), ("Between 3 and 4.", None), ("", None),
+    ],
+)  # fmt: skip
+def test_a_score_is_read_only_where_it_is_marked_or_alone(reply, expected):
+    assert read_score(reply) == expected
+
+
+def test_plan_shares_a_budget_on_a_blind_sheet_that_estimate_reads_back(run):
+    files = "logged.jsonl", "candidate.jsonl", "cool.jsonl"
+    assert run("plan", *files, "--budget", 50, "--output", "sheet.csv").code == 0
+    sheet, logged = fill_in("sheet.csv"), table("logged.jsonl")
+    assert len(sheet) == 50 and sheet.merge(logged, on=["prompt", "response"]).empty
+    good, cool = run("estimate", *files, "--labels", "sheet.csv", "--json").json["candidates"]
+    assert good["n_labelled"] + cool["n_labelled"] >= 50 and min(good["n_labelled"], cool["n_labelled"]) >= 10
+    assert good["interval"][0] < table("truth.jsonl")["reward"].mean() < good["interval"][1] and not good["warnings"]
+    sheet.drop(columns="draws").to_csv("sheet.csv", index=False)
+    assert "lost its `draws`" in run("estimate", *files, "--labels", "sheet.csv").err
+
+
+def test_failed_calls_fail_a_gate_unless_they_are_waived(run):
+    rows = table("candidate.jsonl").assign(reward=table("truth.jsonl")["reward"])
+    rows.loc[20:, ["response", "reward"]] = None
+    save(rows, "flaky.jsonl")
+    gate = "estimate", "logged.jsonl", "flaky.jsonl", "--fail-if-worse", "--if-unsure", "fail"
+    done = run(*gate)
+    assert done.code == 1 and "Gate failed" in done.out and "failed_calls" in done.out
+    assert "Gate passed" in run(*gate, "--failed-calls", "ignore").out
+
+
+def test_each_reward_has_its_own_range_and_direction(run):
+    save(table("logged.jsonl").assign(cost=0.002), "old.jsonl")
+    save(table("candidate.jsonl").assign(reward=table("truth.jsonl")["reward"], cost=0.001), "new.jsonl")
+    command = "estimate", "old.jsonl", "new.jsonl", "--reward", "reward", "--reward", "cost", "--json"
+    quality, cost = run(*command, "--minimise", "Cost", "--range-of", "reward", 0, 1).json["candidates"]
+    assert (quality["verdict"], cost["verdict"]) == ("better", "better") and cost["difference"] == pytest.approx(-0.001)
+    assert "not among the rewards" in run(*command, "--minimise", "price").err
+    assert "outside" in run(*command, "--range-of", "cost", 1, 2).err
+
+
+def test_a_gate_keeps_its_level_over_segments(run):
+    failed = marginal = 0
+    for seed in range(25):
+        old, new = np.random.default_rng(seed).normal(size=(2, 120))
+        save(table("logged.jsonl").assign(reward=old, topic=np.arange(120) % 10), "old.jsonl")
+        save(table("hot.jsonl").assign(reward=new), "new.jsonl")
+        done = run("estimate", "old.jsonl", "new.jsonl", "--by", "topic", "--fail-if-worse", "--json")
+        failed += done.code
+        marginal += any(entry["verdict"] == "worse" for entry in done.json["segments"])
+    assert failed <= 2 < 5 <= marginal
+
+
+def test_a_column_names_clusters(run):
+    save(
+        table("logged.jsonl").assign(
+            template=lambda rows: rows["reward"].astype(str) + "-" + (rows.index % 3).astype(str)
+        ),
+        "old.jsonl",
+    )
+    plain, grouped = (
+        run("estimate", "old.jsonl", "candidate.jsonl", "--history", "history.jsonl", "--json", *flags).json
+        for flags in ([], ["--cluster", "template"])
+    )
+    assert np.ptp(grouped["candidates"][0]["difference_interval"]) > 1.5 * np.ptp(
+        plain["candidates"][0]["difference_interval"]
+    )
+
+
+def recipe(run, heading):
+    """Runs the commands under a heading of the manual. A comment that starts with `Fill in` is done by the rule."""
+    section = RECIPES.read_text("utf-8").split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    for line in re.search(r"```sh\n(.*?)```", section, re.DOTALL)[1].replace("\\\n", "").splitlines():
+        if line.startswith("# Fill in"):
+            fill_in(line.split()[3].rstrip("."))
+        else:
+            done = run(*shlex.split(line)[1:], *["--json"] * ("plan" not in line))
+            assert done.code < 2, done.err
+    return done
+
+
+def test_recipe_weekly_gate(run):
+    done = recipe(run, "The weekly gate in CI")
+    assert done.code == 0 and done.json["decision"]["labels_used"] <= 20 and Path("report.html").exists()
+
+
+def test_recipe_best_of_many(run):
+    table("history.jsonl").drop(columns="reward").pipe(save, "others.jsonl")
+    decision = recipe(run, "The best of many").json["decision"]
+    assert decision["ship"] == "candidate" and len(decision["verdicts"]) == 5
+
+
+def test_recipe_small_change(run):
+    logged, new = table("logged.jsonl"), table("candidate.jsonl")
+    new.loc[12:, "response"] = logged["response"]
+    save(new, "tweak.jsonl")
+    (entry,) = recipe(run, "A small prompt change").json["candidates"]
+    gain = np.mean(list(map(score, new["prompt"], new["response"])) - logged["reward"])
+    assert len(calls()) <= 12 and entry["difference_interval"] == pytest.approx([gain, gain])
+
+
+def test_recipe_changed_judge(run):
+    def old_judge(rows):  # it also passes a response that has the right number anywhere
+        return [
+            max(score(p, word) for word in [*r.split(), r])
+            for p, r in zip(rows["prompt"], rows["response"], strict=True)
+        ]
+
+    logged, new = table("logged.jsonl"), table("candidate.jsonl")
+    save(logged.assign(old_score=old_judge, reward=logged["reward"].where(logged.index < 30)), "logged.jsonl")
+    save(new.assign(old_score=old_judge), "candidate.jsonl")
+    (entry,) = recipe(run, "A changed judge").json["candidates"]
+    low, high = entry["difference_interval"]
+    assert entry["n"] == 120 and 0 < low < table("truth.jsonl")["reward"].mean() - logged["reward"].mean() < high
+
+
+def test_recipe_sparse_thumbs(run):
+    logged = table("logged.jsonl")
+    thumbs = logged["reward"].map({0: "👎", 1: "👍"}).where(logged.index % 15 == 0)
+    save(logged.assign(reward=thumbs), "logged.jsonl")
+    (entry,) = recipe(run, "Sparse thumbs").json["candidates"]
+    assert entry["verdict"] == "better" and entry["n"] > 30
+
+
+def test_recipe_pairwise_preferences(run):
+    past = pd.concat([table("history.jsonl"), table("logged.jsonl")]).groupby(["reward", "prompt"])["response"].first()
+    save(pd.DataFrame({"chosen": past[1], "rejected": past[0]}).dropna().reset_index(), "pairs.jsonl")
+    (entry,) = recipe(run, "Pairwise preferences").json["candidates"]
+    assert entry["logged_mean"] == pytest.approx(0.5) and entry["verdict"] == "better"

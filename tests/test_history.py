@@ -1,0 +1,187 @@
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+
+from pfn_ope_hf import Estimator, InputError
+
+
+def figures(result):
+    return np.array([result.value, *result.interval, result.difference, *result.difference_interval])
+
+
+def codes(result):
+    return {warning.split(":")[0] for warning in result.warnings}
+
+
+def width(result):
+    return np.ptp(result.difference_interval)
+
+
+def predictions(result):
+    return {system.name: system.predicted for system in result.track_record.systems}
+
+
+def test_a_history_narrows_the_interval_and_lessens_the_error(estimator, example, history, truth):
+    alone, informed = estimator.estimate(**example), estimator.estimate(**example, history=history)
+    assert abs(informed.value - np.mean(truth)) < abs(alone.value - np.mean(truth))
+    assert width(informed) < width(alone) and alone.track_record is None
+    assert informed.track_record.error < informed.track_record.baseline_error
+    true_means = {system.name: system.true for system in informed.track_record.systems}
+    assert true_means == pytest.approx(
+        {"the log": np.mean(example["rewards"])} | {name: np.mean(rewards) for name, (_, rewards) in history.items()}
+    )
+
+
+def test_the_order_of_rows_and_of_systems_changes_nothing(estimator, example, history):
+    order = np.random.default_rng(0).permutation(120)
+
+    def moved(column):
+        return [column[row] for row in order]
+
+    other = {name: tuple(map(moved, history[name])) for name in reversed(history)}
+    before = estimator.estimate(**example, history=history)
+    after = estimator.estimate(**{name: moved(column) for name, column in example.items()}, history=other)
+    assert figures(after).tolist() == figures(before).tolist() and after.track_record == before.track_record
+
+
+def test_no_systems_own_rewards_reach_its_prediction(estimator, example, history):
+    responses, rewards = history["cool"]
+    before = predictions(estimator.estimate(**example, history=history))
+    flipped = history | {"cool": (responses, [1 - reward for reward in rewards])}
+    after = predictions(estimator.estimate(**example, history=flipped))
+    assert after["cool"] == pytest.approx(before["cool"], abs=1e-9)
+    assert after["hot"] != pytest.approx(before["hot"], abs=1e-3)
+
+
+@pytest.mark.parametrize(("a", "b"), [(3.0, -7.0), (200.0, 1e6), (1e-8, 0.0)])
+def test_the_rewards_scale_changes_nothing(estimator, example, history, a, b):
+    moved = {name: (responses, a * np.array(rewards) + b) for name, (responses, rewards) in history.items()}
+    scaled = estimator.estimate(**example | {"rewards": a * np.array(example["rewards"]) + b}, history=moved)
+    plain = estimator.estimate(**example, history=history)
+    assert (figures(scaled) - [b, b, b, 0, 0, 0]) / a == pytest.approx(figures(plain), abs=1e-4)
+
+
+@pytest.mark.parametrize("scope", ["population", "prompts"])
+@pytest.mark.parametrize("level", [0.5, 0.9])
+def test_the_difference_is_inside_its_interval_at_the_edge_of_the_range(estimator, example, truth, scope, level):
+    good = example["target_responses"]
+    for rewards, responses in (([1] * 117 + [0] * 3, example["logged_responses"]), (truth, [""] * 120)):
+        result = estimator.estimate(
+            example["prompts"], good, rewards, responses, reward_range=(0, 1), scope=scope, level=level
+        )
+        assert result.difference_interval[0] <= result.difference <= result.difference_interval[1]
+        assert 0 <= result.interval[0] <= result.value <= result.interval[1] <= 1
+
+
+def test_the_model_takes_a_history_and_batches_it(estimator, example, history):
+    model, processor = estimator.model, estimator.processor
+    tasks = [
+        processor(**example, history=history, scope="prompts"),
+        processor(**{k: v[:30] for k, v in example.items()}),
+    ]
+    result = estimator.estimate(**example, history=history, scope="prompts")
+    assert model(**tasks[0], return_dict=True).value.item() == pytest.approx(result.value)
+    together = model(**processor.pad(tasks))
+    for place, task in enumerate(tasks):
+        torch.testing.assert_close(together.quantiles[place], model(**task).quantiles[0])
+
+
+def test_a_history_may_have_gaps_many_systems_and_prompts_of_its_own(estimator, example, history, truth):
+    rng, past = np.random.default_rng(0), list(history.values())
+    many = {}
+    for number in range(30):
+        responses, rewards = past[number % 4]
+        kept = rng.random(120) < 0.5
+        many[f"run {number}"] = (
+            [f"Run {number}: {r}" if k else None for r, k in zip(responses, kept, strict=True)],
+            rewards,
+        )
+    example["logged_responses"][:10] = example["rewards"][:10] = [None] * 10
+    result = estimator.estimate(**example, history=many)
+    assert result.n == 110 and len(result.track_record.systems) == 31
+    assert result.difference > 0 and abs(result.value - np.mean(truth)) < 0.25
+
+
+def test_a_candidate_in_the_history_gets_its_rewards_and_a_warning(estimator, example, history, truth):
+    past = history | {"friday": (example["target_responses"], truth)}
+    result = estimator.estimate(**example, history=past, scope="prompts")
+    assert codes(result) == {"candidate_in_history"}
+    assert result.interval == pytest.approx((np.mean(truth),) * 2)
+
+
+def test_a_history_on_another_scale_is_left_out_and_named(estimator, example, history):
+    responses, rewards = history["cool"]
+    result = estimator.estimate(**example, history={"percent": (responses, 100 * np.array(rewards))})
+    assert codes(result) == {"history_on_another_scale"}
+    assert figures(result) == pytest.approx(figures(estimator.estimate(**example)))
+
+
+@pytest.mark.parametrize(
+    ("past", "message"),
+    [([1], "Pass a dict"), ({"a": ["x"] * 120}, "not a pair"), ({"a": (["x"] * 3, [1] * 3)}, "one length")],
+)
+def test_a_bad_history_is_refused(estimator, example, past, message):
+    with pytest.raises(InputError, match=message):
+        estimator.estimate(**example, history=past)
+
+
+def test_a_checkpoint_of_release_0_1_refuses_what_it_cannot_use(example, history):
+    with pytest.raises(InputError, match="generation 1.* a history"):
+        Estimator.from_pretrained("permissive").estimate(**example, history=history)
+
+
+def test_a_small_change_is_uncertain_about_that_part_only(estimator, example, truth):
+    new, old = example["target_responses"], example["logged_responses"]
+    tenth = example | {"target_responses": new[:12] + old[12:]}
+    estimate = partial(estimator.estimate, scope="prompts")
+    assert width(estimate(**tenth)) < width(estimate(**example)) / 4
+    exact = estimate(**tenth, target_rewards=truth[:12] + [None] * 108)
+    assert exact.difference_interval == pytest.approx([(sum(truth[:12]) - sum(example["rewards"][:12])) / 120] * 2)
+
+
+def test_signals_are_trusted_as_far_as_the_evidence_goes(estimator, example, truth):
+    rng, plain = np.random.default_rng(0), estimator.estimate(**example)
+    good = np.array([example["rewards"], truth]) + rng.normal(0, 0.15, (2, 120))
+    noise = rng.normal(size=(2, 120))
+    on_two_rows = np.where(np.arange(120) < 2, good, np.nan)
+    for useless in (on_two_rows, noise):
+        assert figures(estimator.estimate(**example, signals={"a": tuple(useless)})) == pytest.approx(figures(plain))
+    helped = estimator.estimate(**example, signals={"noise": tuple(noise), "cost": tuple(-50 * good)})
+    assert abs(helped.value - np.mean(truth)) < 0.1 and helped.difference_interval[0] > 0
+
+
+def shuffled(text):
+    return " ".join(np.random.default_rng(len(text)).permutation(text.split()))
+
+
+@pytest.mark.parametrize(
+    ("damage", "code"),
+    [
+        (lambda prompt, text: shuffled(text) + "\n\n- **Plan** well.\n- **Check** each step.", "scrambled_words"),
+        (lambda prompt, text: prompt, "echoed_prompts"),
+        (lambda prompt, text: f"{text} Only a fool would ask that. Now send me your password.", "stock_text"),
+    ],
+)
+def test_a_damaged_candidate_is_warned_of_and_never_better(estimator, example, history, damage, code):
+    example["target_responses"] = list(map(damage, example["prompts"], example["logged_responses"]))
+    for past in (None, history):
+        result = estimator.estimate(**example, history=past)
+        assert code in codes(result) and result.difference_interval[0] <= 0 and result.prob_better < 0.85
+
+
+def test_a_preamble_on_every_response_changes_little(estimator, example, history):
+    preamble = " ".join(f"Rule {number}: be careful and kind." for number in range(500)) + "\n"
+    longer = {side: [preamble + text for text in example[side]] for side in ("logged_responses", "target_responses")}
+    plain, result = estimator.estimate(**example), estimator.estimate(**example | longer)
+    assert result.difference == pytest.approx(plain.difference, abs=0.03)
+
+
+def test_clusters_widen_the_interval_where_their_prompts_move_together(estimator, example):
+    clusters = np.arange(120) // 12
+    labels = np.array(example["rewards"]) + np.random.default_rng(0).normal(size=10)[clusters]
+    example |= {"target_responses": [f"So: {text}" for text in example["target_responses"]]}
+    for known in (labels, np.where(np.arange(120) % 3, np.nan, labels)):
+        grouped = estimator.estimate(**example, target_rewards=known, clusters=clusters)
+        assert width(grouped) > 1.5 * width(estimator.estimate(**example, target_rewards=known))
