@@ -6,39 +6,13 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+import reproduction_tables
+from tables import RESULTS, ROOT, Column, figure, load, markdown
+
 from pfn_ope_hf import DEFAULT_CHECKPOINT
 from pfn_ope_hf.evaluation.results import OURS
 from pfn_ope_hf.hub.card import render_card
-from pfn_ope_hf.reproduction.claims import claims_table
-from pfn_ope_hf.reproduction.figures import STEPS, SUITES
 from pfn_ope_hf.train.record import read_record
-
-ROOT = Path(__file__).parents[1]
-RESULTS = ROOT / "hub_card" / "results"
-Column = tuple[str, str, str, str]  # title, results file, estimator, score
-
-
-def read(name: str) -> dict[str, Any]:
-    return json.loads((RESULTS / f"{name}.json").read_bytes())
-
-
-def load(name: str) -> dict[str, Any]:
-    results = read(name)
-    return results["pools"] | ({"**over pools**": results["overall"]} if "overall" in results else {})
-
-
-def figure(scores: dict[str, list[float]], score: str) -> str:
-    is_share = any(word in score for word in ("coverage", "accuracy", "worse", "warned"))
-    form = ".2f" if score.endswith("ratio") else ".0%" if is_share else ".3f"
-    if score not in scores:
-        return ""
-    value, low, high = (format(number, form) for number in scores[score])
-    return f"{value}{'x' * score.endswith('ratio')} ({low.rstrip('%')}, {high.rstrip('%')})"
-
-
-def markdown(header: list[str], rows: Iterable[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
-
 
 def by_pool(*columns: Column) -> str:
     rows = (
@@ -76,34 +50,6 @@ def held_out_groups() -> str:
         if r["rows"] == 96
     )
     return markdown(["Pool", "Logged mean", "Coverage: value", "difference"], rows)
-
-
-def reward_shift() -> str:
-    found, suites = read("reproduction")["reward_shift"], ("seen", "held_out", "penalised", "other_scorer")
-    rows = (
-        [pool, *(figure(found[suite]["pools"].get(pool, {}), "ratio") for suite in suites)]
-        for pool in found["seen"]["pools"]
-    )
-    return markdown(["Pool", *(SUITES[suite] for suite in suites)], rows)
-
-
-def ladder() -> str:
-    found = read("reproduction")["ladder"]
-    columns = [(suite, kind) for suite in ("seen", "new") for kind in ("gain", "step")]
-    rows = (
-        [title, *(figure({"ratio": found[suite][kind][name]}, "ratio") for suite, kind in columns)]
-        for name, title in STEPS.items()
-    )
-    return markdown(["Network", "Training pools: gain", "this step", "New pools: gain", "this step"], rows)
-
-
-def claims_held() -> str:
-    def count(place: str) -> str:
-        verdicts = [claim[place]["verdict"] for claim in read("reproduction")["claims"] if place in claim]
-        smaller = verdicts.count("failed: smaller")
-        return f"{verdicts.count('held')} of {len(verdicts)} held and {smaller} more showed a smaller effect"
-
-    return f"Of our tests of the paper's claims on the training pools, {count('home')}. On new pools, {count('new')}."
 
 
 BEST = {"best_paper_baseline": "Best baseline"}
@@ -198,11 +144,7 @@ TABLES: dict[str, Callable[[], str]] = {
         ("Coverage of the 90% interval, before", "finetune", "before", "coverage"),
         ("after", "finetune", OURS, "coverage"),
     ),
-    "claims": lambda: claims_table(read("reproduction")["claims"]),
-    "claims-held": claims_held,
-    "reward-shift": reward_shift,
-    "ladder": ladder,
-}
+} | reproduction_tables.TABLES
 
 
 def pages() -> dict[Path, str]:

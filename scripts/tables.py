@@ -1,0 +1,32 @@
+"""What every table of the manual is made with."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).parents[1]
+RESULTS = ROOT / "hub_card" / "results"
+Column = tuple[str, str, str, str]  # title, results file, estimator, score
+
+
+def read(name: str) -> dict[str, Any]:
+    return json.loads((RESULTS / f"{name}.json").read_bytes())
+
+
+def load(name: str) -> dict[str, Any]:
+    results = read(name)
+    return results["pools"] | ({"**over pools**": results["overall"]} if "overall" in results else {})
+
+
+def figure(scores: dict[str, list[float]], score: str) -> str:
+    is_share = any(word in score for word in ("coverage", "accuracy", "worse", "warned"))
+    form = ".2f" if score.endswith("ratio") else ".0%" if is_share else ".3f"
+    if score not in scores:
+        return ""
+    value, low, high = (format(number, form) for number in scores[score])
+    return f"{value}{'x' * score.endswith('ratio')} ({low.rstrip('%')}, {high.rstrip('%')})"
+
+
+def markdown(header: list[str], rows: Iterable[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
