@@ -70,6 +70,7 @@ def main() -> None:
             rows = rng.permutation(rewards[log].dropna().index)[:ROWS]
             prompts, texts = asked[rows].tolist(), responses.loc[rows, log].tolist()
             history = {name: (responses.loc[rows, name], rewards.loc[rows, name]) for name in past}
+            history = {name: past for name, past in history.items() if past[1].notna().any()}
             for name, damage in DAMAGE.items():
                 if name == "answers_off_by_one" and path.stem not in SHORT_ANSWERS:
                     continue

@@ -1,48 +1,73 @@
-"""Fine-tune the shipped checkpoint on half of each pool's prompts and systems, and measure it on the other half.
+"""Fine-tuning against passing the same systems as a history: python benchmarks/finetune.py POOL... --output FILE
 
-python benchmarks/finetune.py POOL.parquet [POOL.parquet ...] --output hub_card/results/finetune.json
-
-Every other setting is the default. The fine-tuned checkpoints are thrown away.
+Half of a pool's systems are the team's past. A checkpoint is fine-tuned on them, on half of the prompts, with the
+default settings. A task has the other prompts, a candidate from the other systems, and up to 8 of the past ones.
 """
 
 import argparse
 import json
-import time
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
-from pfn_ope_hf import DEFAULT_CHECKPOINT
+import numpy as np
+
+from pfn_ope_hf import DEFAULT_CHECKPOINT, Estimator
 from pfn_ope_hf.atomic import atomic_path
-from pfn_ope_hf.cli.finetune import describe
-from pfn_ope_hf.estimator import checkpoint_sha256
-from pfn_ope_hf.train.finetune import finetune
+from pfn_ope_hf.evaluation.answer import Baseline, answer_all, answer_with
+from pfn_ope_hf.evaluation.protocol import Case, Setting, draw_cases
+from pfn_ope_hf.evaluation.results import OURS, Results
+from pfn_ope_hf.modeling.encoder import Encoder
+from pfn_ope_hf.pools.embed import load_pool
+from pfn_ope_hf.pools.pool import Pool
+from pfn_ope_hf.train.finetune import HOLD_OUT_SALT, finetune
 from pfn_ope_hf.train.finetune_config import FinetuneConfig
+from pfn_ope_hf.train.holdout import divide
+
+HELD_OUT_SHARE, SCORED_SYSTEMS, LEVEL = 0.5, 8, 0.9
+
+
+def new_candidates(pool: Pool, count: int, seed: int) -> list[Case]:
+    past, new = divide(pool, HELD_OUT_SHARE, HOLD_OUT_SALT)
+    pool = pool.select(np.isin(pool.prompt_ids, new.prompt_ids), np.ones(len(pool.systems), bool))
+    rng, cases = np.random.default_rng(seed), []
+    for index in range(count):
+        log, *history = rng.permutation(past.systems)[:SCORED_SYSTEMS]
+        setting = Setting(systems=(log, rng.choice(new.systems), *history), history=SCORED_SYSTEMS)
+        cases += list(draw_cases(pool, setting, 1, seed * count + index))
+    return cases
+
+
+def without_history(answer: Baseline) -> Baseline:
+    return lambda observation, level: answer(replace(observation, history=()), level)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("pools", nargs="+", type=Path)
     parser.add_argument("--output", type=Path, required=True)
+    parser.add_argument("--tasks", type=int, default=100, help="for each pool (default: 100)")
     parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
-    config = FinetuneConfig(seed=arguments.seed, held_out_share=0.5)
-    results: dict[str, Any] = {"pools": {}, "held_out": {}, "seconds": {}}
-    for path in arguments.pools:
-        wall, cpu = time.perf_counter(), time.process_time()
+    a = parser.parse_args()
+    shipped, results = Estimator.from_pretrained(), Results(a.seed, LEVEL)
+    config = FinetuneConfig(seed=a.seed, held_out_share=HELD_OUT_SHARE, tasks=10)
+    for path in a.pools:
         with TemporaryDirectory() as output:
-            comparison = finetune(DEFAULT_CHECKPOINT, [path], config, Path(output))
-        assert comparison is not None
-        seconds = {"wall": round(time.perf_counter() - wall), "cpu": round(time.process_time() - cpu)}
-        print(f"{describe(comparison)}\nIt took {seconds['wall']} s, and {seconds['cpu']} s of CPU time.\n")
-        results["seconds"][path.stem] = seconds
-        for key in ("pools", "held_out"):
-            results[key] |= comparison.pop(key)
-        results |= {key: item for key, item in comparison.items() if key != "overall"}
-    results |= {"checkpoint_sha256": checkpoint_sha256(Path(DEFAULT_CHECKPOINT)), "config": config.model_dump()}
-    arguments.output.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_path(arguments.output) as temporary:
-        temporary.write_text(json.dumps(results) + "\n")
+            finetune(DEFAULT_CHECKPOINT, [path], config, Path(output))
+            tuned = Estimator.from_pretrained(Path(output) / "checkpoint")
+        before, after = (answer_with(estimator.model, estimator.processor) for estimator in (shipped, tuned))
+        estimators = {
+            OURS: before,
+            "alone": without_history(before),
+            "finetuned_alone": without_history(after),
+            "finetuned_with_history": after,
+        }
+        pool = load_pool(path, Encoder(**shipped.processor.encoder), features_version=2)
+        cases = new_candidates(pool, a.tasks, a.seed)
+        results.add(pool.name, cases, {name: answer_all(way, cases, LEVEL, name) for name, way in estimators.items()})
+    header = {"finetune_version": 1, "checkpoint_sha256": shipped.checkpoint_sha256, "seed": a.seed, "tasks": a.tasks}
+    with atomic_path(a.output) as temporary:
+        temporary.write_text(json.dumps(header | results.to_dict()) + "\n")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -10,7 +11,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -135,6 +136,62 @@ def in_process(pool: Path, folder: Path) -> None:
         show_ratio(f"{name} over ours", theirs / ours)
 
 
+def scored_grid(
+    pool: Path, prompts: int, past: int, candidates: int
+) -> tuple[list[Any], dict[str, Any], dict[str, Any]]:
+    """The log's three columns, a history and candidates, from the pool's fullest systems. No text repeats."""
+    table = read_table(pool).drop_duplicates(["prompt_id", "system"])
+    reward = reward_columns(table)[0]
+    rewards = table.pivot(index="prompt_id", columns="system", values=reward)
+    fullest = np.resize(rewards.count().sort_values(ascending=False, kind="stable").index, 1 + past + candidates)
+    rows = np.resize(rewards[np.unique(fullest)].dropna().index, prompts)
+    responses = table.pivot(index="prompt_id", columns="system", values="response").loc[rows]
+    asked = table.groupby("prompt_id")["prompt"].first()[rows]
+    rng = np.random.default_rng(0)
+
+    def numbered(texts: pd.Series, column: int) -> list[str]:
+        return [f"{column}.{row}. {text}" for row, text in enumerate(texts)]
+
+    logged, *others = (
+        (numbered(responses[system], column), rewards.loc[rows, system].to_numpy() + rng.normal(0, 1e-3, prompts))
+        for column, system in enumerate(fullest)
+    )
+    history = {f"past {number}": system for number, system in enumerate(others[:past])}
+    new = {f"candidate {number}": texts for number, (texts, _) in enumerate(others[past:])}
+    return [numbered(asked, 0), *logged], history, new
+
+
+def with_history(pool: Path, folder: Path) -> None:
+    """After embedding. The first call of each size embeds, and is not timed."""
+    estimator = Estimator.from_pretrained()
+    for prompts, past, repeats in ((512, 8, 20), (1_250, 50, 2), (5_000, 50, 2)):
+        log, history, new = scored_grid(pool, prompts, past, 1)
+        estimate = partial(estimator.estimate, *log, *new.values(), history=history)
+        estimate()
+        timed(f"{prompts:,} prompts, {past} past systems", estimate, repeats)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    print(f"{'  peak memory, with the texts and their embedding':<52}{peak / 1e9:8.3f} GB", flush=True)
+
+
+def deciding(pool: Path, folder: Path) -> None:
+    """After embedding. The network reads the candidates once, before the first round."""
+    log, history, new = scored_grid(pool, 1_000, 8, 6)
+    calls: list[float] = []
+
+    def scorer(prompt: str, response: str) -> float:
+        calls.append(time.perf_counter())
+        return float(log[2][len(response) % len(log[2])])
+
+    options: dict[str, Any] = {"scorer": scorer, "budget": 120, "stop_early": False, "history": history}
+    decide = partial(Estimator.from_pretrained().decide, log[0], log[1], log[2], new, **options)
+    decide()
+    calls.clear()
+    start = time.perf_counter()
+    rounds = decide().rounds
+    show_times("1,000 prompts, 6 candidates: to the first label", [calls[0] - start])
+    show_times("  each later round", np.sort(np.diff(calls))[1 - rounds :].tolist())
+
+
 def commands(pool: Path, folder: Path) -> None:
     rows = chat_rows(pool, 50_000)
     for flag in ("--help", "--version"):
@@ -173,6 +230,8 @@ def many_rows(count: int, cap_bytes: int, pool: Path, folder: Path) -> None:
 
 PARTS: dict[str, Callable[[Path, Path], None]] = {
     "in-process": in_process,
+    "history": with_history,
+    "decide": deciding,
     "commands": commands,
     "cold-start": cold_start,
     "half-million": partial(many_rows, 500_000, 0),

@@ -1,6 +1,6 @@
 """Time the real training loop: the share of a step that waits for tasks, and the cost of a pool ten times larger.
 
-OMP_NUM_THREADS=1 python benchmarks/training.py training/configs/default.toml --pools FOLDER
+OMP_NUM_THREADS=1 python benchmarks/training.py training/configs/release-0.1.toml --pools FOLDER
 
 Run it on an idle Linux machine. Each measurement has a process of its own, and brackets hold 95% intervals.
 """
@@ -19,11 +19,10 @@ import numpy as np
 import pandas as pd
 
 from pfn_ope_hf.modeling.observation import Floats
-from pfn_ope_hf.prior import Prior
 from pfn_ope_hf.train import loop
 from pfn_ope_hf.train.batches import Batch
 from pfn_ope_hf.train.config import RunConfig
-from pfn_ope_hf.train.data import open_pools
+from pfn_ope_hf.train.data import open_pools, prior_over
 from pfn_ope_hf.train.pretrain import new_model
 
 LARGER = {"hidden_size": 192, "num_hidden_layers": 4, "num_attention_heads": 4}
@@ -33,7 +32,7 @@ BLOCK = 5  # steps that are resampled together, since a worker's lead carries ov
 
 def measure(run: RunConfig, pools: Path, steps: int) -> tuple[Floats, float]:
     """[3, blocks] of seconds spent waiting, in all, and on this process's CPU; and its peak private megabytes."""
-    prior, load_batches = Prior(open_pools(run, pools), run.prior), loop.load_batches
+    prior, load_batches = prior_over(open_pools(run, pools), run), loop.load_batches
     seconds, private = [], []
 
     def timed(*arguments: Any) -> Iterator[list[Batch]]:

@@ -18,8 +18,8 @@ from .observation import Floats
 from .posterior import MOSTLY_TIED, TIED_DEVIATION
 from .track_record import TrackRecord
 
-# Raters on a fine scale can put systems far apart for reasons that no feature shows, and one system cannot reveal it. The
-# permissive pools have no such raters, so this deviation was chosen on the other training pools.
+# Raters on a fine scale can put systems far apart for reasons that no feature shows, and one system cannot reveal it.
+# The permissive pools have no such raters, so this deviation was chosen on the other training pools.
 HIDDEN_GAP = 1.0
 FLAT_NOISE = 0.25  # the variance of a reward about which nothing is known, in units of its range
 
@@ -68,7 +68,7 @@ class Belief:
 def believe(task: Features, found: Forecast, record: TrackRecord, calibration: GridCalibration) -> Belief:
     if found.is_flat:  # half of the belief lies at each end of what is possible
         ends = np.nan_to_num((task["reward_range"] - found.offset) / found.scale, neginf=-1, posinf=1)
-        gap, errors = 0.0, np.where(quantile_levels(len(found.quantiles)).numpy() < 0.5, *ends)
+        gap, errors = 0.0, np.where(quantile_levels(len(found.quantiles)).numpy() < 0.5, ends[0], ends[1])
         found = replace(found, departures=0 * found.departures, variances=np.full_like(found.variances, FLAT_NOISE))
     else:
         gap, errors = _calibrated(task, found, record, calibration)

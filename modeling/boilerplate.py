@@ -26,7 +26,7 @@ def _shared_edge(columns: list[list[str]], at_end: bool) -> str:
     if any(len(some) < SHARED_BY * len(texts) for some, texts in zip(having, columns, strict=True)):
         return ""
     distinct = list({text[::direction] for some in having for text in some})
-    shared = commonprefix(distinct)
+    shared = commonprefix(distinct)  # noqa: RUF071 (these are texts, not paths)
     if len(distinct) == 1:
         return ""
     whole_words = shared[: max(shared.rfind(" "), shared.rfind("\n")) + 1]

@@ -84,7 +84,7 @@ class CellAttention(nn.Module):
     def _attend(
         self, likeness: Tensor, visible: Tensor, queries: Tensor, keys: Tensor, rewards: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """For each cell: its pairs under attention and on average [2W], each head's reward [H], and its mean likeness."""
+        """Each cell's pairs under attention and on average [2W], each head's reward [H], and its mean likeness."""
         slopes = self.likeness.weight  # applied to 2 * likeness - 1, without a copy of that large array
         pairs = nn.functional.linear(likeness, 2 * slopes)
         pairs = pairs.add_((queries - slopes.sum(1))[:, :, :, None]).add_(keys[:, :, None]).relu_()  # [B, n, S, M, W]

@@ -1,7 +1,7 @@
 """From what is believed of a task's rows, and any labels, to the answer in the reward's own units.
 
-With few labels or none, the interval is the network's. From `FEWEST_LABELS` up it rests on the random draw of the labels,
-so that a wrong network can make it wide, but not invalid. The value always uses both.
+With few labels or none, the interval is the network's. From `FEWEST_LABELS` up it rests on the random draw of the
+labels, so that a wrong network can make it wide, but not invalid. The value always uses both.
 """
 
 from dataclasses import dataclass, replace
@@ -38,7 +38,7 @@ class OpenResponses(NamedTuple):
     def of(cls, belief: Belief) -> "OpenResponses":
         rows = np.flatnonzero(belief.is_open)
         of_row = np.unique(belief.responses[rows], return_inverse=True)[1]
-        return cls(rows, of_row, np.bincount(of_row, belief.share[rows]))
+        return cls(rows, of_row, np.bincount(of_row, belief.share[rows]).astype(float))
 
     def mean(self, by_row: Floats) -> Floats:
         """Each response's mean of the values that its rows have; NaN if they have none."""
@@ -75,12 +75,13 @@ class Conclusion:
     def difference(self) -> float:
         """It is rounded, or else a copy of the log would get a sign."""
         gap = self.belief.scale * (self.belief.share @ (self.rewards - self.belief.logged)).round(12)
-        return float(np.clip(gap, *(end - self.logged_value for end in self.possible)))
+        low, high = self.possible
+        return float(np.clip(gap, low - self.logged_value, high - self.logged_value))
 
     def at_every_look(self) -> "Conclusion":
         """With bars that keep their level however often more labels are added and the answer is read."""
         belief = self.belief
-        expected = belief.share @ (belief.rewards - belief.logged)
+        expected = float(belief.share @ (belief.rewards - belief.logged))
         variances = float(deviation(belief.errors)) ** 2, WIDE_BELIEF * belief.open_share**2
         value_bars, difference_bars = (
             bars.at_every_look(expected, *variances) for bars in (self.value_bars, self.difference_bars)
@@ -142,7 +143,7 @@ def conclude_rows(belief: Belief, labels: Floats, chances: Floats) -> Conclusion
     responses = OpenResponses.of(belief)
     open_labels, predicted, expected = (responses.mean(part) for part in (labels, belief.predicted, belief.variances))
     is_hidden, count = np.isnan(open_labels), int((~np.isnan(open_labels)).sum())
-    hidden_share, prior_variance = responses.shares @ is_hidden, float(deviation(belief.errors)) ** 2
+    hidden_share, prior_variance = float(responses.shares @ is_hidden), float(deviation(belief.errors)) ** 2
     fitted, residuals, noise_factor = np.where(is_hidden, predicted, open_labels), np.full(len(predicted), np.nan), 1.0
     bars, mean_variance = ErrorBars(0.0, belief.errors if hidden_share else None), prior_variance * (hidden_share > 0)
 
@@ -155,8 +156,8 @@ def conclude_rows(belief: Belief, labels: Floats, chances: Floats) -> Conclusion
         draw_chances = np.where(np.isnan(given := responses.mean(chances)), even_chances, given)
         covariates = np.column_stack([predicted, responses.mean(belief.logged)])
         survey = regression_estimate(responses.shares, covariates, expected, open_labels, draw_chances)
-        estimate, freedom = responses.shares @ survey.rewards, count - 1 + NETWORK_LABELS
-        prior = responses.shares @ predicted, PRIOR_WIDENING**2 * prior_variance
+        estimate, freedom = float(responses.shares @ survey.rewards), count - 1 + NETWORK_LABELS
+        prior = float(responses.shares @ predicted), PRIOR_WIDENING**2 * prior_variance
         mean, mean_variance = student_posterior(*prior, estimate, survey.variance, freedom)
         fitted, residuals = survey.rewards + is_hidden * (mean - estimate) / hidden_share, survey.residuals
         noise_factor = survey.variance / survey.unit_variance / np.mean(expected[~is_hidden])
@@ -181,7 +182,7 @@ def conclude_rows(belief: Belief, labels: Floats, chances: Floats) -> Conclusion
     bars, units = replace(bars, centre=float(centre)), belief.weights.sum()
     if hidden_share and not belief.population:  # once nothing is left to score, the shared scores are the answer
         borrowed = share * (unlabelled & ~belief.is_open)
-        bars = bars.widened(belief.repeat_variance * borrowed @ borrowed, max(units - 1, 1))
+        bars = bars.widened(belief.repeat_variance * float(borrowed @ borrowed), max(units - 1, 1))
 
     # The log's missing rewards are an error of the difference. Sampling the prompts is one of both answers.
     value_bars, difference_bars = bars, bars.widened(belief.logged_variance, max(units - 1, 1))
@@ -198,7 +199,7 @@ def conclude_rows(belief: Belief, labels: Floats, chances: Floats) -> Conclusion
     # Sampling an open response's residual is part of `other_variance` before any label, and of the network's error too.
     label_variance = noise_factor * belief.open_share * (responses.shares @ expected)
     unseen = label_variance / units * (belief.population and count <= 1)
-    rare_size = max(rare_outcome_sizes(seen, np.clip(share @ rewards, low, high), low, high)) * belief.open_share
+    rare_size = max(rare_outcome_sizes(seen, np.clip(float(share @ rewards), low, high), low, high)) * belief.open_share
     terms = [len(predicted), count, label_variance, difference_bars.variance - bars.variance + unseen, rare_size]
     rests_on_labels = count >= FEWEST_LABELS or not hidden_share
     return Conclusion(

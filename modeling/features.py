@@ -110,7 +110,7 @@ def collate(tasks: Sequence[Mapping[str, Any]]) -> dict[str, torch.Tensor]:
         largest = [max(sizes) for sizes in zip(*(item.shape for item in items), strict=True)]
         batch[key] = items[0].new_full((len(items), *largest), -1 if key == "neighbours" else 0)
         for place, item in enumerate(items):
-            batch[key][(place, *map(slice, item.shape))] = item
+            batch[key][place][tuple(slice(size) for size in item.shape)] = item
     return batch
 
 

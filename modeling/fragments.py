@@ -41,4 +41,4 @@ def _gram_hashes(text: str) -> NDArray[np.uint64]:
     hashes = np.zeros(len(codes) - GRAM + 1, np.uint64)
     for offset in range(GRAM):
         hashes = (hashes + codes[offset : offset + len(hashes)]) * _MULTIPLIER
-    return hashes >> 40
+    return (hashes >> 40).astype(np.uint64, copy=False)

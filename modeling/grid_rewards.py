@@ -75,7 +75,7 @@ def shared_rewards(rewards: Floats, twins: NDArray[np.int64]) -> Floats:
 
     def over_other_systems(values: Floats) -> Floats:
         everywhere, own = (np.bincount(keys.ravel(), values.ravel())[keys] for keys in (twins, in_column))
-        return everywhere - own.reshape(twins.shape)
+        return (everywhere - own.reshape(twins.shape)).astype(float)
 
     total, count = over_other_systems(np.nan_to_num(rewards)), over_other_systems(scored.astype(float))
     shared = np.divide(total, count, out=np.full(rewards.shape, np.nan), where=count > 0)

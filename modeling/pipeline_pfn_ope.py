@@ -10,7 +10,8 @@ from .errors import InputError
 from .posterior import central_interval
 
 REQUIRED = ("prompts", "logged_responses", "rewards", "target_responses")
-LEFT_OUT = ("row_differences", "row_deviation")  # they follow the processor's order of rows, not the caller's
+# These follow the processor's order of rows and systems, not the caller's, or mean something to the package alone.
+LEFT_OUT = ("row_differences", "row_deviation", "row_deviations", "error_terms", "doubts", "track_record")
 INTERVALS = {"interval": "quantiles", "difference_interval": "difference_quantiles"}
 
 

@@ -192,8 +192,8 @@ def _clusters(column: Any, n: int, scored: NDArray[np.bool_]) -> list[str] | Non
     clusters = as_ids(column, n, "clusters")
     if len({clusters[row] for row in np.flatnonzero(scored)}) < 2:
         raise InputError(
-            f"Every scored row is of the cluster {clusters[scored.argmax()]!r}, and one cluster says nothing of others. "
-            'Leave the clusters out, or ask about these prompts alone, with the scope "prompts".'
+            f"Every scored row is of the cluster {clusters[scored.argmax()]!r}, and one cluster says nothing of "
+            'others. Leave the clusters out, or ask about these prompts alone, with the scope "prompts".'
         )
     return clusters
 

@@ -96,7 +96,7 @@ def _relevance(grid: Grid) -> Floats:
 
 
 def _word_order(grid: Grid, nearest: NDArray[np.int64]) -> float:
-    """1 where the candidate shares pairs of words with scored responses only forwards, and 0 where as often backwards."""
+    """1 where the candidate shares word pairs with scored responses only forwards; 0 where as often backwards."""
     rows, candidate = np.flatnonzero(nearest >= 0), grid.responses[CANDIDATE]
     theirs = np.stack([records["sets"][:, _PAIRS] for records in grid.responses], 1)[rows, nearest[rows]]
     forwards, backwards = (

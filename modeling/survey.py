@@ -1,7 +1,7 @@
 """The mean reward of a finite set of responses, from labels on a random sample that was drawn with known chances.
 
-This is the generalised regression estimator of survey sampling (Sarndal, Swensson and Wretman 1992, chapter 6), of which
-prediction-powered inference is a case. Good predictions make its variance small; bad ones cannot bias it.
+This is the generalised regression estimator of survey sampling (Sarndal, Swensson and Wretman 1992, chapter 6),
+of which prediction-powered inference is a case. Good predictions make its variance small; bad ones cannot bias it.
 """
 
 from typing import NamedTuple
@@ -37,7 +37,7 @@ def inclusion_chances(draw_chances: Floats, population: int) -> Floats:
 def regression_estimate(
     weights: Floats, covariates: Floats, expected_variances: Floats, labels: Floats, draw_chances: Floats
 ) -> SurveyEstimate:
-    """Of `weights @ rewards`. `covariates` is [responses, 2], and `labels` is NaN for some responses but not for all."""
+    """Of `weights @ rewards`. `covariates` is [responses, 2], and `labels` is NaN for some responses, not all."""
     labelled = ~np.isnan(labels)
     w, x, y, m = weights[labelled], covariates[labelled], labels[labelled], labelled.sum()
     chances = inclusion_chances(draw_chances[labelled], len(labels))

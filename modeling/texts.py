@@ -89,7 +89,7 @@ def _hashes(words: list[str]) -> NDArray[np.uint64]:
 
 
 def _pair_hashes(hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    return (hashes[:-1] * 1000003 + hashes[1:]) * 2654435761 >> 20
+    return ((hashes[:-1] * 1000003 + hashes[1:]) * 2654435761 >> 20).astype(np.uint64, copy=False)
 
 
 def _surface(text: str, lower: str, words: list[int], pairs: list[int]) -> list[float]:

@@ -36,7 +36,8 @@ def _taken_to_score_badly(belief: Belief, task: Features, share: float, is_off_t
     """Unless scored responses with the candidate's faults show that this scorer does not mind them."""
     rewards, flags = belief.standardised(task["raw_rewards"]), task["flags"] > 0.99
     alike = rewards[(flags & flags[:, CANDIDATE].any(0)).any(2) & ~np.isnan(rewards) & (not is_off_topic)]
-    floor = (FLOOR_CELLS * max(np.nanmin(rewards), LOWEST_FLOOR) + alike.sum()) / (FLOOR_CELLS + len(alike))
+    lowest = max(float(np.nanmin(rewards)), LOWEST_FLOOR)
+    floor = (FLOOR_CELLS * lowest + alike.sum()) / (FLOOR_CELLS + len(alike))
     drop = share * (belief.share @ belief.logged - floor)
     if belief.is_flat or drop <= 0:
         return belief

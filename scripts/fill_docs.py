@@ -1,10 +1,8 @@
 """Write the model card, and each marked table of the README and the manual, from hub_card/results."""
 
-import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import reproduction_tables
 from tables import RESULTS, ROOT, Column, figure, load, markdown
@@ -13,6 +11,7 @@ from pfn_ope_hf import DEFAULT_CHECKPOINT
 from pfn_ope_hf.evaluation.results import OURS
 from pfn_ope_hf.hub.card import render_card
 from pfn_ope_hf.train.record import read_record
+
 
 def by_pool(*columns: Column) -> str:
     rows = (

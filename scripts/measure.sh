@@ -1,27 +1,26 @@
 #!/usr/bin/env bash
-# Measures the shipped checkpoints: bash scripts/measure.sh POOLS, where POOLS holds train/ and test/. It resumes.
+# Measures the default checkpoint, and writes the manual's tables: bash scripts/measure.sh POOLS
+# POOLS is a folder from `pfn-ope corpus build`. After a kill, the `pfn-ope benchmark` steps resume.
 set -eu
-train=$1/train test=$1/test results=hub_card/results
+test=$1/test results=hub_card/results
 mkdir -p $results/more
-measure() { pfn-ope benchmark "${@:2}" --output "$results/$1.json"; }
-paper="logged_mean dm_ridge dm_kernel dm_mlp mips"
 
-measure test "$test" --train-pools "$train"
-for split in seen unseen; do
-    measure alpaca-$split "$train/alpaca_eval.parquet" --split $split --baselines logged_mean dm_ridge
-done
-measure test-20-labels "$test" --labels 20
-measure more/16-rows "$test" --rows 16 --tasks 300 --baselines $paper
-measure more/512-rows "$test" --rows 512 --tasks 100 --baselines $paper
-for scenario in off_topic empty; do
-    measure more/$scenario "$test" --scenario $scenario --tasks 100 --baselines
-done
-measure more/null "$test/cje_arena.parquet" --scenario null --systems base clone --baselines
-measure more/unhelpful "$test/cje_arena.parquet" --systems base unhelpful --tasks 300 --baselines
-judged=("$test/elyza.parquet" "$test/humaneval.parquet" --judge --tasks 300)
-measure more/judge "${judged[@]}" --baselines logged_mean cje
-measure more/judge-20-labels "${judged[@]}" --labels 20
-measure more/permissive "$test" --checkpoint permissive --baselines $paper
-python benchmarks/finetune.py "$test"/{arena_bench,zeroeval_math,simpeval}.parquet --output $results/finetune.json
-pfn-ope reproduce "$train" --new-pools "$test" --config training/configs/reproduction.toml
+run() { "${@:2}" --output "$results/$1.json"; }
+measure() { run "$1" pfn-ope benchmark "${@:2}"; }
+
+measure history-8 "$test" --history 8 --tasks 200
+measure history-4 "$test" --history 4 --tasks 200
+measure no-history "$test" --history 1 --tasks 300 --baselines logged_mean dm_ridge dm_kernel mips dm_features
+run more/decide python benchmarks/decide.py "$test" --tasks 40
+run more/candidates python benchmarks/candidates.py "$test" --tasks 3
+means=(--tasks 100 --baselines logged_mean history_mean)
+measure more/history-2 "$test" --history 2 "${means[@]}"
+measure more/history-16 "$test" --history 16 "${means[@]}"
+measure more/half-missing "$test" --history 8 --missing 0.5 "${means[@]}"
+measure more/best-candidate "$test" --history 8 --scenario best "${means[@]}"
+measure more/judge "$test"/{elyza,humaneval}.parquet --judge --tasks 300 --baselines logged_mean cje
+measure more/unhelpful "$test/cje_arena.parquet" --systems base unhelpful --tasks 100 --baselines
+measure more/population "$test" --tasks 300 --baselines logged_mean
+measure more/population-0.1 "$test" --tasks 300 --baselines logged_mean --checkpoint 0.1
+run more/finetune python benchmarks/finetune.py "$test"/{arena_bench,zeroeval_math,simpeval}.parquet
 python scripts/fill_docs.py

@@ -128,7 +128,7 @@ def test_a_bad_history_is_refused(estimator, example, past, message):
 
 
 def test_a_checkpoint_of_release_0_1_refuses_what_it_cannot_use(example, history):
-    with pytest.raises(InputError, match="generation 1.* a history"):
+    with pytest.raises(InputError, match=r"generation 1.* a history"):
         Estimator.from_pretrained("permissive").estimate(**example, history=history)
 
 

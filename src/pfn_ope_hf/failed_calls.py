@@ -63,7 +63,7 @@ class FailedCalls:
 
     def warning(self) -> str:
         return (
-            f"failed_calls: {self.share:.1%} more of the candidate's {self.calls:,} calls failed than of the log's, and "
-            "count as its worst reward. Call it again for those or, if the fault was not its own, leave them out "
+            f"failed_calls: {self.share:.1%} more of the candidate's {self.calls:,} calls failed than of the log's, "
+            "and count as its worst reward. Call it again for those or, if the fault was not its own, leave them out "
             "(--failed-calls ignore)."
         )

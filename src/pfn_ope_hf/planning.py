@@ -55,18 +55,18 @@ def plan_budget(estimator: Estimator, study: Study, settings: Settings, budget: 
     labels = [rows.labels[rows.used] for rows in all_rows]
     weights, counts = _weights(contenders, labels), [int((~np.isnan(own)).sum()) for own in labels]
     asked = {label_id(one.row) for one in drawn}
-    while len(asked) < budget and (place := next_candidate(weights, counts, [c.left for c in contenders])) is not None:
-        used, join = contenders[place].draw(), study.joins[place]
-        if np.isnan(labels[place][used]):
-            pair = join.pairs[all_rows[place].used[used]]
-            drawn.append(Drawn(join.candidate, pair.target, pair.prompt, float(contenders[place].chances[used])))
+    while len(asked) < budget and (turn := next_candidate(weights, counts, [c.left for c in contenders])) is not None:
+        used, join = contenders[turn].draw(), study.joins[turn]
+        if np.isnan(labels[turn][used]):
+            pair = join.pairs[all_rows[turn].used[used]]
+            drawn.append(Drawn(join.candidate, pair.target, pair.prompt, float(contenders[turn].chances[used])))
             asked.add(label_id(pair.target))
-            counts[place] += 1
+            counts[turn] += 1
     return Plan(mixed(drawn, seed), len(log_pairs))
 
 
 def mixed(drawn: Sequence[Drawn], seed: int) -> list[Drawn]:
-    """Each system's rows keep their order, and the systems take random turns, so a row's place does not give it away."""
+    """Each system's rows keep their order, and the systems take random turns, so that a row's place hides it."""
     queues: dict[int, list[Drawn]] = {}
     for one in reversed(drawn):
         queues.setdefault(id(one.system), []).append(one)

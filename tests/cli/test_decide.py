@@ -185,7 +185,8 @@ def test_texts_stay_text_in_a_rubric():
 @pytest.mark.parametrize(
     ("reply", "expected"),
     [
-        ("4", 4), (" **0.5**\n", 0.5), ("7/10", 7), ("Step 1 is wrong.\nScore: 2", 2), ('{"why": "3 errors", "score": 1}', 1),
+        ("4", 4), (" **0.5**\n", 0.5), ("7/10", 7), ("Step 1 is wrong.\nScore: 2", 2),
+        ('{"why": "3 errors", "score": 1}', 1),
         ("Rating: [[8]]", 8), ("The score is 3,5 out of 5.", 3.5), ("It says 'Score: 10'. My score: -1", -1),
         ("<think>score: 9</think>2", 2), ("Between 3 and 4.", None), ("", None),
     ],

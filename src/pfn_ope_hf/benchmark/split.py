@@ -39,6 +39,7 @@ def _trained_on(pool: Pool, record: dict[str, Any]) -> bool:
     if any(info["group"] == pool.info["group"] for info in record["pools"].values()):
         raise InputError(
             f"The checkpoint was fine-tuned on another version of the pool {pool.name}, or on one of its group, so "
-            "the prompts that it held out are not known. Measure on the pool as it was, or on new prompts with --split all."
+            "the prompts that it held out are not known. Measure on the pool as it was, or on new prompts with "
+            "--split all."
         )
     return False

@@ -41,7 +41,8 @@ def run(arguments: argparse.Namespace) -> int:
     from ..planning import mixed, plan_budget
 
     (reward,), estimator = study.rewards, options.load_estimator(arguments)
-    settings, drawn = options.settings(arguments).of(reward), []
+    settings = options.settings(arguments).of(reward)
+    drawn: list[Drawn] = []
     if arguments.budget:
         estimator.check_can_choose_labels()
     for join in study.joins:

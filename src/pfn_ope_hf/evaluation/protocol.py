@@ -34,7 +34,7 @@ class Setting:
     labels: int = 0  # true target rewards, on random rows
     judge: bool = False  # the pool's second reward is the cheap judge
     scenario: str = "pairs"
-    systems: tuple[str, str] | None = None  # one logging and target system, in place of random pairs
+    systems: tuple[str, ...] | None = None  # the log, the target and any history, in place of random ones
     history: int = 0  # scored systems, the log among them, or as many as the pool has; 0 is the pairs protocol
     missing: float = 0.0  # the share of the past systems' cells that are left out
 

@@ -49,7 +49,7 @@ def with_known_rewards(belief: Belief, labels: Floats) -> Belief:
 
 
 class Contender:
-    """Rows are counted as in `belief`. Its order is fixed before any label, and only the length of the sample adapts."""
+    """Rows are counted as in `belief`. Its order is fixed before any label: only the sample's length adapts."""
 
     def __init__(self, belief: Belief, seed: int) -> None:
         self.belief, self.responses = belief, OpenResponses.of(belief)

@@ -86,7 +86,7 @@ class Contest:
         return draws
 
     def conclusion(self, place: int) -> Conclusion:
-        """One candidate with a fixed number of labels is looked at once. Otherwise that number depends on the labels."""
+        """One candidate with a fixed number of labels is looked at once. Otherwise the labels decide how many."""
         conclusion = self.contenders[place].conclusion
         is_one_look = len(self.contenders) == 1 and not self.question.stop_early
         return conclusion if is_one_look or not self.contenders[place].drawn else conclusion.at_every_look()
@@ -108,13 +108,14 @@ class Contest:
         return self.failed[place].quantiles(found, levels, value, conclusion.logged_value, belief.population)
 
     def verdicts(self) -> list[str]:
+        return [self._verdict(place) for place in range(len(self.contenders))]
+
+    def _verdict(self, place: int) -> str:
         """The network alone gives none."""
-        return [
-            verdict_on(*self.quantiles(place, self.ends)[1], self.question.margin)
-            if contender.conclusion.rests_on_labels
-            else UNSURE
-            for place, contender in enumerate(self.contenders)
-        ]
+        if not self.contenders[place].conclusion.rests_on_labels:
+            return UNSURE
+        low, high = self.quantiles(place, self.ends)[1]
+        return verdict_on(low, high, self.question.margin)
 
     def race(self, with_sampling: bool = False) -> Race:
         """On these prompts; or, `with_sampling`, on those that they stand for. Candidates share about half of that."""

@@ -22,7 +22,7 @@ def combine(task: GridTask, rng: Generator, column: int, largest_sigma: float) -
 
 def add_taste(task: GridTask, rng: Generator) -> None:
     """A liking or a dislike of two surface measures, as often of one sign as of the other. One is mostly length."""
-    chosen = [LENGTH if rng.random() < 0.6 else rng.integers(STYLE), rng.integers(len(SURFACE))]
+    chosen = [LENGTH if rng.random() < 0.6 else int(rng.integers(STYLE)), int(rng.integers(len(SURFACE)))]
     measures = task.records["surface"][..., chosen].swapaxes(0, 1)
     standardised = (measures - measures.mean((0, 1))) / (measures.std((0, 1)) + 0.1)
     task.rewards = task.rewards + standardised.clip(-3, 3) @ rng.normal(0, TASTE_SIGMA, 2)
@@ -38,7 +38,7 @@ def amplify(task: GridTask, rng: Generator) -> None:
 def add_offsets(task: GridTask, rng: Generator) -> None:
     """Gaps between systems that nothing in the text explains."""
     sigma = rng.exponential(MEAN_OFFSET_SIGMA)
-    task.rewards = task.rewards + task.shared(rng.normal(0, sigma, task.rewards.shape[1]))
+    task.rewards = task.rewards + task.shared(rng.normal(0, sigma, task.rewards.shape[1:]))
     task.is_stored = False
 
 
@@ -85,7 +85,7 @@ def unrelated(task: GridTask, rng: Generator) -> None:
     rewards = task.shared(
         common * rng.normal(size=(n, 1)) + np.sqrt(1 - common**2) * rng.normal(size=(n, systems)) + skill
     )
-    task.rewards = 1.0 * (rewards > rng.normal(-0.4, 0.6)) if rng.random() < 0.5 else rewards
+    task.rewards = (rewards > rng.normal(-0.4, 0.6)).astype(float) if rng.random() < 0.5 else rewards
     task.is_stored = False
 
 

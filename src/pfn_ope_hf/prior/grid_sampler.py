@@ -60,7 +60,7 @@ class GridPrior(Prior):
             return None
 
         judged_on_style = pool.info["group"] in c.judged_on_style
-        self._vary_reward(task, rng, column, judged_on_style)
+        self._vary_grid_reward(task, rng, column, judged_on_style)
         with_damage = np.flatnonzero(pool.has_damaged[order]).tolist() or [0]
         for system in range(rows.shape[1]):
             if rng.random() < (c.damaged_logs if system < scored else c.damaged_target):
@@ -73,7 +73,7 @@ class GridPrior(Prior):
             systems.make_gaps(task, rng)
         return task
 
-    def _vary_reward(self, task: GridTask, rng: Generator, column: int, judged_on_style: bool) -> None:
+    def _vary_grid_reward(self, task: GridTask, rng: Generator, column: int, judged_on_style: bool) -> None:
         c = self.config
         if rng.random() < c.right_or_wrong:
             return rewards.right_or_wrong(task, rng)

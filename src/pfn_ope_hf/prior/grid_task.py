@@ -1,6 +1,7 @@
 """A task of generation 2: a few scored systems and a few candidates on the same prompts, with every reward known."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -39,7 +40,7 @@ class GridTask:
     def is_two_valued(self) -> bool:
         return len(np.unique(self.rewards)) <= 2
 
-    def shared(self, values: NDArray[np.generic]) -> NDArray[np.generic]:
+    def shared(self, values: NDArray[Any]) -> NDArray[Any]:
         """`values`, made equal where two systems gave the same response: a scorer sees no more than the text."""
         responses = self.pool.responses[self.rows]
         first_alike = (responses[:, :, None] == responses[:, None]).argmax(2)

@@ -26,6 +26,7 @@ from .record import new_record, read_record
 from .validation import Trial, fit_calibration, run_trials
 
 FEWEST_PROMPTS = 20
+HOLD_OUT_SALT = "finetune"  # of the hash that picks the held-out prompts and systems
 CALIBRATION = {  # by generation
     1: ValidationConfig(rows=[24, 96], tasks=150),
     2: ValidationConfig(rows=[96], tasks=60),
@@ -115,7 +116,7 @@ def _as_run(config: FinetuneConfig, base: Estimator) -> RunConfig:
 
 
 def _hold_out(pool: Pool, share: float) -> tuple[Pool, Pool]:
-    kept, held_out = divide(pool, share, "finetune")
+    kept, held_out = divide(pool, share, HOLD_OUT_SALT)
     if len(kept.systems) < 2 or len(pool.prompts) < FEWEST_PROMPTS or len(kept.prompts) < 4:
         raise InputError(
             f"The pool {pool.name} is too small. Fine-tuning needs two systems with {pool.reward_names[0]} on most "

@@ -24,9 +24,9 @@ from ..pools.pool import Pool
 from .config import ValidationConfig
 from .validation import HARM_PENALTY, LEAST_COVERAGE, LEVEL, UNDER_COVERAGE_PENALTY, minimise
 
-# A fold's network has lost whole kinds of task, and does harm that the final one does not. A greater doubt would suit the
-# folds, and cost the final network most of its gain on the pools that neither has seen. There the final network is also
-# surer of itself than a fold's, hence the least widening.
+# A fold's network has lost whole kinds of task, and does harm that the final one does not. A greater doubt would suit
+# the folds, and cost the final network most of its gain on the pools that neither has seen. There the final network is
+# also surer of itself than a fold's, hence the least widening.
 TRUST_BOUNDS = {"doubt_alone": (0, 0.3), "doubt": (0, 1), "trust_weight": (1, 50)}
 WIDTH_BOUNDS = {"widen_alone": (1.3, 4), "widen": (1, 3), "width_weight": (1, 10)}
 WIDTH_FACTORS = ("widen_alone", "widen")
