@@ -1,8 +1,10 @@
 #!/usr/bin/env bash
 # Measures the default checkpoint, and writes the manual's tables: bash scripts/measure.sh POOLS
 # POOLS is a folder from `pfn-ope corpus build`. After a kill, the `pfn-ope benchmark` steps resume.
-set -eu
-test=$1/test results=hub_card/results
+set -eo pipefail
+test=$(realpath "${1:?Name the folder of the pools.}")/test
+source "$(dirname "$0")/setup.sh"
+results=hub_card/results
 mkdir -p $results/more
 
 run() { "${@:2}" --output "$results/$1.json"; }

@@ -77,8 +77,10 @@ def test_the_cards_examples_run(hub, publish, python):
     publish(DEFAULT_CHECKPOINT, REPO)
     blocks = examples(hub.files(REPO)[1]["README.md"].decode())
     assert len(blocks) == 2
-    for block in blocks:
-        assert re.match(r"[01]\.\d", python(block, clean="pfn_ope_hf" not in block))
+    assert "history=" in blocks[0]
+    value, difference, prob_better = map(float, python(blocks[0]).split())
+    assert value > 0.75 and difference > 0.25 and prob_better > 0.95  # the truth is 1, and the log's mean 0.5
+    assert re.match(r"[01]\.\d", python(blocks[1], clean=False))
 
 
 def test_the_readmes_examples_run(tmp_path, monkeypatch):
