@@ -1,27 +1,30 @@
-"""From generation 2's forecast for one task to what is believed of each row, before any label."""
+"""From generation 2's forecast for one task to what is believed of each row, before any label.
+
+The gap is the candidate's mean lead over the scored systems, on the responses that none of them gave.
+"""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 
-from .calibration import deviation
+from .batching import Features
 from .error_bars import ErrorBars
-from .features import Features
 from .forecast import Forecast
 from .grid import CANDIDATE, LOG
 from .grid_calibration import GridCalibration
 from .grid_rewards import FEWEST_ROWS, shared_rewards, tied_share
-from .network import quantile_levels
 from .observation import Floats
-from .posterior import MOSTLY_TIED, TIED_DEVIATION
+from .quantiles import deviation, quantile_levels
 from .track_record import TrackRecord
+from .widening import MOSTLY_TIED, TIED_DEVIATION, few_prompts_factor
 
 # Raters on a fine scale can put systems far apart for reasons that no feature shows, and one system cannot reveal it.
 # The permissive pools have no such raters, so this deviation was chosen on the other training pools.
 HIDDEN_GAP = 1.0
 FLAT_NOISE = 0.25  # the variance of a reward about which nothing is known, in units of its range
+HIDDEN_GAP_DECAY = 3  # the hidden gap's variance is divided by the number of scored systems to this power
 
 
 @dataclass(frozen=True)
@@ -66,85 +69,108 @@ class Belief:
 
 
 def believe(task: Features, found: Forecast, record: TrackRecord, calibration: GridCalibration) -> Belief:
-    if found.is_flat:  # half of the belief lies at each end of what is possible
-        ends = np.nan_to_num((task["reward_range"] - found.offset) / found.scale, neginf=-1, posinf=1)
-        gap, errors = 0.0, np.where(quantile_levels(len(found.quantiles)).numpy() < 0.5, ends[0], ends[1])
+    if found.is_flat:  # nothing can be predicted, so half of the belief lies at each end of what is possible
+        low, high = np.nan_to_num((task["reward_range"] - found.offset) / found.scale, neginf=-1, posinf=1)
+        gap, errors = 0.0, np.where(quantile_levels(len(found.quantiles)).numpy() < 0.5, low, high)
         found = replace(found, departures=0 * found.departures, variances=np.full_like(found.variances, FLAT_NOISE))
     else:
         gap, errors = _calibrated(task, found, record, calibration)
-    return _rows(task, found, gap, errors)
+    return _with_unread_rows(task, found, _read_rows(task, found, gap), gap, errors)
 
 
 def _calibrated(
     task: Features, found: Forecast, record: TrackRecord, calibration: GridCalibration
 ) -> tuple[float, Floats]:
-    """The gap and the quantiles of its error, widened where rewards are fewer, or more tied, than the network knows."""
+    """The gap, and the quantiles of its error."""
     rewards, weights = task["raw_rewards"], task["weights"]
     scored = ~np.isnan(rewards)
-    clarity, past = np.array(found.gap / found.deviation), (record.gap, record.true_gap) / record.deviation
-    trust, widening = calibration.adjust(scored.any(0).sum(), clarity, *past)
-    trust += (1 - trust) * found.signal_reliability**2  # what a reliable signal shows needs no allowance
+    systems, prompts, tied = scored.any(0).sum(), weights @ scored.any(1), tied_share(rewards, weights)
+    explained_by_signals = found.signal_reliability**2
+
+    z_score, past_z_scores = np.array(found.gap / found.deviation), (record.gap, record.true_gap) / record.deviation
+    trust, widening = calibration.adjust(systems, z_score, *past_z_scores)
+    trust += (1 - trust) * explained_by_signals  # a gap that a reliable signal shows is not shrunk
     errors = widening * (found.quantiles - found.gap)
-    if (units := weights @ scored.any(1)) < FEWEST_ROWS:
-        errors *= np.sqrt(FEWEST_ROWS / units) * stdtrit(max(units - 1, 1), 0.95) / stdtrit(FEWEST_ROWS, 0.95)
-    tied = tied_share(rewards, weights)
-    unseen = (1 - found.signal_reliability**2) / scored.any(0).sum() ** 3  # a signal or a history would show such gaps
-    errors = ErrorBars(0, errors, unseen * (HIDDEN_GAP * (1 - tied) ** 2) ** 2).quantiles(
-        quantile_levels(len(errors)).numpy()
-    )
+    if prompts < FEWEST_ROWS:
+        errors *= few_prompts_factor(float(prompts), FEWEST_ROWS)
+
+    fineness = (1 - tied) ** 2  # near 1 for a finely graded reward, and at most 0.25 for pass and fail
+    hidden_variance = (1 - explained_by_signals) / systems**HIDDEN_GAP_DECAY * (HIDDEN_GAP * fineness) ** 2
+    errors = ErrorBars(0, errors, hidden_variance).quantiles(quantile_levels(len(errors)).numpy())
     if tied >= MOSTLY_TIED:
-        errors *= max(1, TIED_DEVIATION * np.ptp(rewards[scored]) / found.scale / deviation(errors))
+        least_deviation = TIED_DEVIATION * np.ptp(rewards[scored]) / found.scale
+        errors *= max(1, least_deviation / deviation(errors))
     return float(trust * found.gap), errors
 
 
-def _rows(task: Features, found: Forecast, gap: float, errors: Floats) -> Belief:
-    """Every row's rewards. Where no system is scored, the candidate's follows the log's, and the cheap signals."""
-    read_weights, novel = task["weights"], np.isnan(found.shared)
-    logged = _imputed((task["raw_rewards"] - found.offset) / found.scale, found, read_weights)
+class _ReadRows(NamedTuple):
+    """As the fields of `Belief`, for the rows whose texts the network read."""
+
+    logged: Floats
+    known: Floats
+    predicted: Floats
+    variances: Floats
+    usual_variance: float  # their mean over the rows that the network could predict
+
+
+def _read_rows(task: Features, found: Forecast, gap: float) -> _ReadRows:
+    weights, is_novel = task["weights"], np.isnan(found.shared)
+    logged = _imputed((task["raw_rewards"] - found.offset) / found.scale, found, weights)
     predicted = found.baseline + gap + found.departures
 
-    compared = read_weights * (novel & found.paired)
-    usual_change = _mean(predicted - logged, compared, otherwise=gap)
+    # The network cannot predict on a prompt where no system is scored. There the candidate's reward is the log's, plus
+    # the usual change, plus what the cheap signals say of this row beyond that.
+    predictable = weights * (is_novel & found.paired)
+    usual_change = _mean(predicted - logged, predictable, otherwise=gap)
     signal_change = found.signals[:, CANDIDATE] - found.signals[:, LOG]
-    signal_change = np.nan_to_num(signal_change - _mean(signal_change, compared))
+    signal_change = np.nan_to_num(signal_change - _mean(signal_change, predictable))
     predicted = np.where(found.paired, predicted, logged + usual_change + signal_change)
-    logged = np.where(np.isnan(task["raw_rewards"][:, LOG]) & task["unchanged"] & ~novel, found.shared, logged)
+    usual_variance = _mean(found.variances, predictable, otherwise=float(found.variances.mean()))
+
+    # Where the candidate repeats the log, both have one reward. A past system with that response may supply it.
+    supplied_by_history = np.isnan(task["raw_rewards"][:, LOG]) & task["unchanged"] & ~is_novel
+    logged = np.where(supplied_by_history, found.shared, logged)
     known = np.where(task["unchanged"], logged, found.shared)
-    noise = _mean(found.variances, compared, otherwise=float(found.variances.mean()))
+    return _ReadRows(logged, known, predicted, np.where(found.paired, found.variances, usual_variance), usual_variance)
 
-    # The rows whose texts were not read change as the others do on average.
-    unread = np.nan_to_num((task["unread_rewards"] - found.offset) / found.scale, nan=_mean(logged, read_weights))
-    change = _mean(np.where(novel, predicted, found.shared) - logged, read_weights * ~task["unchanged"], gap)
-    weights = np.concatenate([read_weights, task["unread_weights"]])
-    known = np.concatenate([known, np.where(task["unread_unchanged"], unread, np.nan)])
-    twins = task["twins"][:, CANDIDATE]
 
-    total, log_rewards = weights.sum(), np.concatenate([task["raw_rewards"][:, LOG], task["unread_rewards"]])
-    unscored = weights @ np.isnan(log_rewards)
+def _with_unread_rows(task: Features, found: Forecast, read: _ReadRows, gap: float, errors: Floats) -> Belief:
+    """Of a very large input, only some texts are read. The other rows are taken to change as those do on average."""
+    unread_logged = (task["unread_rewards"] - found.offset) / found.scale
+    unread_logged = np.nan_to_num(unread_logged, nan=_mean(read.logged, task["weights"]))
+    read_changes = np.where(np.isnan(found.shared), read.predicted, found.shared) - read.logged
+    usual_change = _mean(read_changes, task["weights"] * ~task["unchanged"], otherwise=gap)
+    weights = np.concatenate([task["weights"], task["unread_weights"]])
+    known = np.concatenate([read.known, np.where(task["unread_unchanged"], unread_logged, np.nan)])
+    responses = task["twins"][:, CANDIDATE]
+
+    # The scored part of the log is a sample of it, drawn without replacement, in which a reward's variance is about 1.
+    prompts = weights.sum()
+    unscored = weights @ np.isnan(np.concatenate([task["raw_rewards"][:, LOG], task["unread_rewards"]]))
     unexplained = 0 if found.is_flat else 1 - found.signal_reliability**2
-    scored_rewards = np.concatenate([task["raw_rewards"].ravel(), task["unread_rewards"]])
+    every_reward = np.concatenate([task["raw_rewards"].ravel(), task["unread_rewards"]])
     return Belief(
         offset=found.offset,
         scale=found.scale,
         is_flat=found.is_flat,
         reward_range=task["reward_range"],
-        scored_rewards=scored_rewards[~np.isnan(scored_rewards)],
+        scored_rewards=every_reward[~np.isnan(every_reward)],
         population=bool(task["population"]),
         weights=weights,
         clusters=task["clusters"],
-        responses=np.concatenate([twins, twins.max() + 1 + np.arange(len(unread))]),
-        logged=np.concatenate([logged, unread]),
-        logged_variance=float(unexplained * unscored / total / max(total - unscored, 1)),
+        responses=np.concatenate([responses, responses.max() + 1 + np.arange(len(unread_logged))]),
+        logged=np.concatenate([read.logged, unread_logged]),
+        logged_variance=float(unexplained * unscored / prompts / max(prompts - unscored, 1)),
         known=known,
         repeat_variance=_repeat_variance((task["raw_rewards"] - found.offset) / found.scale, task["twins"]),
-        predicted=np.concatenate([predicted, unread + change]),
-        variances=np.concatenate([np.where(found.paired, found.variances, noise), np.full(len(unread), noise)]),
-        errors=errors * (weights @ np.isnan(known)) / total,
+        predicted=np.concatenate([read.predicted, unread_logged + usual_change]),
+        variances=np.concatenate([read.variances, np.full(len(unread_logged), read.usual_variance)]),
+        errors=errors * (weights @ np.isnan(known)) / prompts,  # only the open rows can be wrong
     )
 
 
 def _repeat_variance(rewards: Floats, twins: NDArray[np.int64]) -> float:
-    """People, and judges that sample, give one response different scores."""
+    """How far one response's scores differ, as they do under people, and under judges that sample."""
     return _mean(((rewards - shared_rewards(rewards, twins)) ** 2).ravel(), np.ones(rewards.size))
 
 
@@ -158,9 +184,8 @@ def _imputed(rewards: Floats, found: Forecast, weights: Floats) -> Floats:
         both = ~np.isnan(guide + logged)
         centred = guide - _mean(guide, weights * both)
         level = _mean(logged, weights * both, otherwise=_mean(logged, weights))
-        slope = _mean(centred * (logged - level), weights * both) / (
-            _mean(centred**2, weights * both) + 1 / (both.sum() + 1)
-        )
+        covariance, variance = _mean(centred * (logged - level), weights * both), _mean(centred**2, weights * both)
+        slope = covariance / (variance + 1 / (both.sum() + 1))  # a ridge penalty that is worth one row
         filled = np.where(np.isnan(logged) & ~np.isnan(guide), level + slope * centred, filled)
     return filled
 

@@ -1,155 +1,238 @@
-"""Turns an observation into the network's inputs. Training and serving both go through here."""
+"""Generation 1's features: a logged token and a target token for each row, and one summary of the task.
 
-from collections.abc import Collection, Mapping, Sequence
+Each channel gives named columns. Their order, and the gains that bring each to a size of about 1, were fixed when
+release 0.1's checkpoints were trained, so none may change. A logged token never depends on a target response.
+Training and serving both go through `featurise`.
+"""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from .comparisons import relevance, similarity
-from .faults import find_faults
+from .batching import Features
+from .faults import FAULTS, find_faults
 from .observation import Floats, Observation
+from .pair_likeness import Columns, relevance, similarity
+from .texts import SURFACE
 
-RELATIVE_CHANNELS = ("surface", "similarity", "ridge", "judge", "statistics")  # to the observation
+RELATIVE_CHANNELS = ("surface", "similarity", "ridge", "judge", "statistics")  # they compare rows within one task
 CHANNELS = ("embeddings", *RELATIVE_CHANNELS)
-FOLDS = 6
-RIDGE_DIMENSIONS = 32
-RIDGE_PENALTY = 60.0
+LOGGED, TARGET = 0, 1  # the first axis of an array that holds both sides
 
-Features = dict[str, NDArray[Any]]
+FOLDS = 6  # of the cross-fitting
+RIDGE_DIMENSIONS = 32  # the leading ones of the embedding
+RIDGE_PENALTY = 60.0  # as a number of rows that show no effect
+FREE_INTERCEPT = 100.0  # the constant column: so large that the penalty leaves its slope free
+UNSCORED_TRUST = 0.5  # in the surface ridge, where it fills in a missing logged reward
+TYPICAL_LOG_BYTES = 6  # of a response: about 400 bytes
+LARGEST_Z, LARGEST_JUDGE_Z = 4, 10  # standard scores are clipped at these
+# Added in squares to a standard deviation, so that a nearly constant column is not blown up.
+LEAST_SURFACE_DEVIATION, LEAST_PREDICTION_DEVIATION, LEAST_EMBEDDING_DEVIATION = 0.1, 0.01, 0.001
+FAULT_GAIN, FAULT_SHARE_GAIN, FIT_GAIN, GAP_GAIN, CONTRAST_GAIN = 2, 3, 2, 2, 5
+SMOOTHING = 1e-4  # gives a mean likeness of one half where no response is sound
+
+
+@dataclass
+class Tokens:
+    """Named features. Those of `logged` and `target` have a value for each row, and those of `summary` one value."""
+
+    logged: Columns = field(default_factory=dict)
+    target: Columns = field(default_factory=dict)
+    summary: dict[str, Any] = field(default_factory=dict)
+
+    def __or__(self, other: "Tokens") -> "Tokens":
+        return Tokens(self.logged | other.logged, self.target | other.target, self.summary | other.summary)
+
+
+class Task:
+    """What the channels share. Rewards are standardised by the log's mean and standard deviation."""
+
+    def __init__(self, observation: Observation) -> None:
+        self.observation = o = observation
+        self.share = o.share  # each row's share of the weight
+        self.scored_share = o.scored_weights / o.scored_weights.sum()
+        self.is_scored = ~np.isnan(o.rewards)
+        self.folds = np.unique(o.groups, return_inverse=True)[1] % FOLDS
+        self.faults = find_faults(o)  # [2, n, FAULTS]
+        self.is_sound = ~np.any(self.faults, axis=(0, 2))[:, None]  # [n, 1]: neither response has a fault
+
+        follows = [relevance(side, o.prompts, self.share) for side in (o.logged, o.target)]
+        self.surface_names = (*SURFACE, *follows[LOGGED])
+        sides = zip((o.logged, o.target), follows, strict=True)
+        self.surface = self.centred(np.stack([np.column_stack([own["surface"], *new.values()]) for own, new in sides]))
+        self.standard_surface = _standardised(self.surface, self.share, LEAST_SURFACE_DEVIATION)
+
+        known = np.nan_to_num((o.rewards - o.logged_mean) / o.scale)
+        self.judge = _judge_scores(o, self.share)  # [2, n]
+        self.by_judge = self.judge * (self.scored_share @ (self.judge[LOGGED] * known))  # a regression on one feature
+        self.by_surface = self.cross_fit(self.standard_surface, known - self.by_judge[LOGGED])
+        guessed = self.by_judge[LOGGED] + UNSCORED_TRUST * self.by_surface[LOGGED]
+        self.rewards = np.where(self.is_scored, known, guessed)
+
+    def centred(self, sides: Floats) -> Floats:
+        """[2, n, features], less the log's mean. A broken target takes the logged values: its fault describes it."""
+        sides[TARGET] = np.where(self.is_sound, sides[TARGET], sides[LOGGED])
+        return sides - self.share @ sides[LOGGED]
+
+    def cross_fit(self, sides: Floats, rewards: Floats) -> Floats:
+        return _cross_fit(sides, rewards, self.observation.scored_weights, self.folds)
+
+    @cached_property
+    def reward_weights(self) -> Floats:
+        """A column's product with these is its covariance with the logged reward."""
+        return self.scored_share * self.rewards
 
 
 def featurise(observation: Observation, channels: Collection[str]) -> Features:
-    """Build the tokens. `("embeddings",)` alone gives the paper's; a logged token never depends on a target."""
-    o = observation
-    n, scored = len(o.weights), ~np.isnan(o.rewards)
-    mean, scale, fit_weights = o.logged_mean, o.scale, o.scored_weights
-    share, fit_share = o.share, fit_weights / fit_weights.sum()
-    reward = np.nan_to_num((o.rewards - mean) / scale)
-    folds = np.unique(o.groups, return_inverse=True)[1] % FOLDS
-
-    # Each array below is [2, n, ...]: the logged responses, then the target's.
-    surface = np.stack(
-        [np.hstack([side["surface"], relevance(side, o.prompts, share)]) for side in (o.logged, o.target)]
-    )
-    faults = find_faults(o)
-    sound = ~np.any(faults, axis=(0, 2))[:, None]  # a broken response is described by its fault alone
-    surface[1] = np.where(sound, surface[1], surface[0])
-    surface -= share @ surface[0]
-    standard = _standardise(surface, share, floor=0.1)
-    judge = _judge_scores(o, share)
-    judged = judge * (fit_share @ (judge[0] * reward))
-    by_surface = _cross_fit(standard, reward - judged[0], fit_weights, folds)
-    unscored_guess = judged[0] + 0.5 * by_surface[0]
-    reward = np.where(scored, reward, unscored_guess)
-
-    logged: list[Any] = [np.empty((n, 0))]
-    target: list[Any] = [np.empty((n, 0))]
-    summary: list[Any] = []
-
-    def add_prediction(predicted: Floats) -> None:
-        """A guess at each response's reward, and how well such guesses do on the logs."""
-        logged.append(predicted[0])
-        target.extend([predicted[1], predicted[1] - predicted[0]])
-        fit = fit_share @ (reward * _standardise(predicted[..., None], fit_share, floor=0.01)[0, :, 0])
-        gap = share @ (predicted[1] - predicted[0])
-        summary.append([2 * fit, 2 * gap, 4 * gap * max(fit, 0)])
-
-    if "embeddings" in channels:
-        size = np.sqrt(o.prompts["embedding"].shape[1])
-        logged += [size * o.prompts["embedding"], size * o.logged["embedding"]]
-        target += [size * o.prompts["embedding"], size * o.target["embedding"]]
-    if "surface" in channels:
-        change = np.arcsinh(surface[1] - surface[0])
-        logged += [standard[0], 2 * faults[0].any(1)]
-        target += [standard[1] / 2, change, 2 * faults[1], 2 * faults[0].any(1)]
-        summary.append(3 * faults.any(2) @ share)
-        summary += [share @ change, 2 * (fit_share * reward) @ standard[0, :, :1]]
-    if "similarity" in channels:
-        alike = similarity(o.logged, o.target, o.prompts, share)
-        alike = np.where(sound, alike, (share @ (alike * sound) + 1e-4) / (share @ sound + 2e-4))
-        best, worst = o.rewards == np.nanmax(o.rewards), o.rewards == np.nanmin(o.rewards)
-        target += [2 * alike - 1, np.arcsinh(reward), best, worst, ~scored]
-        contrast = (fit_share * reward) @ alike
-        summary += [2 * share @ alike - 1, 5 * contrast]
-    if "ridge" in channels:
-        meaning = np.stack([side["embedding"][:, :RIDGE_DIMENSIONS] for side in (o.logged, o.target)])
-        meaning[1] = np.where(sound, meaning[1], meaning[0])
-        meaning = _standardise(meaning - share @ meaning[0], share, floor=0.001)
-        add_prediction(by_surface)
-        add_prediction(_cross_fit(meaning, reward, fit_weights, folds))
-    if "judge" in channels:
-        add_prediction(judged)
-        target.append(judge[1] - judge[0])
-        summary.append([o.judge is not None, share @ (judge[1] - judge[0])])
-    if "statistics" in channels:
-        summary.append(_reward_shape(reward[scored], fit_share[scored]))
-        summary.append([share @ scored - 1, (share @ o.logged["surface"][:, 0] - 6) / 2])
-
+    """The network's inputs. The channel `embeddings` alone gives the paper's tokens."""
+    task, n = Task(observation), len(observation.weights)
+    tokens = named_features(task, channels)
+    guessed_mean = task.share @ (task.rewards * ~task.is_scored)  # what the missing rewards add to the logged mean
     return {
-        "logged_features": np.column_stack(logged).astype(np.float32),
-        "target_features": np.column_stack(target).astype(np.float32),
-        "task_features": np.concatenate(summary if "statistics" in channels else [[]]).astype(np.float32),
-        "rewards": reward - share @ reward,
-        "weights": o.weights,
-        "units": np.array(fit_weights.sum()),
-        "offset": np.array(mean + scale * (share @ (reward * ~scored))),
-        "scale": np.array(scale),
+        "logged_features": np.column_stack([np.empty((n, 0)), *tokens.logged.values()]).astype(np.float32),
+        "target_features": np.column_stack([np.empty((n, 0)), *tokens.target.values()]).astype(np.float32),
+        "task_features": np.array(list(tokens.summary.values()) if "statistics" in channels else [], np.float32),
+        "rewards": task.rewards - task.share @ task.rewards,
+        "weights": observation.weights,
+        "units": np.array(observation.scored_weights.sum()),
+        "offset": np.array(observation.logged_mean + observation.scale * guessed_mean),
+        "scale": np.array(observation.scale),
     }
 
 
-def collate(tasks: Sequence[Mapping[str, Any]]) -> dict[str, torch.Tensor]:
-    """Stack tasks of any sizes. Padding has weight 0, and names no neighbour."""
-    batch = {}
-    for key in tasks[0]:
-        items = [torch.as_tensor(task[key]) for task in tasks]
-        if len(items) == 1:  # a large task is not copied
-            batch[key] = items[0][None]
-            continue
-        largest = [max(sizes) for sizes in zip(*(item.shape for item in items), strict=True)]
-        batch[key] = items[0].new_full((len(items), *largest), -1 if key == "neighbours" else 0)
-        for place, item in enumerate(items):
-            batch[key][place][tuple(slice(size) for size in item.shape)] = item
-    return batch
+def named_features(task: Task, channels: Collection[str]) -> Tokens:
+    tokens = Tokens()
+    for name, channel in zip(CHANNELS, (_embeddings, _surface, _similarity, _ridge, _judge, _statistics), strict=True):
+        if name in channels:
+            tokens |= channel(task)
+    return tokens
 
 
-def _standardise(centred: Floats, share: Floats, floor: float) -> Floats:
-    """Divide both sides by the logged side's deviation, and tame outliers."""
-    return np.clip(centred / np.sqrt(share @ centred[0] ** 2 + floor**2), -4, 4)
+def _embeddings(task: Task) -> Tokens:
+    """Each entry is a whole embedding [n, dimensions]."""
+    o = task.observation
+    gain = np.sqrt(o.prompts["embedding"].shape[1])  # gives the elements of a unit vector a variance of 1
+    prompt = {"prompt_embedding": gain * o.prompts["embedding"]}
+    return Tokens(
+        logged=prompt | {"response_embedding": gain * o.logged["embedding"]},
+        target=prompt | {"response_embedding": gain * o.target["embedding"]},
+    )
+
+
+def _surface(task: Task) -> Tokens:
+    names, standard = task.surface_names, task.standard_surface
+    change = np.arcsinh(task.surface[TARGET] - task.surface[LOGGED])
+    logged_fault = {"logged_fault": FAULT_GAIN * task.faults[LOGGED].any(1)}
+    fault_shares = FAULT_SHARE_GAIN * task.faults.any(2) @ task.share
+    return Tokens(
+        logged=_named("{}", names, standard[LOGGED]) | logged_fault,
+        target=_named("{}", names, standard[TARGET] / 2)  # halved, since a target may lie far from the log
+        | _named("{}_change", names, change)
+        | _named("is {}", FAULTS, FAULT_GAIN * task.faults[TARGET])
+        | logged_fault,
+        summary=_named("{}_fault_share", ("logged", "target"), fault_shares)
+        | _named("mean_{}_change", names, task.share @ change)
+        | {"length_fit": FIT_GAIN * task.reward_weights @ standard[LOGGED, :, SURFACE.index("characters")]},
+    )
+
+
+def _similarity(task: Task) -> Tokens:
+    o = task.observation
+    columns = similarity(o.logged, o.target, o.prompts, task.share)
+    likeness = np.column_stack(list(columns.values()))
+    usual = (task.share @ (likeness * task.is_sound) + SMOOTHING) / (task.share @ task.is_sound + 2 * SMOOTHING)
+    likeness = np.where(task.is_sound, likeness, usual)
+    about_the_log = {
+        "logged_reward": np.arcsinh(task.rewards),
+        "logged_is_highest": o.rewards == np.nanmax(o.rewards),
+        "logged_is_lowest": o.rewards == np.nanmin(o.rewards),
+        "logged_is_unscored": ~task.is_scored,
+    }
+    return Tokens(
+        target=_named("{}", columns, 2 * likeness - 1) | about_the_log,  # shares, moved to run from -1 to 1
+        summary=_named("mean_{}", columns, 2 * task.share @ likeness - 1)
+        | _named("{}_with_reward", columns, CONTRAST_GAIN * (task.reward_weights @ likeness)),
+    )
+
+
+def _ridge(task: Task) -> Tokens:
+    o = task.observation
+    meaning = task.centred(np.stack([side["embedding"][:, :RIDGE_DIMENSIONS] for side in (o.logged, o.target)]))
+    by_meaning = task.cross_fit(_standardised(meaning, task.share, LEAST_EMBEDDING_DEVIATION), task.rewards)
+    return _prediction(task, "by_surface", task.by_surface) | _prediction(task, "by_meaning", by_meaning)
+
+
+def _judge(task: Task) -> Tokens:
+    change = task.judge[TARGET] - task.judge[LOGGED]
+    summary = {"has_judge": task.observation.judge is not None, "mean_judge_change": task.share @ change}
+    return _prediction(task, "by_judge", task.by_judge) | Tokens(target={"judge_change": change}, summary=summary)
+
+
+def _statistics(task: Task) -> Tokens:
+    """The shape of the logged rewards: whether they are binary, skewed, or pressed against a bound."""
+    rewards, share = task.rewards[task.is_scored], task.scored_share[task.is_scored]
+    share_lowest, share_highest = share @ (rewards == rewards.min()), share @ (rewards == rewards.max())
+    mean_log_bytes = task.share @ task.observation.logged["surface"][:, SURFACE.index("characters")]
+    summary = {
+        "skew": np.arcsinh(share @ rewards**3),
+        "reach_below": np.log1p(-rewards.min()),
+        "reach_above": np.log1p(rewards.max()),
+        "share_lowest": share_lowest,
+        "share_highest": share_highest,
+        "two_valued": share_lowest + share_highest > 0.999,  # 1, but for rounding
+        "deviation_shortfall": np.sqrt(share @ rewards**2) - 1,  # under 0 where the reward's range set the scale
+        "scored_shortfall": task.share @ task.is_scored - 1,
+        "logged_length": (mean_log_bytes - TYPICAL_LOG_BYTES) / 2,
+    }
+    return Tokens(summary=summary)
+
+
+def _prediction(task: Task, name: str, predicted: Floats) -> Tokens:
+    """Predicted rewards [2, n], their correlation with the logged ones, and the gap that they imply."""
+    change = predicted[TARGET] - predicted[LOGGED]
+    standard = _standardised(predicted[..., None], task.scored_share, LEAST_PREDICTION_DEVIATION)[LOGGED, :, 0]
+    fit, gap = FIT_GAIN * (task.reward_weights @ standard), GAP_GAIN * (task.share @ change)
+    return Tokens(
+        logged={name: predicted[LOGGED]},
+        target={name: predicted[TARGET], f"{name}_change": change},
+        summary={f"{name}_fit": fit, f"{name}_gap": gap, f"{name}_trusted_gap": gap * max(fit, 0)},
+    )
+
+
+def _named(pattern: str, names: Iterable[str], values: NDArray[Any]) -> Columns:
+    """`values` [..., names], split along its last axis."""
+    return {pattern.format(name): column for name, column in zip(names, values.T, strict=True)}
+
+
+def _standardised(centred: Floats, share: Floats, least_deviation: float) -> Floats:
+    """Both sides [2, n, features] over the logged side's standard deviation, with outliers clipped."""
+    return np.clip(centred / np.sqrt(share @ centred[LOGGED] ** 2 + least_deviation**2), -LARGEST_Z, LARGEST_Z)
 
 
 def _judge_scores(o: Observation, share: Floats) -> Floats:
-    """Standardised judge scores; 0 where there are none, and the logged score where only the target's is missing."""
+    """[2, n], standardised. All 0 where there are none, and the logged score where only the target's is missing."""
     if o.judge is None:
         return np.zeros((2, len(share)))
-    known = ~np.isnan(o.judge[0])
-    centred = o.judge - np.average(o.judge[0, known], weights=share[known])
-    centred = np.nan_to_num(np.where(np.isnan(centred).any(0), centred[0], centred))
-    deviation = np.sqrt(share @ centred[0] ** 2)
-    if deviation <= 1e-12 * np.abs(o.judge[0, known]).max():
+    known = ~np.isnan(o.judge[LOGGED])
+    centred = o.judge - np.average(o.judge[LOGGED, known], weights=share[known])
+    centred = np.nan_to_num(np.where(np.isnan(centred).any(0), centred[LOGGED], centred))
+    deviation = np.sqrt(share @ centred[LOGGED] ** 2)
+    if deviation <= 1e-12 * np.abs(o.judge[LOGGED, known]).max():  # constant, but for rounding
         return np.zeros_like(centred)
-    return np.clip(centred / deviation, -10, 10)
+    return np.clip(centred / deviation, -LARGEST_JUDGE_Z, LARGEST_JUDGE_Z)
 
 
-def _cross_fit(x: Floats, y: Floats, weights: Floats, folds: NDArray[np.int64]) -> Floats:
-    """Ridge predictions [2, n] from the logged side of `x`. A row is predicted without the prompts of its fold."""
-    design = np.concatenate([x, np.full((*x.shape[:2], 1), 100.0)], axis=2)  # large, so the intercept is free
-    grams, moments = [], []
-    for fold in range(FOLDS):
-        rows = folds == fold
-        weighted = design[0, rows].T * weights[rows]
-        grams.append(weighted @ design[0, rows])
-        moments.append(weighted @ y[rows])
-    gram, moment = np.stack(grams), np.stack(moments)
-    penalty = RIDGE_PENALTY * np.eye(design.shape[2])
-    slopes = np.linalg.solve(gram.sum(0) - gram + penalty, (moment.sum(0) - moment)[..., None])[:, :-1, 0]
-    return np.einsum("snd,nd->sn", x, slopes[folds])
-
-
-def _reward_shape(reward: Floats, share: Floats) -> list[Any]:
-    """Skew, reach and ties of the standardised rewards: whether they are binary, or press against a bound."""
-    low, high = reward.min(), reward.max()
-    at_low, at_high = share @ (reward == low), share @ (reward == high)
-    skew, deviation = share @ reward**3, np.sqrt(share @ reward**2)
-    return [np.arcsinh(skew), np.log1p(-low), np.log1p(high), at_low, at_high, at_low + at_high > 0.999, deviation - 1]
+def _cross_fit(sides: Floats, rewards: Floats, weights: Floats, folds: NDArray[np.int64]) -> Floats:
+    """Ridge predictions [2, n], fitted on the logged side. Each row is predicted without the rows of its own fold."""
+    design = np.column_stack([sides[LOGGED], np.full(len(rewards), FREE_INTERCEPT)])
+    in_fold = [folds == fold for fold in range(FOLDS)]
+    grams = np.stack([(design[rows].T * weights[rows]) @ design[rows] for rows in in_fold])
+    moments = np.stack([(design[rows].T * weights[rows]) @ rewards[rows] for rows in in_fold])
+    other_grams, other_moments = grams.sum(0) - grams, moments.sum(0) - moments
+    penalty = RIDGE_PENALTY * np.eye(design.shape[1])
+    slopes = np.linalg.solve(other_grams + penalty, other_moments[..., None])[:, :-1, 0]  # without the intercept
+    return np.einsum("snd,nd->sn", sides, slopes[folds])

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from .calibration import centre, deviation
-from .features import Features
+from .batching import Features
 from .grid_network import GridNetwork
 from .grid_rewards import reward_features, shared_rewards
 from .observation import Floats
+from .quantiles import centre, deviation
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from .batching import Features
 from .faults import ROW_FAULTS, row_faults
-from .features import Features
 from .grid import Grid
 from .likeness import LIKENESS, RELEVANCE, likeness, relevance
 from .texts import SURFACE

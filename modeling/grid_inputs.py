@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .features import Features
+from .batching import Features
 from .grid import CANDIDATE, LOG, Grid
 from .grid_features import text_features
 from .observation import Observation

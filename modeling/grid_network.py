@@ -21,7 +21,7 @@ from .grid_features import MEANING_DIMENSIONS, TRAITS
 from .grid_rewards import STATISTICS
 from .habits import Habits, measures
 from .likeness import LIKENESS
-from .network import quantile_levels
+from .quantiles import quantile_levels
 from .system_process import COMPONENTS, SystemProcess
 
 RIDGE_GROUPS = {  # the number of features, and the log of their slopes' prior deviation before training

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .features import Features
+from .batching import Features
 from .grid import LOG
 from .observation import FLAT_SPREAD, RANGE_FLOOR, Floats
 from .signals import combine_signals

@@ -13,18 +13,19 @@ from transformers import PreTrainedModel
 from transformers import initialization as init
 from transformers.utils.generic import ModelOutput
 
+from .batching import Features, collate
 from .belief import Belief, believe
 from .conclusion import conclude_rows
 from .configuration_pfn_ope import PFNOPEConfig
 from .errors import InputError
-from .features import Features, collate
 from .forecast import forecast
 from .grid import CANDIDATE
 from .grid_calibration import GridCalibration
 from .grid_inputs import unpadded
 from .grid_network import GridNetwork
-from .network import INPUTS, ROW_INPUTS, Network, Prediction, quantile_levels
+from .network import INPUTS, ROW_INPUTS, Network, Prediction
 from .posterior import conclude
+from .quantiles import quantile_levels
 from .track_record import TrackRecord, track_record
 from .unsupported import with_doubts
 from .weights import check_weights, weight_digests

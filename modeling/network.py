@@ -1,4 +1,4 @@
-"""The transformer. It reads and answers in standardised rewards."""
+"""Generation 1's network: the paper's transformer. It reads and answers in standardised rewards."""
 
 from typing import NamedTuple
 
@@ -6,10 +6,14 @@ import torch
 from torch import Tensor, nn
 
 from .configuration_pfn_ope import PFNOPEConfig
+from .quantiles import quantile_levels
 
 ROW_INPUTS = ("logged_features", "target_features", "rewards", "weights")
 INPUTS = (*ROW_INPUTS, "task_features", "units")
 SUMMARY_WEIGHT = 0.01  # in attention, where each side's rows weigh 1 together
+NOISE_GAIN = 4  # brings 1 / sqrt(prompts) to a size of about 1
+START_DEVIATION = 0.2  # of the quantiles, before training
+SHIFT_GAIN, BEND_GAIN = 0.1, 0.3  # keep the head's first changes to their centre and shape small
 
 
 class Prediction(NamedTuple):
@@ -72,7 +76,7 @@ class Network(nn.Module):
     ) -> Prediction:
         n, dtype = weights.shape[1], self.norm.weight.dtype
         share = (weights / weights.sum(1, keepdim=True)).float()
-        noise = 4 * units.clamp(*self.rows).rsqrt()[:, None]  # of sampling, which attention alone cannot count
+        noise = NOISE_GAIN * units.clamp(*self.rows).rsqrt()[:, None]  # of sampling, which attention alone cannot count
         mask, summary = self.special.weight
 
         task = self.task(_beside(task_features, noise, dtype))[:, None]
@@ -91,15 +95,11 @@ class Network(nn.Module):
         pooled = torch.einsum("bn,bnw->bw", share.to(target.dtype), target)
         head = self.quantile_head(torch.cat([summary, pooled], -1)).float().unflatten(-1, (2, -1))  # [batch, 2, K + 2]
         shift, log_spread, steps = head[..., :1], head[..., 1:2], head[..., 2:]
-        centre = (share * differences).sum(1).asinh()[:, None, None] + 0.1 * shift
+        centre = (share * differences).sum(1).asinh()[:, None, None] + SHIFT_GAIN * shift
         levels = quantile_levels(steps.shape[-1]).to(steps)
-        quantiles = centre + 0.2 * log_spread.exp() * (torch.special.ndtri(levels) + 0.3 * steps)
+        quantiles = centre + START_DEVIATION * log_spread.exp() * (torch.special.ndtri(levels) + BEND_GAIN * steps)
         return Prediction(quantiles.sort().values, differences, (share * log_deviations).sum(1).exp())
 
 
 def _beside(features: Tensor, column: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.cat([features.to(dtype), column.to(dtype)], -1)
-
-
-def quantile_levels(count: int) -> Tensor:
-    return (torch.arange(count, dtype=torch.float64) + 0.5) / count

@@ -7,7 +7,7 @@ from typing import Any
 from transformers import Pipeline
 
 from .errors import InputError
-from .posterior import central_interval
+from .quantiles import central_interval
 
 REQUIRED = ("prompts", "logged_responses", "rewards", "target_responses")
 # These follow the processor's order of rows and systems, not the caller's, or mean something to the package alone.

@@ -1,18 +1,22 @@
-"""From the network's prediction for one task to the answer, in the reward's own units."""
+"""Generation 1: from the network's prediction for one task to the answer, in the reward's own units.
+
+A gap is the difference in mean reward between the target and the log, in standardised rewards.
+"""
 
 import numpy as np
-from scipy.special import stdtrit
 
-from .calibration import Calibration, centre, deviation, exposure
-from .comparisons import identical
+from .batching import Features
+from .calibration import CORRECTION, DIFFERENCE, Calibration, exposure
 from .configuration_pfn_ope import PFNOPEConfig
-from .features import Features
-from .labels import Evidence, condition
-from .network import quantile_levels
 from .observation import Floats, Observation
+from .pair_labels import Evidence, condition
+from .pair_likeness import identical
+from .quantiles import centre, deviation, quantile_levels
+from .widening import MOSTLY_TIED, TIED_DEVIATION, few_prompts_factor
 
-MOSTLY_TIED = 0.97  # logs with one reward on this share of rows say little about any other response
-TIED_DEVIATION = 0.08  # the least deviation of an answer from such logs, as a share of their range
+NO_BELIEF = 100  # a prior this many times as wide as the labels are far from the log has no effect on them
+FLAT_NOISE = 0.25  # the variance of a reward about which nothing is known, in units of its range
+ROUNDING_DIGITS = 12  # of a gap, or else a labelled copy of the log would differ from it by rounding errors
 
 
 def context(o: Observation, tokens: Features) -> Features:
@@ -31,22 +35,24 @@ def context(o: Observation, tokens: Features) -> Features:
 def conclude(
     task: Features, quantiles: Floats, differences: Floats, row_deviation: float, config: PFNOPEConfig
 ) -> dict[str, Floats]:
-    """`quantiles` [2, K] are the network's, of the correction and the difference, in units of the task's scale."""
+    """The arguments are the network's, standardised: both heads' `quantiles` [2, K], and each row's change."""
     levels, real = quantile_levels(config.num_quantiles).numpy(), task["weights"] > 0  # the other rows are padding
     offset, scale, (low, high) = task["offset"], task["scale"], task["reward_range"]
     weights, logged, labels = task["weights"][real], task["rewards"][real], task["labels"][real]
 
     if task["is_flat"]:
-        gap, (quantiles, noise) = 0.0, _knowing_nothing(task, labels, levels)
-        differences = np.zeros_like(logged)
+        quantiles, noise = _knowing_nothing(task, labels, levels)
+        gap, differences = 0.0, np.zeros_like(logged)
     else:
-        (gap, quantiles), noise = _calibrated(task, quantiles, np.ptp(logged), config), row_deviation**2
+        gap, quantiles = _calibrated(task, quantiles, np.ptp(logged), config)
+        noise = row_deviation**2
         differences = differences[real] * (not task["is_copy"])
-        differences = differences - np.average(differences, weights=weights) + gap
+        differences = differences - np.average(differences, weights=weights) + gap  # so that their mean is the gap
     if not np.isnan(labels).all():
         rows = Evidence(weights, logged, logged + differences, labels, noise)
-        quantiles = condition(quantiles, levels, rows, unscored_variance=1 / task["units"] - 1 / weights.sum())
-        gap = quantiles[1].mean().round(12)  # or a labelled copy of the log would differ from it by the rounding
+        unscored_variance = 1 / task["units"] - 1 / weights.sum()  # of a mean of the scored prompts, for that of all
+        quantiles = condition(quantiles, levels, rows, unscored_variance)
+        gap = quantiles[DIFFERENCE].mean().round(ROUNDING_DIGITS)
         differences = np.where(np.isnan(labels), differences, labels - logged)
 
     value = np.clip(offset + scale * gap, low, high)
@@ -54,9 +60,9 @@ def conclude(
         "value": value,
         "correction": value - task["logged_mean"],
         "difference": value - offset,
-        "quantiles": np.clip(offset + scale * quantiles[0], low, high),
-        "difference_quantiles": np.clip(scale * quantiles[1], low - high, high - low),
-        "prob_better": np.float64(0.5) if gap == 0 else 1 - np.interp(0, quantiles[1], levels),
+        "quantiles": np.clip(offset + scale * quantiles[CORRECTION], low, high),
+        "difference_quantiles": np.clip(scale * quantiles[DIFFERENCE], low - high, high - low),
+        "prob_better": np.float64(0.5) if gap == 0 else 1 - np.interp(0, quantiles[DIFFERENCE], levels),
         "row_differences": np.pad(scale * differences, (0, (~real).sum())),
         "row_deviation": scale * np.sqrt(noise),
     }
@@ -65,11 +71,11 @@ def conclude(
 def _calibrated(task: Features, quantiles: Floats, span: float, config: PFNOPEConfig) -> tuple[float, Floats]:
     """The gap and its quantiles, widened where the logs are fewer, or more tied, than the network can allow for."""
     quantiles = Calibration(**config.calibration).apply(quantiles, task["exposure"])
-    gap, spread = float(centre(quantiles[1])), quantiles - centre(quantiles)[:, None]
+    gap, spread = float(centre(quantiles[DIFFERENCE])), quantiles - centre(quantiles)[:, None]
     if task["is_copy"]:
-        gap, spread = 0.0, (spread - spread[:, ::-1]) / 2
-    if (units := task["units"]) < config.min_rows:
-        spread *= np.sqrt(config.min_rows / units) * stdtrit(max(units - 1, 1), 0.95) / stdtrit(config.min_rows, 0.95)
+        gap, spread = 0.0, (spread - spread[:, ::-1]) / 2  # symmetric about 0
+    if task["units"] < config.min_rows:
+        spread *= few_prompts_factor(float(task["units"]), config.min_rows)
     if task["tied_share"] >= MOSTLY_TIED:
         spread *= np.maximum(1, TIED_DEVIATION * span / deviation(spread)[:, None])
     return gap, gap + spread
@@ -79,17 +85,8 @@ def _knowing_nothing(task: Features, labels: Floats, levels: Floats) -> tuple[Fl
     """Quantiles, and a row's variance, for constant logs: half of the belief lies at each end of what is possible."""
     known, ends = labels[~np.isnan(labels)], (task["reward_range"] - task["offset"]) / task["scale"]
     if len(known):  # no scale is known either, so the belief must be as wide as the labels are far
-        ends = np.array([-100, 100]) * max(1, np.abs(known).max())
+        ends = np.array([-NO_BELIEF, NO_BELIEF]) * max(1, np.abs(known).max())
     elif not np.isfinite(ends).all():
         ends = np.array([-1.0, 1.0])
-    return np.tile(np.where(levels < 0.5, *ends), (2, 1)), float(known.var()) if len(set(known)) > 1 else 0.25
-
-
-def interval_ends(quantiles: Floats, level: float) -> Floats:
-    """[2, ...]: the central interval, interpolated between quantiles [..., K] at the levels (j + 0.5) / K."""
-    return np.quantile(quantiles, [(1 - level) / 2, (1 + level) / 2], axis=-1, method="hazen")
-
-
-def central_interval(quantiles: Floats, level: float) -> tuple[float, float]:
-    low, high = interval_ends(quantiles, level)
-    return float(low), float(high)
+    noise = float(known.var()) if len(set(known)) > 1 else FLAT_NOISE
+    return np.tile(np.where(levels < 0.5, *ends), (2, 1)), noise

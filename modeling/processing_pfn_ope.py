@@ -6,9 +6,10 @@ from typing import Any
 
 from transformers import BatchFeature, ProcessorMixin
 
+from .batching import collate
 from .encoder import Encoder
 from .errors import InputError
-from .features import CHANNELS, collate, featurise
+from .features import CHANNELS, featurise
 from .grid_inputs import task_inputs
 from .observation import Observation
 from .posterior import context

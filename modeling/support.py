@@ -7,8 +7,8 @@ real systems of the training pools seldom pass them; `benchmarks/candidates.py` 
 import numpy as np
 from numpy.typing import NDArray
 
+from .batching import Features
 from .faults import FAULTS, ROW_FAULTS, is_cut_copy, row_faults
-from .features import Features
 from .grid import CANDIDATE, LOG, Grid
 from .likeness import LIKENESS, directions, overlap
 from .observation import Floats

@@ -36,6 +36,9 @@ _REFUSAL = re.compile(
 )
 _HEDGE = re.compile(r"\b(?:however|unfortunately|not sure|unclear|perhaps|might|it seems|wait)\b")
 _DEBRIS = re.compile(r"</s>|<\||\[/?inst\]|\ufffd|<unk>")
+_REFUSAL_REACH = 200  # characters from the start
+_ZLIB_SLACK = 50  # bytes, added to both sizes, so that zlib's header does not make a short text look incompressible
+_PAIR_MULTIPLIER, _MIXER, _WEAK_BITS = 1000003, 2654435761, 20  # of Knuth's multiplicative hash
 _ENDINGS = tuple(".!?。\uff01\uff1f\"'`)]}>*」』”\uff09;$")
 
 
@@ -89,35 +92,36 @@ def _hashes(words: list[str]) -> NDArray[np.uint64]:
 
 
 def _pair_hashes(hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    return ((hashes[:-1] * 1000003 + hashes[1:]) * 2654435761 >> 20).astype(np.uint64, copy=False)
+    return ((hashes[:-1] * _PAIR_MULTIPLIER + hashes[1:]) * _MIXER >> _WEAK_BITS).astype(np.uint64, copy=False)
 
 
 def _surface(text: str, lower: str, words: list[int], pairs: list[int]) -> list[float]:
-    """The values of `SURFACE`, scaled so that a change of 1 is a large one."""
-    size, count, raw = max(len(text), 1), max(len(words), 1), text.encode()
-    unbalanced = text.count("```") % 2 or any(text.count(a) > text.count(b) for a, b in ("()", "[]", "{}"))
-    return [
-        math.log1p(len(raw)),
-        math.log1p(len(words)),
-        math.log1p(text.count("\n")) / 2,
-        math.log1p(len(_LIST_ITEM.findall(text))) / 2,
-        math.log1p(text.count("**") / 2 + text.count("\n#")) / 2,
-        math.log1p(sum(map(text.count, "0123456789"))) / 2,
-        math.log1p(count / (1 + len(_SENTENCE_END.findall(text)))),
-        2 * math.log1p(size / count),
-        "```" in text,
-        3 * math.sqrt(len(_SYMBOL.findall(text)) / size),
-        3 * math.sqrt(sum(map(str.isupper, text)) / size),
-        2 * (1 - len(text.encode("ascii", "ignore")) / size) * bool(text),
-        3 * (len(words) - len(set(words))) / count,
-        3 * (len(pairs) - len(set(pairs))) / count,
-        math.log((len(raw) + 50) / (len(zlib.compress(raw, 1)) + 50)),
-        not text,
-        not text.endswith(_ENDINGS),
-        bool(unbalanced),
-        text[:1].islower(),
-        bool(_REFUSAL.search(lower[:200])),
-        math.log1p(len(_HEDGE.findall(lower))) / 2,
-        math.log1p(text.count("?") + text.count("\uff1f")) / 2,
-        bool(_DEBRIS.search(lower)),
-    ]
+    """The values of `SURFACE`. Counts are logarithms, and each is scaled so that a change of 1 is a large one."""
+    characters, word_count, raw = max(len(text), 1), max(len(words), 1), text.encode()
+    has_open_bracket = any(text.count(opening) > text.count(closing) for opening, closing in ("()", "[]", "{}"))
+    measures = {
+        "characters": math.log1p(len(raw)),  # in bytes, so that one of a dense script counts for more
+        "words": math.log1p(len(words)),
+        "lines": math.log1p(text.count("\n")) / 2,
+        "list_items": math.log1p(len(_LIST_ITEM.findall(text))) / 2,
+        "emphasis": math.log1p(text.count("**") / 2 + text.count("\n#")) / 2,  # bold spans and headings
+        "numbers": math.log1p(sum(map(text.count, "0123456789"))) / 2,
+        "sentence_length": math.log1p(word_count / (1 + len(_SENTENCE_END.findall(text)))),
+        "word_length": 2 * math.log1p(characters / word_count),
+        "code": "```" in text,
+        "symbols": 3 * math.sqrt(len(_SYMBOL.findall(text)) / characters),
+        "capitals": 3 * math.sqrt(sum(map(str.isupper, text)) / characters),
+        "non_ascii": 2 * (1 - len(text.encode("ascii", "ignore")) / characters) * bool(text),
+        "repeated_words": 3 * (len(words) - len(set(words))) / word_count,
+        "repeated_pairs": 3 * (len(pairs) - len(set(pairs))) / word_count,
+        "compressible": math.log((len(raw) + _ZLIB_SLACK) / (len(zlib.compress(raw, 1)) + _ZLIB_SLACK)),
+        "empty": not text,
+        "unfinished": not text.endswith(_ENDINGS),
+        "unbalanced": text.count("```") % 2 == 1 or has_open_bracket,
+        "starts_lower": text[:1].islower(),
+        "refusal": bool(_REFUSAL.search(lower[:_REFUSAL_REACH])),
+        "hedging": math.log1p(len(_HEDGE.findall(lower))) / 2,
+        "questions": math.log1p(text.count("?") + text.count("\uff1f")) / 2,
+        "debris": bool(_DEBRIS.search(lower)),  # a model's control tokens, or broken characters
+    }
+    return [measures[name] for name in SURFACE]

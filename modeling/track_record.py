@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .features import Features
+from .batching import Features
 from .forecast import Forecast
 from .grid_inputs import of_rows
 from .grid_rewards import shared_rewards

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from .batching import Features
 from .belief import Belief
 from .error_bars import ErrorBars
-from .features import Features
 from .grid import CANDIDATE
 from .habits import LOWEST_FLOOR
-from .network import quantile_levels
+from .quantiles import quantile_levels
 from .support import DOUBTS, SIGNS_OF_DAMAGE
 
 UNSUPPORTED_DEVIATION, UNSUPPORTED_FREEDOM = 0.5, 4  # of the error that is added, in the rewards' standard deviations

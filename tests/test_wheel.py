@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -11,7 +12,11 @@ ROOT = Path(__file__).parents[1]
 
 
 def test_the_built_wheel_is_whole_and_answers_outside_the_checkout(tmp_path, estimator, example):
-    subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, ROOT], check=True, capture_output=True)
+    def links_and_litter(folder, names):  # not every checkout keeps links
+        return [name for name in names if Path(folder, name).is_symlink() or name.startswith(".") or "egg-info" in name]
+
+    source = shutil.copytree(ROOT, tmp_path / "source", ignore=links_and_litter)
+    subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, source], check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site := tmp_path / "site")
     wanted = {

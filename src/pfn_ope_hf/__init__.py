@@ -1,8 +1,12 @@
 """Estimate how a candidate LLM would score, from scored logs and its unscored responses."""
 
 import sys
+from typing import TYPE_CHECKING, Any
 
 from .modeling.errors import InputError
+
+if TYPE_CHECKING:
+    from .api import DEFAULT_CHECKPOINT, Decision, Estimate, Estimator, PFNOPEConfig, PFNOPEModel, PFNOPEProcessor
 
 __version__ = "0.1.0"
 __all__ = [
@@ -16,19 +20,26 @@ __all__ = [
     "PFNOPEProcessor",
 ]
 
-if "_pfn_ope_launcher" not in sys.modules:  # `pfn-ope --help` must not wait seconds for torch
-    from transformers import AutoConfig, AutoModel, AutoProcessor
 
-    from .estimate import Estimate
-    from .estimator import DEFAULT_CHECKPOINT, Estimator
-    from .labelling.decision import Decision
-    from .modeling.configuration_pfn_ope import PFNOPEConfig
-    from .modeling.modeling_pfn_ope import PFNOPEModel
-    from .modeling.processing_pfn_ope import PFNOPEProcessor
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from . import api
 
-    AutoConfig.register(PFNOPEConfig.model_type, PFNOPEConfig)
-    AutoModel.register(PFNOPEConfig, PFNOPEModel)
-    AutoProcessor.register(PFNOPEConfig, PFNOPEProcessor)
-    PFNOPEConfig.register_for_auto_class()  # `save_pretrained` and `push_to_hub` then add the code
-    PFNOPEModel.register_for_auto_class()
-    PFNOPEProcessor.register_for_auto_class()
+    return getattr(api, name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+def _is_the_command_line() -> bool:
+    """Python sets `sys.argv[0]` to "-m" while it looks for the module that `python -m` is to run."""
+    is_run_as_module = sys.argv[:1] == ["-m"] and sys.orig_argv[-len(sys.argv)] in (__name__, f"-m{__name__}")
+    return is_run_as_module or "_pfn_ope_launcher" in sys.modules
+
+
+# A program's `import pfn_ope_hf` must register the classes with transformers. That takes seconds, for which
+# `pfn-ope --help` must not wait, so on the command line it happens when one of the names above is first used.
+if not _is_the_command_line():
+    from . import api as api

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .modeling.comparisons import alignment, identical
 from .modeling.configuration_pfn_ope import PFNOPEConfig
 from .modeling.faults import FAULTS, find_faults
 from .modeling.observation import Floats, Observation
-from .modeling.posterior import MOSTLY_TIED
+from .modeling.pair_likeness import alignment, identical
 from .modeling.rows import Rows
 from .modeling.support import DOUBTS, LENGTH_FACTOR, SIGNS_OF_DAMAGE, fault_shares
 from .modeling.texts import SURFACE, Records, surface_columns
+from .modeling.widening import MOSTLY_TIED
 
 LABEL_ADVICE = "Have some of its responses scored: see `pfn-ope decide`."
 OUTLIER_FACTOR = 20  # times the range of the other rewards

@@ -8,9 +8,8 @@ from .diagnostics import Terms, diagnose, response_profile
 from .estimate import Estimate
 from .label_forecast import LabelForecast
 from .modeling.configuration_pfn_ope import PFNOPEConfig
-from .modeling.network import quantile_levels
 from .modeling.observation import Floats, Observation
-from .modeling.posterior import central_interval
+from .modeling.quantiles import central_interval, quantile_levels
 from .modeling.rows import Rows
 from .track_record import summarise_track_record
 

@@ -115,3 +115,16 @@ def test_the_demo_shows_the_estimate_beside_the_truth(run):
         ("logged mean ", entry["logged_mean"]),
     ]:
         assert f"{label} {value:.3f}" in shown
+
+
+@pytest.mark.parametrize("flags", [["-m", "pfn_ope_hf"], ["-B", "-mpfn_ope_hf"]])
+def test_help_as_a_module_loads_no_heavy_library(flags):
+    done = subprocess.run([sys.executable, "-X", "importtime", *flags, "--help"], capture_output=True, text=True)
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "decide" in done.stdout and "pfn_ope_hf.cli" in imported and not imported & {"torch", "numpy"}
+
+
+def test_the_public_names_exist_under_the_command_line_too():
+    code = "import _pfn_ope_launcher, pfn_ope_hf as p, transformers as t; p.Estimator.from_pretrained; "
+    code += "print(type(t.AutoConfig.from_pretrained(p.DEFAULT_CHECKPOINT)).__name__)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "PFNOPEConfig\n"

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from pfn_ope_hf.modeling.labels import Evidence, condition
-from pfn_ope_hf.modeling.posterior import central_interval
+from pfn_ope_hf.modeling.pair_labels import Evidence, condition
+from pfn_ope_hf.modeling.quantiles import central_interval
 
 LEVELS = (np.arange(100) + 0.5) / 100
 

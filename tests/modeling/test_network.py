@@ -4,7 +4,8 @@ import torch
 from scipy.stats import norm
 
 from pfn_ope_hf import PFNOPEConfig, PFNOPEModel
-from pfn_ope_hf.modeling.network import Block, quantile_levels
+from pfn_ope_hf.modeling.network import Block
+from pfn_ope_hf.modeling.quantiles import quantile_levels
 from pfn_ope_hf.train.loss import training_loss
 
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from pfn_ope_hf.modeling.answers import answer_keys
-from pfn_ope_hf.modeling.comparisons import identical
 from pfn_ope_hf.modeling.encoder import Encoder
 from pfn_ope_hf.modeling.faults import FAULTS, find_faults
 from pfn_ope_hf.modeling.features import _cross_fit
+from pfn_ope_hf.modeling.pair_likeness import identical
 from pfn_ope_hf.modeling.texts import describe
 
 

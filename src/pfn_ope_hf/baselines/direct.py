@@ -14,8 +14,8 @@ from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.neural_network import MLPRegressor
 
 from ..evaluation.answer import Answer, NotRun, point
-from ..modeling.comparisons import relevance
 from ..modeling.observation import Floats, Observation
+from ..modeling.pair_likeness import relevance
 
 PENALTIES = np.logspace(-2, 5, 15)
 TABULAR_COLUMNS = 32  # principal components given to the tabular models
@@ -40,7 +40,10 @@ def dm_features(o: Observation, level: float = 0.9) -> Answer:
     """DM-ridge on all that we know of a response: its surface, its relevance, its judge score and its embedding."""
     share = o.share
     columns = np.stack(
-        [np.hstack([side["surface"], relevance(side, o.prompts, share)]) for side in (o.logged, o.target)]
+        [
+            np.column_stack([side["surface"], *relevance(side, o.prompts, share).values()])
+            for side in (o.logged, o.target)
+        ]
     )
     if o.judge is not None:
         columns = np.dstack([columns, np.nan_to_num(o.judge - np.nanmean(o.judge[0]))])

@@ -5,9 +5,8 @@ from scipy.special import ndtri
 
 from ..evaluation.answer import Answer
 from ..modeling.calibration import Calibration, exposure
-from ..modeling.network import quantile_levels
 from ..modeling.observation import Floats, Observation
-from ..modeling.posterior import central_interval
+from ..modeling.quantiles import central_interval, quantile_levels
 
 UNCALIBRATED = Calibration()
 

@@ -10,8 +10,8 @@ from tqdm import tqdm
 from ..diagnostics import unlike_prior
 from ..modeling.modeling_pfn_ope import PFNOPEModel
 from ..modeling.observation import Floats, Observation
-from ..modeling.posterior import central_interval
 from ..modeling.processing_pfn_ope import PFNOPEProcessor
+from ..modeling.quantiles import central_interval
 from .protocol import Case
 
 

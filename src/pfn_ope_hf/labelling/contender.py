@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..modeling.belief import Belief
-from ..modeling.conclusion import Conclusion, OpenResponses, conclude_rows
+from ..modeling.conclusion import Conclusion, conclude_rows
+from ..modeling.labelled_mean import OpenResponses
 from ..modeling.observation import Floats
 
 EVEN_SHARE = 0.3  # of each draw. It bounds every label's weight, however wrong the network is about its own errors.
@@ -58,7 +59,7 @@ class Contender:
         self.queue = np.empty(0, np.int64)  # one row of each open response, in the order of labelling
         if len(shares := self.responses.shares):
             chances = draw_chances(shares, self.responses.mean(belief.variances))
-            first_rows = self.responses.rows[np.unique(self.responses.of_row, return_index=True)[1]]
+            first_rows = self.responses.first_rows
             self.chances[first_rows] = chances
             self.queue = first_rows[draw_order(chances, self.responses.mean(belief.predicted), seed)]
 

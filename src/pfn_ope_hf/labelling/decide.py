@@ -11,7 +11,7 @@ from ..diagnostics import Terms
 from ..estimate import Estimate
 from ..failed_calls import FailedCalls
 from ..modeling.belief import Belief
-from ..modeling.conclusion import FEWEST_LABELS
+from ..modeling.labelled_mean import FEWEST_LABELS
 from ..modeling.rows import Rows
 from ..modeling.track_record import TrackRecord
 from ..verdicts import GOOD_ENOUGH, UNSURE

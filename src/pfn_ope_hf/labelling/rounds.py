@@ -122,6 +122,6 @@ class Contest:
         variances = []
         for contender in self.contenders:
             conclusion = contender.conclusion
-            variance = conclusion.mean_variance + with_sampling * conclusion.other_variance / 2
+            variance = conclusion.mean_variance + with_sampling * conclusion.error_terms["other_variance"] / 2
             variances.append(conclusion.belief.scale**2 * variance)
         return run_race(np.array([self.difference(place) for place in range(len(variances))]), np.array(variances))

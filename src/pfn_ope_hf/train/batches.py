@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from ..modeling.features import Features, collate, featurise
+from ..modeling.batching import Features, collate
+from ..modeling.features import featurise
 from ..modeling.grid_features import TRAITS
 from ..modeling.grid_inputs import grid_inputs
 from ..modeling.grid_network import GridNetwork

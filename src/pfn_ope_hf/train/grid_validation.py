@@ -18,7 +18,7 @@ from ..modeling.grid_calibration import GridCalibration
 from ..modeling.grid_inputs import grid_inputs
 from ..modeling.modeling_pfn_ope import PFNOPEModel
 from ..modeling.observation import Floats
-from ..modeling.posterior import interval_ends
+from ..modeling.quantiles import interval_ends
 from ..modeling.track_record import track_record
 from ..pools.pool import Pool
 from .config import ValidationConfig

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from ..modeling.grid_network import GridPrediction
-from ..modeling.network import Prediction, quantile_levels
+from ..modeling.network import Prediction
+from ..modeling.quantiles import quantile_levels
 from .batches import Batch
 
 ROW_CLIP = 10.0  # logs that hardly vary put a target's reward thousands of deviations away

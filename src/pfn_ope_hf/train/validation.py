@@ -12,11 +12,11 @@ from scipy.optimize import minimize
 
 from ..evaluation.metrics import interval_scores
 from ..evaluation.protocol import Case, Setting, draw_cases, eligible_systems
-from ..modeling.calibration import Calibration, centre, deviation
+from ..modeling.calibration import Calibration
 from ..modeling.modeling_pfn_ope import PFNOPEModel
 from ..modeling.observation import Floats
-from ..modeling.posterior import interval_ends
 from ..modeling.processing_pfn_ope import PFNOPEProcessor
+from ..modeling.quantiles import centre, deviation, interval_ends
 from ..pools.pool import Pool
 from .config import ValidationConfig
 
