@@ -113,7 +113,7 @@ def test_a_baseline_finds_a_gap_that_the_embeddings_show(pets, name):
 
 
 @pytest.mark.parametrize(("name", "package"), [("label_mean", "scipy"), ("ppi", "ppi_py"), ("cje", "cje")])
-def test_a_baseline_uses_labels_and_a_judge(pets, name, package):
+def test_a_baseline_uses_labels(pets, name, package):
     pytest.importorskip(package)
     observation, _ = pets
     with pytest.raises(NotRun):
@@ -124,6 +124,33 @@ def test_a_baseline_uses_labels_and_a_judge(pets, name, package):
     answer = BASELINES[name](replace(observation, labels=labels, judge=noisy), 0.9)
     assert answer.value == pytest.approx(0.75, abs=0.05)
     assert answer.interval[0] < 0.75 < answer.interval[1]
+
+
+@pytest.mark.parametrize(("name", "package"), [("ppi", "ppi_py"), ("cje", "cje")])
+def test_a_baseline_follows_the_judge_on_the_rows_without_a_label(pets, name, package):
+    pytest.importorskip(package)
+    observation, _ = pets
+    target = np.concatenate([np.tile([1.0, 0], 20), np.ones(160)])  # its mean is 0.9, and that of its labels 0.5
+    judge = np.stack([observation.rewards, target]) + np.random.default_rng(0).normal(0, 0.1, (2, 200))
+    labels = np.where(np.arange(200) < 40, target, np.nan)
+    assert BASELINES[name](replace(observation, labels=labels, judge=judge), 0.9).value == pytest.approx(0.9, abs=0.07)
+
+
+@pytest.mark.parametrize("name", ["history_ridge", "history_boosting"])
+def test_a_baseline_learns_from_the_history_what_its_mean_cannot(estimator, example, history, truth, name):
+    observation = estimator.observe(**example, history=history)
+    fitted, mean = (BASELINES[way](observation, 0.9).value for way in (name, "history_mean"))
+    assert mean == pytest.approx(np.mean([example["rewards"], *(rewards for _, rewards in history.values())]))
+    assert abs(fitted - np.mean(truth)) < abs(mean - np.mean(truth)) / 2
+
+
+def test_the_history_protocol_hides_the_candidate_and_the_best_baseline_is_the_best_that_ran(sums_pool, sums, tmp_path):
+    for case in draw_cases(sums, Setting(history=3, scenario="best"), 5, 0):
+        assert len(case.observation.history) == 2 and np.isnan(case.observation.labels).all()
+        assert case.value - case.difference == pytest.approx(case.observation.logged_mean)
+    figures = run(sums_pool, tmp_path / "out.json", "--history", "4", "--tasks", "6")["pools"]["sums"]
+    others = [figures[name]["mse"][0] for name in BASELINES if name in figures]
+    assert len(others) == 6 and figures["best_baseline"]["mse"][0] == min(others)
 
 
 def test_trained_baselines_learn_from_the_pools(sums, estimator):

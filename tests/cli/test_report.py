@@ -61,6 +61,22 @@ def test_the_page_shows_the_decision_and_needs_nothing_else(
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
 
+@pytest.mark.parametrize(
+    ("shifts", "headline"),
+    [((-2, 2), "second is better than the log."), ((-2, -3), "Every candidate is worse"), ((-2, 0), "Cannot tell")],
+)
+def test_the_page_starts_with_the_outcome(run, browse, tmp_path, logged, labelled, shifts, headline):
+    run("estimate", logged, *map(labelled, ("first", "second"), shifts), "--report", tmp_path / "out.html")
+    assert browse(tmp_path / "out.html")[0].locator("body").inner_text().startswith(headline)
+
+
+def test_a_warning_that_candidates_share_is_given_once(run, tmp_path, logged, write, candidate_rows):
+    files = [write(f"{name}.jsonl", candidate_rows[:5]) for name in ("one", "two", "three")]
+    done = run("estimate", logged, *files, "--report", tmp_path / "out.html")
+    for output in (done.out, (tmp_path / "out.html").read_text()):
+        assert (output.count("few_rows"), output.count("unmatched_prompts")) == (1, 1)
+
+
 def test_users_text_stays_text_in_the_page(run, browse, tmp_path, hostile):
     assert run("estimate", *hostile, "--report", tmp_path / "out.html").code == 0
     page, events = browse(tmp_path / "out.html")

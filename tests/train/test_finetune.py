@@ -76,3 +76,16 @@ def test_a_pool_that_is_too_small_is_refused(finetune, write_pool, tmp_path, siz
 )
 def test_the_verdict_follows_the_interval(ratio, words):
     assert words in verdict({"before": {"mse_ratio": ratio}})
+
+
+def test_the_default_checkpoint_is_fine_tuned_and_still_reads_a_history(
+    write_pool, tmp_path, example, history, estimator
+):
+    (tmp_path / "tune.toml").write_text("tasks = 10\nprior.max_rows = 16\ntraining = {steps = 2, batch_size = 2}")
+    pool, output = write_pool(tmp_path / "team.parquet", prompts=24), tmp_path / "out"
+    assert main(["finetune", str(pool), "--config", str(tmp_path / "tune.toml"), "--output", str(output)]) == 0
+    before, after = (
+        one.estimate(**example, history=history)
+        for one in (estimator, Estimator.from_pretrained(output / "checkpoint"))
+    )
+    assert after.value != before.value and after.value == pytest.approx(before.value, abs=0.15)

@@ -187,3 +187,15 @@ def test_a_run_that_cannot_work_is_refused_before_anything_is_written(config, po
     with pytest.raises(InputError, match=message):
         pretrain(RunConfig.read(config(**change)), pools, tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_generation_2_learns_to_read_a_history(config, pools, tmp_path):
+    changes = {
+        "model": {"generation": 2},
+        "training": {"steps": 30},
+        "validation": {"scored_systems": [3], "tasks": 20},
+    }
+    checkpoint = pretrain(RunConfig.read(config(**changes)), pools, tmp_path)
+    assert Estimator.from_pretrained(checkpoint).processor.features_version == 2
+    (trial,) = json.loads((checkpoint / "training.json").read_text())["validation"]["held_out_groups"]
+    assert (trial["pool"], trial["systems"]) == ("one", 3) and trial["mse"] < trial["history_mean_mse"] / 2

@@ -40,6 +40,29 @@ def heading(comparison: "Comparison", ranking: "Ranking") -> str:
     return one_line(f"{ranking.reward}{where}, against {comparison.study.logged.name} ({direction} is better){scope}")
 
 
+def headline(comparison: "Comparison") -> tuple[str, str]:
+    """The one thing to know, and whether that is good news: "passed", "failed" or "undecided"."""
+    if comparison.decision:
+        return comparison.decision.advice, gate_state(comparison)
+    if comparison.settings.gate:
+        return gate_line(comparison), gate_state(comparison)
+    whole = [ranking for ranking in comparison.rankings if ranking.segment is None]
+    sentences, states = zip(*map(_outcome, whole), strict=True)
+    if len(whole) > 1:
+        sentences = tuple(f"{ranking.reward}: {sentence}" for ranking, sentence in zip(whole, sentences, strict=True))
+    return " ".join(sentences), states[0] if len(set(states)) == 1 else "undecided"
+
+
+def _outcome(ranking: "Ranking") -> tuple[str, str]:
+    whom = ranking.findings[0].name if len(ranking.findings) == 1 else None
+    if better := [finding for finding in ranking.best_first if finding.verdict == "better"]:
+        caveat = "" if better[0].estimate.n_labelled else " That is a prediction: confirm it with labels."
+        return f"{better[0].name} is better than the log.{caveat}", "passed"
+    if all(finding.verdict == "worse" for finding in ranking.findings):
+        return f"{whom or 'Every candidate'} is worse than the log.", "failed"
+    return f"Cannot tell whether {whom or 'any candidate'} is better than the log.", "undecided"
+
+
 def history_line(comparison: "Comparison") -> str:
     """What was read of the history. Empty without one."""
     if not (history := comparison.study.history):
