@@ -1,6 +1,27 @@
-"""The code that travels with a checkpoint. It is flat, and imports nothing from the rest of the package.
+"""Estimates the mean reward of an unscored system, from scored responses of others to the same prompts.
 
-docs/method.md defines the terms. The files, in the order in which data passes through them:
+This code travels with a checkpoint. It is flat, and imports nothing from the rest of the package. It follows the paper
+"Amortized Off-Policy Evaluation for LLMs", which calls the log mu, the candidate pi, and a mean reward V.
+
+Terms:
+
+    log, history    today's scored system, and earlier ones
+    candidate       the unscored system; also called the target
+    reward, label   a response's true score; one that was bought for a candidate's response
+    signal          a cheap score that every response has, such as a judge's
+    pool            a data set in which many systems are scored, for training or measuring
+    cell            one system's response to one prompt. A history may have missing cells.
+    gap             a difference in mean reward: between a system and the other scored ones, on the same prompts
+    twin            the same response to the same prompt
+    novel           of a response: no other system's twin of it is scored
+    open            novel, and not the log's own response. The other responses' rewards count as known.
+    unlabelled      open, and still without a reward after the labels
+    unit            the rows with one prompt id, or else one prompt text. They weigh 1 together.
+    case, group     the rows of a unit that also share a prompt text; copies of a prompt, for cross-fitting
+    cluster         units that were sampled together
+    unread          of a row: its texts were not embedded, because the input is very large
+
+Generation 2, in the order in which data passes through it:
 
     rows        rows, columns, history, history_checks, boilerplate, chat, turns, parts
     records     texts, answers, fragments, and the encoder's files; an `observation` holds them

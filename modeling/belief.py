@@ -21,7 +21,7 @@ from .track_record import TrackRecord
 from .widening import MOSTLY_TIED, TIED_DEVIATION, few_prompts_factor
 
 # Raters on a fine scale can put systems far apart for reasons that no feature shows, and one system cannot reveal it.
-# The permissive pools have no such raters, so this deviation was chosen on the other training pools.
+# The checkpoint's own pools have no such raters, so this deviation and its decay were chosen on other training pools.
 HIDDEN_GAP = 1.0
 FLAT_NOISE = 0.25  # the variance of a reward about which nothing is known, in units of its range
 HIDDEN_GAP_DECAY = 3  # the hidden gap's variance is divided by the number of scored systems to this power
@@ -36,7 +36,7 @@ class Belief:
     is_flat: bool  # the known rewards are all the same, so they give neither a scale nor a prediction
     reward_range: Floats  # [2], in the reward's own units; infinite where it was not stated
     scored_rewards: Floats  # of the log and the history, in the reward's own units
-    population: bool  # the rows are a sample of the prompts that matter
+    population: bool  # the question is about all prompts like these, and not about these alone
     weights: Floats
     clusters: NDArray[np.int64]  # rows that were drawn together, numbered from 0
     responses: NDArray[np.int64]  # equal for rows with the same response to the same prompt
@@ -47,10 +47,19 @@ class Belief:
     predicted: Floats  # the candidate's reward on an open row
     variances: Floats  # of that prediction's error
     errors: Floats  # [Q]: the quantiles of the error in the candidate's mean over all of these rows
+    left_out_share: float = 0.0  # of the caller's prompts, which these rows must stand for too
+    # On each row without a logged reward on which the candidate repeats the log, its share of all rows without one.
+    # There `known` is only a prediction, whose error is the value's and not the difference's.
+    repeats_unscored: Floats | float = 0.0
 
     @property
     def share(self) -> Floats:
         return self.weights / self.weights.sum()
+
+    @property
+    def unsampled_share(self) -> float:
+        """Of the prompts that the question is about, those that are not among these rows."""
+        return 1.0 if self.population else self.left_out_share
 
     @property
     def is_open(self) -> NDArray[np.bool_]:
@@ -75,7 +84,7 @@ def believe(task: Features, found: Forecast, record: TrackRecord, calibration: G
         found = replace(found, departures=0 * found.departures, variances=np.full_like(found.variances, FLAT_NOISE))
     else:
         gap, errors = _calibrated(task, found, record, calibration)
-    return _with_unread_rows(task, found, _read_rows(task, found, gap), gap, errors)
+    return _with_unread_rows(task, found, _predict_rows(task, found, gap), gap, errors)
 
 
 def _calibrated(
@@ -87,8 +96,8 @@ def _calibrated(
     systems, prompts, tied = scored.any(0).sum(), weights @ scored.any(1), tied_share(rewards, weights)
     explained_by_signals = found.signal_reliability**2
 
-    z_score, past_z_scores = np.array(found.gap / found.deviation), (record.gap, record.true_gap) / record.deviation
-    trust, widening = calibration.adjust(systems, z_score, *past_z_scores)
+    past_gaps, past_truths = record.gap / record.deviation, record.true_gap / record.deviation
+    trust, widening = calibration.adjust(systems, np.array(found.gap / found.deviation), past_gaps, past_truths)
     trust += (1 - trust) * explained_by_signals  # a gap that a reliable signal shows is not shrunk
     errors = widening * (found.quantiles - found.gap)
     if prompts < FEWEST_ROWS:
@@ -96,7 +105,7 @@ def _calibrated(
 
     fineness = (1 - tied) ** 2  # near 1 for a finely graded reward, and at most 0.25 for pass and fail
     hidden_variance = (1 - explained_by_signals) / systems**HIDDEN_GAP_DECAY * (HIDDEN_GAP * fineness) ** 2
-    errors = ErrorBars(0, errors, hidden_variance).quantiles(quantile_levels(len(errors)).numpy())
+    errors = ErrorBars(0, errors, variance=hidden_variance).quantiles(quantile_levels(len(errors)).numpy())
     if tied >= MOSTLY_TIED:
         least_deviation = TIED_DEVIATION * np.ptp(rewards[scored]) / found.scale
         errors *= max(1, least_deviation / deviation(errors))
@@ -113,7 +122,7 @@ class _ReadRows(NamedTuple):
     usual_variance: float  # their mean over the rows that the network could predict
 
 
-def _read_rows(task: Features, found: Forecast, gap: float) -> _ReadRows:
+def _predict_rows(task: Features, found: Forecast, gap: float) -> _ReadRows:
     weights, is_novel = task["weights"], np.isnan(found.shared)
     logged = _imputed((task["raw_rewards"] - found.offset) / found.scale, found, weights)
     predicted = found.baseline + gap + found.departures
@@ -144,9 +153,10 @@ def _with_unread_rows(task: Features, found: Forecast, read: _ReadRows, gap: flo
     known = np.concatenate([read.known, np.where(task["unread_unchanged"], unread_logged, np.nan)])
     responses = task["twins"][:, CANDIDATE]
 
-    # The scored part of the log is a sample of it, drawn without replacement, in which a reward's variance is about 1.
+    # The scored part of the log is a sample of it, whose mean has the variance 1 / scored - 1 / prompts.
     prompts = weights.sum()
-    unscored = weights @ np.isnan(np.concatenate([task["raw_rewards"][:, LOG], task["unread_rewards"]]))
+    is_unscored = np.isnan(np.concatenate([task["raw_rewards"][:, LOG], task["unread_rewards"]]))
+    unscored, is_unchanged = weights @ is_unscored, np.concatenate([task["unchanged"], task["unread_unchanged"]])
     unexplained = 0 if found.is_flat else 1 - found.signal_reliability**2
     every_reward = np.concatenate([task["raw_rewards"].ravel(), task["unread_rewards"]])
     return Belief(
@@ -166,6 +176,8 @@ def _with_unread_rows(task: Features, found: Forecast, read: _ReadRows, gap: flo
         predicted=np.concatenate([read.predicted, unread_logged + usual_change]),
         variances=np.concatenate([read.variances, np.full(len(unread_logged), read.usual_variance)]),
         errors=errors * (weights @ np.isnan(known)) / prompts,  # only the open rows can be wrong
+        left_out_share=float(task["left_out_share"]),
+        repeats_unscored=weights * (is_unscored & is_unchanged) / (unscored or 1),
     )
 
 

@@ -15,6 +15,7 @@ from .likeness import LIKENESS
 
 BASIS = 8  # learned features of a cell, whose slopes are fitted in context
 MASKED = -1e4  # added to the score of a neighbour that may not be seen
+NEARBY_TRUST = 0.5  # the guess starts halfway to the rewards of like responses
 REWARD_CLIP = 4.0
 LOG_VARIANCE_RANGE = (-4.0, 2.0)
 PAIRS_AT_ONCE = 16_384  # for each task, which bounds the memory and keeps the pairs in the processor's cache
@@ -58,8 +59,9 @@ class CellAttention(nn.Module):
         is_other = neighbours[:, :, None] != torch.arange(systems, device=neighbours.device)[:, None]
         visible = (is_scored[:, :, None] & is_other).to(likeness.dtype)  # [B, n, S, M]: the mask
 
-        # A pair's hidden layer is the sum of a part for each response, and one for their likeness.
-        # Rewards are centred on all systems, so the others' mean would give away a system's own. It is taken out.
+        # Additive attention: a pair's hidden layer is the sum of a query, a key, and a part for their likeness.
+        # Rewards are centred on all systems, so the others' mean would give away a system's own. It is taken out,
+        # by the term in `others_level`.
         for_pairs, for_cells = self.statistics(statistics)[:, None, None].chunk(2, -1)
         rewards = layout.rewards.clamp(-REWARD_CLIP, REWARD_CLIP)[..., None]
         levels = system_means(layout.rewards[..., None], layout.scored_weights)[:, None].expand_as(rewards)
@@ -78,7 +80,7 @@ class CellAttention(nn.Module):
         summary = torch.cat([attended, nearby, baseline - others_level, 1 / seen.clamp(min=1)], -1)
         hidden = nn.functional.gelu(self.hidden(summary) + for_cells) * hidden_gain[:, None, None]
         out = self.out(hidden) * (seen > 0)
-        guess, log_variance = out[..., 0] + nearby[..., 0] / 2, out[..., 1].clamp(*LOG_VARIANCE_RANGE)
+        guess, log_variance = out[..., 0] + NEARBY_TRUST * nearby[..., 0], out[..., 1].clamp(*LOG_VARIANCE_RANGE)
         return Reading(guess, log_variance, nearby[..., 1], out[..., 2:], mean_likeness)
 
     def _attend(

@@ -10,6 +10,7 @@ class Layout:
     """Which cells count for what. Each attribute is [B, n, S] unless it says otherwise.
 
     A system's gap is the mean, over its novel responses, of the reward less the other systems' on the same prompt.
+    `gaps` rescales that of a scored system, so that it can be compared with a candidate's.
     """
 
     def __init__(self, rewards: Tensor, scored: Tensor, novel: Tensor, cell_weights: Tensor) -> None:
@@ -22,7 +23,7 @@ class Layout:
         self.others_level = system_means(self.baseline[..., None], self.paired_weights)[..., 0]  # [B, S]
 
         novel_weights = self.paired_weights * novel
-        self.has_gap = novel_weights.sum(1) > 0  # [B, S]
+        self.has_gap = novel_weights.sum(1) > 0  # [B, S]: it has a novel response beside a scored one
         self.gap_weights = torch.where(self.has_gap[:, None], novel_weights, self.paired_weights)
         self._to_common_origin = others / count.clamp(min=1)
 

@@ -13,14 +13,19 @@ from .error_bars import ErrorBars, rare_outcome_sizes
 from .labelled_mean import FEWEST_LABELS, OpenResponses, RewardScale, open_mean
 from .observation import Floats
 from .quantiles import deviation, quantile_levels
-from .survey import hidden_sampling_variance, sampling_variance
+from .survey import sampling_variance, unlabelled_sampling_variance
 
 WIDE_BELIEF = 0.5  # a variance, in standardised rewards: how far a candidate's mean may lie from a wrong prediction
 FEWEST_OF_EACH_VALUE, FEWEST_TWO_VALUED = 3, 30  # rewards with two values, seen this often, are taken for pass and fail
 NO_BELIEF = 100  # widens the network's errors until they no longer matter
 ROUNDING_DIGITS = 12  # of a difference, or else a copy of the log would get a sign from rounding errors
-# What `LabelForecast` needs to forecast the width under more labels, and the power of the reward's unit in each.
-ERROR_TERMS = {"open_responses": 0, "labelled_responses": 0, "label_variance": 2, "other_variance": 2, "rare_size": 1}
+ERROR_TERMS = {  # from which the width under more labels is forecast, each with the power of the reward's unit in it
+    "open_responses": 0,
+    "labelled_responses": 0,
+    "label_variance": 2,  # of the candidate's mean, if one label had to stand for all of its open responses
+    "other_variance": 2,  # of the difference: what no label of the candidate removes
+    "rare_size": 1,  # the larger of `rare_outcome_sizes`
+}
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,7 @@ class Conclusion:
     possible: tuple[float, float]  # the lowest and the highest reward
     rewards: Floats  # each row's, known or predicted
     variances: Floats  # of each; 0 where it is known
-    value_bars: ErrorBars  # of the candidate's mean, less the log's mean on these rows
+    value_bars: ErrorBars  # of the candidate's mean, measured from `logged_value` as a fixed origin
     difference_bars: ErrorBars  # of the candidate's mean, less the log's in the same scope
     error_terms: dict[str, float]  # `ERROR_TERMS`
     mean_variance: float  # of the candidate's mean on these rows, by the network and the labels together
@@ -67,7 +72,7 @@ class Conclusion:
             return np.where(levels < 0.5, np.minimum(found, difference), np.maximum(found, difference))
 
         values, differences = logged + around_the_estimate(self.value_bars), around_the_estimate(self.difference_bars)
-        log_is_exact = not (self.belief.population or self.belief.logged_variance)
+        log_is_exact = not (self.belief.unsampled_share or self.belief.logged_variance)
         least, most = (low - logged, high - logged) if log_is_exact else (low - high, high - low)
         return np.clip(values, low, high), np.clip(differences, least, most)
 
@@ -109,47 +114,54 @@ def conclude_rows(belief: Belief, labels: Floats, chances: Floats) -> Conclusion
         belief = _on_the_labels_scale(belief, labels)
     labels, seen, (low, high) = (belief.standardised(np.array(part)) for part in (labels, every_reward, possible))
     variance = float(seen.var()) if np.ptp(seen) > 0 else FLAT_NOISE * np.isfinite(high - low)  # a range gives a scale
-    scale, share, is_unlabelled = RewardScale(seen, variance, low, high), belief.share, np.isnan(labels)
+    scale, share, row_lacks_label = RewardScale(seen, variance, low, high), belief.share, np.isnan(labels)
 
     # 1. The mean of the open responses.
     responses = OpenResponses.of(belief)
     found = open_mean(belief, responses, labels, chances, scale)
-    is_hidden, label_count = found.is_hidden, int((~found.is_hidden).sum())
-    hidden_shares = responses.shares * is_hidden
-    possible_rewards = np.where(is_hidden, _within(found.rewards, hidden_shares, low, high), found.rewards)
+    is_unlabelled, label_count = found.is_unlabelled, int((~found.is_unlabelled).sum())
+    unlabelled_shares = responses.shares * is_unlabelled
+    possible_rewards = np.where(is_unlabelled, _within(found.rewards, unlabelled_shares, low, high), found.rewards)
 
     # 2. Each row's reward, and the error of their mean.
     rewards, variances, residuals = belief.known.copy(), np.zeros_like(share), np.full_like(share, np.nan)
     rewards[responses.rows] = possible_rewards[responses.of_row]
-    rewards = np.where(is_unlabelled, rewards, labels)
-    variances[responses.rows] = (is_hidden * found.variances)[responses.of_row]
+    rewards = np.where(row_lacks_label, rewards, labels)
+    variances[responses.rows] = (is_unlabelled * found.variances)[responses.of_row]
     residuals[responses.first_rows] = found.residuals
+    # From `FEWEST_LABELS` up, the bars lie around the labels' own estimate, which is `found.bars.centre` from ours.
     centre = (share @ (rewards - belief.logged)).round(ROUNDING_DIGITS) + found.bars.centre
-    if found.bars.centre:  # the bars are centred on the labels' own estimate, which `_within` must not move
+    if found.bars.centre:  # `_within` has moved our estimate, and must not move theirs
         centre += responses.shares @ (found.rewards - possible_rewards)
     bars, prompts = replace(found.bars, centre=float(centre)), belief.weights.sum()
-    if is_hidden.any() and not belief.population:  # once nothing is left to score, the shared scores are the answer
-        borrowed = share * (is_unlabelled & ~belief.is_open)  # rows that take the score of an identical response
+    if is_unlabelled.any() and not belief.population:  # once nothing is left to score, the shared scores are the answer
+        borrowed = share * (row_lacks_label & ~belief.is_open)  # rows that take the score of an identical response
         bars = bars.widened(belief.repeat_variance * float(borrowed @ borrowed), max(prompts - 1, 1))
 
-    # 3. The log's missing rewards add an error to the difference. Sampling the prompts adds one to both answers.
-    value_bars, difference_bars = bars, bars.widened(belief.logged_variance, max(prompts - 1, 1))
-    if belief.population:
+    # 3. The log's missing rewards are predicted. Where the candidate repeats the log, their error is the value's, and
+    # elsewhere the difference's. Without labels, the candidate's other rewards are predicted from them too.
+    repeated = float(np.sum(belief.repeats_unscored * row_lacks_label))
+    in_value = 1.0 if is_unlabelled.any() and label_count < FEWEST_LABELS else repeated
+    value_bars = bars.widened(belief.logged_variance * in_value**2, max(prompts - 1, 1))
+    difference_bars = bars.widened(belief.logged_variance * (1 - repeated) ** 2, max(prompts - 1, 1))
+
+    # 4. Sampling the prompts adds an error to both answers.
+    if unsampled := belief.unsampled_share:
         clusters = int(belief.clusters.max()) + 1
         added = scale.variance / clusters**2  # as if one more cluster had differed by a standard deviation
-        if label_count > 1 and is_hidden.any():
-            added += hidden_sampling_variance(residuals, share * (variances > 0), share, belief.clusters)
+        if label_count > 1 and is_unlabelled.any():
+            added += unlabelled_sampling_variance(residuals, share * (variances > 0), share, belief.clusters)
         value_bars, difference_bars = (
-            side.widened(sampling_variance(rows, share, belief.clusters) + added, max(clusters - 1, 1))
+            side.widened(unsampled * (sampling_variance(rows, share, belief.clusters) + added), max(clusters - 1, 1))
             for side, rows in ((value_bars, rewards), (difference_bars, rewards - belief.logged))
         )
 
-    # 4. What more labels would leave. Until there are two, step 3 lacks the sampling of the residuals, so it is added.
+    # 5. What more labels would leave. Until there are two, step 4 lacks the sampling of the residuals, so it is added.
     label_variance = belief.open_share * float(responses.shares @ found.variances)
-    residual_sampling = label_variance / prompts * (belief.population and label_count <= 1)
+    residual_sampling = label_variance / prompts * belief.unsampled_share * (label_count <= 1)
     rare_sizes = rare_outcome_sizes(seen, np.clip(float(share @ rewards), low, high), low, high)
     error_terms = {
-        "open_responses": len(is_hidden),
+        "open_responses": len(is_unlabelled),
         "labelled_responses": label_count,
         "label_variance": label_variance,
         "other_variance": difference_bars.variance - bars.variance + residual_sampling,
@@ -164,7 +176,7 @@ def conclude_rows(belief: Belief, labels: Floats, chances: Floats) -> Conclusion
         difference_bars=difference_bars,
         error_terms=error_terms,
         mean_variance=found.mean_variance,
-        rests_on_labels=label_count >= FEWEST_LABELS or not is_hidden.any(),
+        rests_on_labels=label_count >= FEWEST_LABELS or not is_unlabelled.any(),
     )
 
 
@@ -177,7 +189,10 @@ def _possible_range(known: Floats, stated: Floats) -> tuple[float, float]:
 
 
 def _on_the_labels_scale(belief: Belief, labels: Floats) -> Belief:
-    """A constant log gives no scale, so the label that is farthest from it does, unless a range was stated."""
+    """A constant log gives no scale, so the label that is farthest from it does, unless a range was stated.
+
+    The network's belief had no scale either, so it is discarded.
+    """
     reach = float(np.nanmax(np.abs(labels - belief.offset), initial=0))
     if not reach or np.isfinite(belief.reward_range).all():
         return belief

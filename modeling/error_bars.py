@@ -23,7 +23,7 @@ class ErrorBars:
     # (1927) interval, a bound then lies z^2 times these further out.
     rare_below: float = 0.0
     rare_above: float = 0.0
-    penalty: float | None = None  # set by `at_every_look`
+    penalty: float | None = None  # from `at_every_look`: a bound at the two-sided level a has z^2 = penalty - 2 log a
 
     def widened(self, variance: float, freedom: float) -> "ErrorBars":
         """With one more Student error. The degrees of freedom are Satterthwaite's (1946)."""
@@ -66,7 +66,8 @@ def at_levels(errors: Floats, levels: Floats) -> Floats:
 def rare_outcome_sizes(rewards: Floats, mean: float, low: float, high: float) -> tuple[float, float]:
     """How fast the variance grows as the mean is moved down from `mean`, and up: the skew of the known `rewards`.
 
-    For pass and fail this is |2p - 1|, as in Wilson's interval, and for a symmetric reward it is 0. On a side where no
+    On each side, the typical distance is the mean distance weighted by its square, and the skew is their difference.
+    For pass and fail that is |2p - 1|, as in Wilson's interval, and for a symmetric reward it is 0. On a side where no
     reward is known, the end of the range `low` to `high` stands in.
     """
 

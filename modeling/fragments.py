@@ -14,7 +14,7 @@ SET_SIZES = {"characters": 4096, "opening": 512, "ending": 512, "shape": 512, "r
 FIELDS = [*((name, "<u8", (bits // 64,)) for name, bits in SET_SIZES.items()), ("digest", "<u8", ())]
 
 _LETTERS, _DIGITS, _SPACES = re.compile(r"[^\W\d]+(?: [^\W\d]+)*"), re.compile(r"\d+"), re.compile(r"[ \t]+")
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio: Knuth's multiplicative hash
+GOLDEN_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio: Knuth's multiplicative hash
 
 
 def add_fragments(record: Any, text: str, reversed_pairs: NDArray[np.uint64]) -> None:
@@ -40,5 +40,5 @@ def _gram_hashes(text: str) -> NDArray[np.uint64]:
     codes = np.frombuffer(f"\x02\x02{text}\x03\x03".encode("utf-32-le"), "<u4").astype(np.uint64)
     hashes = np.zeros(len(codes) - GRAM + 1, np.uint64)
     for offset in range(GRAM):
-        hashes = (hashes + codes[offset : offset + len(hashes)]) * _MULTIPLIER
+        hashes = (hashes + codes[offset : offset + len(hashes)]) * GOLDEN_MULTIPLIER
     return (hashes >> 40).astype(np.uint64, copy=False)

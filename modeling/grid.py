@@ -17,7 +17,7 @@ class Grid:
 
     prompts: Records  # [n]
     responses: list[Records]  # for each of S systems, [n]
-    present: NDArray[np.bool_]  # [n, S]: False for a gap, whose record means nothing
+    present: NDArray[np.bool_]  # [n, S]: False for a missing cell, whose record means nothing
     rewards: Floats  # [n, S], NaN where unknown
     weights: Floats  # [n]
     cases: NDArray[np.int64]  # [n]: equal for rows that ask the same question

@@ -27,11 +27,11 @@ class GridCalibration:
     doubt: float = 0.0
     widen_alone: float = 1.0
     widen: float = 1.0
-    trust_weight: float = 8.0  # a slope of 1 counts as much as past systems whose squared z-scores of gap sum to this
+    trust_weight: float = 8.0  # the precision of the prior that true gaps are as large as the shrunken predictions
     width_weight: float = 4.0  # `widen` counts as much as this many past systems
 
-    def adjust(self, systems: int, clarity: Floats, past_gaps: Floats, past_truths: Floats) -> Adjustment:
-        """For tasks [...] with this many scored `systems`, and whose predicted gap is `clarity` deviations from 0.
+    def adjust(self, systems: int, z_score: Floats, past_gaps: Floats, past_truths: Floats) -> Adjustment:
+        """For tasks [...] with this many scored `systems`, and whose predicted gap is `z_score` deviations from 0.
 
         `past_gaps` and `past_truths` [..., systems] are the track record's predicted and true gaps, each over the
         deviation of its prediction, and NaN where there is no entry.
@@ -52,4 +52,4 @@ class GridCalibration:
         misses = np.clip(past_truths - trust[..., None] * past_gaps, -LARGEST_MISS, LARGEST_MISS)
         squares = self.width_weight * prior_widening**2 + np.nansum(misses**2, -1)
         variance = squares / (self.width_weight + np.isfinite(misses).sum(-1))
-        return Adjustment(trust * kept_share(clarity), np.sqrt(variance))
+        return Adjustment(trust * kept_share(z_score), np.sqrt(variance))

@@ -15,7 +15,7 @@ from .texts import SURFACE
 TRAITS = (*SURFACE, *RELEVANCE)  # what is measured of a single response
 FLAGS = (*ROW_FAULTS, "echo")  # the traits that mean the same in every domain
 MEANING_DIMENSIONS = 32  # the leading ones of the embedding
-MAX_NEIGHBOURS = 16  # scored responses that a response is compared with, so that time is linear in systems
+MAX_NEIGHBOURS = 16  # scored responses to its prompt that a response is compared with, which keeps time linear
 RELEVANCE_SCALE = 3  # brings shares to the scale of the surface measures
 MOST_THREADS = 8
 PAIRS_AT_ONCE = 8192  # keeps the intersections of their sets in the processor's cache
@@ -62,8 +62,8 @@ def text_features(grid: Grid) -> Features:
     return {
         "likeness": alike,
         "neighbours": neighbours,
-        "traits": np.arcsinh(traits),
-        "standard_traits": standard_traits,
+        "traits": np.arcsinh(traits),  # centred, on their own scales
+        "standard_traits": standard_traits,  # as z-scores
         "meaning": standardised(meaning, 0.001)[1],
         "flags": np.dstack([faults, follows[..., RELEVANCE.index("echo")]]).astype(np.float32),
         "cell_weights": cell_weights,

@@ -38,6 +38,7 @@ def task_inputs(o: Observation) -> Features:
         "unchanged": inputs["twins"][:, CANDIDATE] == inputs["twins"][:, LOG],
         "logged_mean": np.array(o.logged_mean),
         "population": np.array(o.scope == "population"),
+        "left_out_share": np.array(o.left_out_share),
         "sizes": np.array([*grid.signals.shape, len(o.unread.weights)]),
         **{key: getattr(o.unread, key.removeprefix("unread_")) for key in _BY_UNREAD_ROW},
     }

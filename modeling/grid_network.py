@@ -37,8 +37,10 @@ FROM_TEXT = GAPS.index("faults")  # the gaps before this one give way to a relia
 PROFILES = {"traits": len(TRAITS), "meaning": MEANING_DIMENSIONS, "basis": BASIS, "likeness": len(LIKENESS)}
 LIKENESS_SCALE = 3.0  # brings shares to the scale of the other profiles
 START_SIGNAL_GAIN = 0.7  # its log. A signal's noise averages out, so it says more of a system than of a response.
-SHAPE_STEP = 0.3
+SHAPE_STEP = 0.3  # keeps the quantile head's first changes small
 HEAD_WIDTH = 16
+FIT_FIGURES, SIGNAL_FIGURES, HISTORY_FIGURES = 3, 2, 2  # inputs about the ridge, the signal and the history
+EXPLAINED_GAIN, PROFILE_GAIN = 3, 2  # bring the ridge's explained share, and a profile's length, to a size of about 1
 # In training, each task multiplies the traits and the hidden layer by random gains with these deviations. That mimics a
 # new domain, in which the pretrained reading is off for a whole task, so the later stages learn to check it.
 TRAIT_DISTURBANCE, HIDDEN_DISTURBANCE = 1.0, 0.5
@@ -68,10 +70,10 @@ class GridNetwork(nn.Module):
         self.habits = Habits()
         self.ridge = ContextRidge(RIDGE_GROUPS)
         self.profile_scales = nn.Linear(sum(PROFILES.values()), 1, bias=False)
-        self.task_head = _two_layers(len(STATISTICS) + 3, COMPONENTS + 2)
-        self.signal_head = _two_layers(4, 4)
+        self.task_head = _two_layers(len(STATISTICS) + FIT_FIGURES, COMPONENTS + 2)  # see `_predict` for both
+        self.signal_head = _two_layers(SIGNAL_FIGURES + HISTORY_FIGURES, 4)
         self.process = SystemProcess(len(GAPS), len(PROFILES) + 1)
-        self.quantile_head = nn.Linear(2, config.num_quantiles)
+        self.quantile_head = nn.Linear(HISTORY_FIGURES, config.num_quantiles)
 
     def heads(self) -> list[nn.Module]:
         """The layers that start at zero."""
@@ -101,7 +103,7 @@ class GridNetwork(nn.Module):
         faults = self.habits.fault_losses(layout, x["flags"])
         guess, true_differences = reading.guess + faults, layout.rewards - layout.baseline
 
-        # 2. Fit what that missed. A scored cell without a signal stands at the one that its reward would lead to.
+        # 2. Fit what that missed. A scored cell without a signal gets the expected one: reliability^2 x its reward.
         reliability = x["signal_trust"][:, :1]
         signal = torch.where(x["has_signal"], x["signal"], reliability[..., None] ** 2 * layout.rewards)[..., None]
         guesses = torch.stack([guess, layout.baseline, reading.nearby], -1)
@@ -127,6 +129,8 @@ class GridNetwork(nn.Module):
         attended, nearby, fault_gap, signal_gap, true_gaps = layout.gaps(torch.stack(by_cell, -1)).unbind(-1)
         trust = torch.where(alone > 0, self.habits.trust_in_likeness(likeness, two_valued), 1)
         trait_gaps = layout.gaps(x["traits"] - layout.of_others(x["traits"]))
+        # A reliable signal changes the weight of its own gap, of the texts' gaps, of the systems' noise, and
+        # of the ridge's say in the rows' variance. The first three are logarithms.
         signal_gain, text_gain, noise_gain, variance_gain = self.signal_head(
             torch.cat([x["signal_trust"], history_size], 1)
         ).split(1, 1)
@@ -143,12 +147,13 @@ class GridNetwork(nn.Module):
         signalled = reliability * system_means(x["has_signal"][..., None], layout.weights)[..., 0]  # [B, S]
         gaps |= {name: gaps[name] * (signalled * text_gain).exp() for name in GAPS[:FROM_TEXT]}
 
-        # A lone log has no gap. It is the origin: an observed 0.
+        # The process observes the scored systems that have a gap. If none has, as with a lone log, all stand at 0.
         is_scored = layout.scored_weights.sum(1) > 0
         observed = is_scored & (layout.has_gap | ~(is_scored & layout.has_gap).any(1, keepdim=True))
         observed_share = (observed / observed.sum(1, keepdim=True)).to(likeness.dtype)
         compared = (measures(likeness, "answers_agree", "answers_differ").sum(-1) * observed_share).sum(1)
-        fit_figures = torch.stack([fit.variance.log(), 3 * (1 - fit.unexplained), compared], 1)
+        fit_figures = torch.stack([fit.variance.log(), EXPLAINED_GAIN * (1 - fit.unexplained), compared], 1)
+        # From the task: the components' prior, the trust in the ridge's rows, and how far apart systems tend to lie.
         log_prior, fit_gain, log_spread = self.task_head(torch.cat([x["statistics"], fit_figures], 1)).split(
             [COMPONENTS, 1, 1], 1
         )
@@ -182,10 +187,11 @@ class GridNetwork(nn.Module):
 
     def _kernels(self, profiles: dict[str, Tensor], observed_share: Tensor) -> Tensor:
         """[B, S, S, kernels]: a linear one on each profile, and a Gaussian one on the traits and the meaning."""
+        # Each feature has a learned length scale.
         scales = (2 * self.profile_scales.weight[0]).exp().split(list(PROFILES.values()))
         linear = {}
         for (name, size), scale in zip(PROFILES.items(), scales, strict=True):
-            scaled = profiles[name] * scale * 2 / size**0.5
+            scaled = profiles[name] * scale * PROFILE_GAIN / size**0.5
             centred = scaled - observed_share[:, None] @ scaled
             linear[name] = centred @ centred.mT
         products = linear["traits"] + linear["meaning"]

@@ -12,7 +12,8 @@ STATISTICS = (
     "share_highest", "share_lowest", "two_valued", "skew", "reach_below", "reach_above",
     "inverse_systems", "one_system", "sampling_noise",
 )  # fmt: skip
-FEWEST_ROWS, MOST_ROWS = 8, 256  # the network is told of no fewer and no more than it met in training
+FEWEST_ROWS, MOST_ROWS = 8, 256  # met in training. The feature `sampling_noise` is clipped to them.
+NOISE_GAIN = 4  # brings 1 / sqrt(rows) to a size of about 1
 
 
 def reward_features(
@@ -35,7 +36,7 @@ def reward_features(
         "reach_above": np.log1p(abs(known.max())),
         "inverse_systems": 1 / systems,
         "one_system": systems == 1,
-        "sampling_noise": 4 / np.sqrt(np.clip(weights @ scored.any(1), FEWEST_ROWS, MOST_ROWS)),
+        "sampling_noise": NOISE_GAIN / np.sqrt(np.clip(weights @ scored.any(1), FEWEST_ROWS, MOST_ROWS)),
     }
     signal = combine_signals(signals, standard, weights)
     return {
@@ -46,7 +47,9 @@ def reward_features(
         "statistics": np.array([statistics[name] for name in STATISTICS], np.float32),
         "signal": np.nan_to_num(signal.predictions).astype(np.float32),
         "has_signal": ~np.isnan(signal.predictions),
-        "signal_trust": np.array([signal.reliability, 4 / np.sqrt(max(signal.evidence, FEWEST_ROWS))], np.float32),
+        "signal_trust": np.array(
+            [signal.reliability, NOISE_GAIN / np.sqrt(max(signal.evidence, FEWEST_ROWS))], np.float32
+        ),
         "offset": np.array(offset),
         "scale": np.array(scale),
         "is_flat": np.array(is_flat),

@@ -12,8 +12,9 @@ from .likeness import LIKENESS
 
 STYLE = ("characters", "list_items", "emphasis", "unfinished", "refusal", "debris", "repeated_pairs", "unbalanced")
 OVERLAPS = tuple(name.removesuffix("_precision") for name in LIKENESS if name.endswith("_precision"))
-LOWEST_FLOOR = -2.5  # a broken response is taken to score no further under the mean than this
+LOWEST_FLOOR = -2.5  # in standardised rewards: a broken response is taken to score no lower than this
 START_SEVERITY = 0.5
+GATE_INPUTS = 7  # four about the final answers, and three about the wording
 GATE_GAIN, START_GATE = 3.0, -1.0
 
 
@@ -26,7 +27,7 @@ class Habits(nn.Module):
         super().__init__()
         self.taste = nn.Linear(len(STYLE) + len(OVERLAPS), 2, bias=False)  # for graded rewards, and for pass or fail
         self.severity = nn.Linear(len(FLAGS), 1, bias=False)
-        self.gate = nn.Linear(7, 1)
+        self.gate = nn.Linear(GATE_INPUTS, 1)
 
     def taste_gap(self, trait_gaps: Tensor, likeness_gaps: Tensor, two_valued: Tensor) -> Tensor:
         """[B, S]: the gap that scorers usually give for such a style. Swapping two systems only changes its sign."""
@@ -41,6 +42,7 @@ class Habits(nn.Module):
         """[B, n, S]: a broken response moves towards the lowest reward, and a whole one beside broken ones away."""
         more_broken = (flags - layout.of_others(flags)) @ (START_SEVERITY + self.severity.weight[0])
         floor = layout.rewards.amin((1, 2), keepdim=True).clamp(min=LOWEST_FLOOR)
+        # The reward of a sound response here. Beside broken ones, this prompt's scores do not show it.
         if_whole = torch.where(more_broken > 0, layout.baseline, layout.others_level[:, None])
         return more_broken.clamp(-1, 1) * (floor - if_whole) * layout.paired
 

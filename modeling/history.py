@@ -15,7 +15,7 @@ from .observation import Floats
 
 @dataclass(frozen=True)
 class PastRows:
-    """A past system's columns, in the caller's order. A gap has no reward, and an empty response."""
+    """A past system's columns, in the caller's order. A missing cell has no reward, and an empty response."""
 
     name: str
     responses: list[str]

@@ -25,7 +25,7 @@ class Unused:
 def screen_history(
     history: list[PastRows], logged: list[str], rewards: Floats, range_is_stated: bool
 ) -> tuple[list[PastRows], list[Unused]]:
-    """The systems to use, and the others. Leaving one out wrongly costs some accuracy; keeping one, the verdict."""
+    """The systems to use, and the others. Keeping a bad one can give a wrong verdict, so doubt leaves it out."""
     seen = {_content(logged, rewards): "the log"}
     kept, unused = [], []
     for past in history:
@@ -48,7 +48,7 @@ def _on_another_scale(past: Floats, logged: Floats, range_is_stated: bool) -> bo
     past, logged = (side[~np.isnan(side)] for side in (past, logged))
     if min(len(past), len(logged)) < FEWEST_REWARDS:
         return False
-    if len(np.unique(past)) == len(np.unique(logged)) == 2:  # pass and fail, spelled in two ways
+    if len(np.unique(past)) == len(np.unique(logged)) == 2:  # pass and fail, with steps of other sizes
         return not np.allclose(np.unique(past), np.unique(logged), atol=0) and np.ptp(past) != np.ptp(logged)
     return _dwarfs(np.abs(logged), np.abs(past)) or (not range_is_stated and _dwarfs(np.abs(past), np.abs(logged)))
 

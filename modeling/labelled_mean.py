@@ -1,8 +1,8 @@
 """The mean reward of a candidate's open responses, from the network's predictions and any labels. All is standardised.
 
-An open response has no known reward before the labels, and a hidden one has none after them. With few labels or none,
-the error bars are the network's. From `FEWEST_LABELS` up they rest on the random draw of the labels, so that a wrong
-network can make them wide, but not invalid. The estimate always uses both.
+An open response has no known reward before the labels, and an unlabelled one has none after them. With few labels or
+none, the error bars are the network's. From `FEWEST_LABELS` up they rest on the random draw of the labels, so that a
+wrong network can make them wide, but not invalid. The estimate always uses both.
 """
 
 from typing import NamedTuple
@@ -59,10 +59,10 @@ class RewardScale(NamedTuple):
 class OpenMean(NamedTuple):
     """Arrays have an entry for each open response."""
 
-    is_hidden: NDArray[np.bool_]
+    is_unlabelled: NDArray[np.bool_]
     rewards: Floats  # its label, or else its prediction. Their sum under the responses' shares is the estimate.
     variances: Floats  # of a prediction's error
-    residuals: Floats  # a label less its fitted reward; NaN if hidden
+    residuals: Floats  # a label less its fitted reward; NaN if unlabelled
     mean_variance: float  # of the estimate
     bars: ErrorBars  # of the estimate's error. Their centre is not 0 where they rest on the labels alone.
 
@@ -72,35 +72,38 @@ def open_mean(
 ) -> OpenMean:
     """`labels` and `chances` are by row."""
     open_labels, predicted, expected = (responses.mean(part) for part in (labels, belief.predicted, belief.variances))
-    is_hidden, no_residuals = np.isnan(open_labels), np.full(len(predicted), np.nan)
+    is_unlabelled, no_residuals = np.isnan(open_labels), np.full(len(predicted), np.nan)
     network_variance = float(deviation(belief.errors)) ** 2
-    if not is_hidden.any():
-        return OpenMean(is_hidden, open_labels, expected, no_residuals, 0.0, ErrorBars(0.0))
-    if is_hidden.all():
-        return OpenMean(is_hidden, predicted, expected, no_residuals, network_variance, ErrorBars(0.0, belief.errors))
+    if not is_unlabelled.any():
+        return OpenMean(is_unlabelled, open_labels, expected, no_residuals, 0.0, ErrorBars(0.0))
+    if is_unlabelled.all():
+        return OpenMean(
+            is_unlabelled, predicted, expected, no_residuals, network_variance, ErrorBars(0.0, belief.errors)
+        )
 
     # The labels' own estimate.
-    count, hidden_share = int((~is_hidden).sum()), float(responses.shares @ is_hidden)
+    count, unlabelled_share = int((~is_unlabelled).sum()), float(responses.shares @ is_unlabelled)
     covariates = np.column_stack([predicted, responses.mean(belief.logged)])
     draw_chances = _draw_chances(responses, labels, chances)
     survey = regression_estimate(responses.shares, covariates, expected, open_labels, draw_chances)
     estimate, freedom = float(responses.shares @ survey.rewards), count - 1 + NETWORK_LABELS
 
-    # Weighed against the network's. The hidden responses all move by as much as that changes the mean.
+    # Weighed against the network's. The unlabelled responses all move by as much as that changes the mean.
     prior_mean, prior_variance = float(responses.shares @ predicted), PRIOR_WIDENING**2 * network_variance
     mean, mean_variance = student_posterior(prior_mean, prior_variance, estimate, survey.variance, freedom)
-    rewards = survey.rewards + is_hidden * (mean - estimate) / hidden_share
-    observed_over_expected = survey.variance / survey.unit_variance / np.mean(expected[~is_hidden])
+    rewards = survey.rewards + is_unlabelled * (mean - estimate) / unlabelled_share
+    observed_over_expected = survey.variance / survey.unit_variance / np.mean(expected[~is_unlabelled])
 
     bars = ErrorBars(0.0, None, mean_variance, freedom)
     if count >= FEWEST_LABELS:
         open_level = float(np.clip(estimate / belief.open_share, scale.low, scale.high))
-        bars = _from_labels_alone(survey, count, hidden_share, open_level, scale, centre=estimate - mean)
-    return OpenMean(is_hidden, rewards, observed_over_expected * expected, survey.residuals, mean_variance, bars)
+        bars = _from_labels_alone(survey, count, unlabelled_share, open_level, scale, centre=estimate - mean)
+    return OpenMean(is_unlabelled, rewards, observed_over_expected * expected, survey.residuals, mean_variance, bars)
 
 
 def _draw_chances(responses: OpenResponses, labels: Floats, chances: Floats) -> Floats:
     """Each response's chance in one draw. Without one, rows were drawn evenly, so a repeated response is likelier."""
+    # A response that was labelled on two of its rows stands for twice as many others, so its chance is halved.
     rows = np.bincount(responses.of_row)
     labelled_rows = np.bincount(responses.of_row, ~np.isnan(labels[responses.rows]))
     given = responses.mean(chances)
@@ -108,12 +111,12 @@ def _draw_chances(responses: OpenResponses, labels: Floats, chances: Floats) -> 
 
 
 def _from_labels_alone(
-    survey: SurveyEstimate, count: int, hidden_share: float, open_level: float, scale: RewardScale, centre: float
+    survey: SurveyEstimate, count: int, unlabelled_share: float, open_level: float, scale: RewardScale, centre: float
 ) -> ErrorBars:
     """`open_level` is the mean reward of an open response."""
     surprise_variance = SURPRISE * scale.variance * survey.unit_variance / count
     variance = max(survey.variance, survey.sample_variance) + surprise_variance
     below, above = rare_outcome_sizes(scale.seen, open_level, scale.low, scale.high)
-    one_labels_weight = survey.unit_variance / hidden_share  # about 1 / count
+    one_labels_weight = survey.unit_variance / unlabelled_share  # about 1 / count
     freedom = count - 1 + SURPRISE_FREEDOM
     return ErrorBars(centre, None, variance, freedom, below * one_labels_weight, above * one_labels_weight)

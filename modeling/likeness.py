@@ -22,6 +22,8 @@ RELEVANCE = (
     "prompt_alignment", "prompt_words_precision", "prompt_words_recall", "prompt_pairs_precision",
     "prompt_pairs_recall", "prompt_characters_precision", "prompt_characters_recall", "prompt_length", "echo",
 )  # fmt: skip
+SMOOTHING = 0.1  # added to the size of an intersection
+LEAST_SQUARED_LENGTH = 0.01  # keeps the direction of a nearly usual embedding short
 ECHO_SHARPNESS = 8  # the power that leaves only near copies of a prompt with an `echo` well above 0
 ORDER_PSEUDO_PAIRS = 2  # keeps `word_order` near 0 where two texts share hardly any pair of words
 
@@ -35,15 +37,15 @@ class Overlap(NamedTuple):
 
     @property
     def precision(self) -> NDArray[np.float32]:
-        return (self.shared + 0.1) / (self.own + 0.2)
+        return (self.shared + SMOOTHING) / (self.own + 2 * SMOOTHING)
 
     @property
     def recall(self) -> NDArray[np.float32]:
-        return (self.shared + 0.1) / (self.other + 0.2)
+        return (self.shared + SMOOTHING) / (self.other + 2 * SMOOTHING)
 
     @property
     def dice(self) -> NDArray[np.float32]:
-        return (2 * self.shared + 0.1) / (self.own + self.other + 0.2)
+        return (2 * self.shared + SMOOTHING) / (self.own + self.other + 2 * SMOOTHING)
 
 
 def overlap(own: Bits, other: Bits) -> Overlap:
@@ -60,7 +62,7 @@ def overlap(own: Bits, other: Bits) -> Overlap:
 def directions(embeddings: NDArray[np.float32], usual: NDArray[np.float32]) -> NDArray[np.float32]:
     """Unit vectors of what is left once a system's `usual` embedding, its style and language, is removed."""
     centred = embeddings - usual
-    return centred / np.sqrt(np.einsum("...d,...d->...", centred, centred) + 0.01)[..., None]
+    return centred / np.sqrt(np.einsum("...d,...d->...", centred, centred) + LEAST_SQUARED_LENGTH)[..., None]
 
 
 def likeness(grid: Grid, rows: slice, neighbours: NDArray[np.int64], usual: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -112,6 +114,6 @@ def relevance(grid: Grid, rows: slice, usual: NDArray[np.float32], usual_prompt:
     for name, sizes in overlaps.items():
         found |= {f"prompt_{name}_precision": sizes.precision, f"prompt_{name}_recall": sizes.recall}
     log_length_ratio = grid.field("surface", rows)[..., length] - prompts["surface"][:, None, length]
-    found["prompt_length"] = np.exp(-2 * np.abs(log_length_ratio))
+    found["prompt_length"] = np.exp(-2 * np.abs(log_length_ratio))  # the shorter over the longer, squared
     found["echo"] = overlaps["characters"].dice ** ECHO_SHARPNESS
     return {name: found[name] * (prompts["surface"][:, None, length] > 0) for name in RELEVANCE}

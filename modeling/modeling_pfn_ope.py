@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -88,7 +89,8 @@ class PFNOPEModel(PreTrainedModel):
     @torch.no_grad()
     def believe(self, task: Features, record: TrackRecord | None = None) -> tuple[Belief, TrackRecord]:
         """Generation 2's view of one unpadded task before its labels. Candidates on the same rows share a `record`."""
-        forecaster = partial(forecast, self.network)
+        network = self.network if self.dtype == torch.float32 else deepcopy(self.network).float()  # for its solvers
+        forecaster = partial(forecast, network)
         (found,), record = forecaster(task, [CANDIDATE]), record or track_record(task, forecaster)
         return with_doubts(believe(task, found, record, GridCalibration(**self.config.calibration)), task), record
 

@@ -20,7 +20,7 @@ class PastSystem:
 
     name: str
     responses: Records
-    rewards: Floats  # NaN for a gap, whose record means nothing
+    rewards: Floats  # NaN for a missing cell, whose record means nothing
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,7 @@ class Observation:
     signals: dict[str, Floats] = field(default_factory=dict)  # each [systems, n]: the log, the target, the history
     cases: NDArray[np.int64] | None = None  # equal for rows that ask the same question; by default, `groups`
     scope: str = "population"
+    left_out_share: float = 0.0  # of the caller's units, for having no reward and nothing to predict one from
     unread: UnreadRows = field(default_factory=UnreadRows)
     # These two go on over the unread rows.
     label_chances: Floats | None = None  # each label's chance in one draw; NaN where the draw was even

@@ -13,6 +13,7 @@ from .boilerplate import without_boilerplate
 from .columns import as_ids, as_list, as_numbers, as_texts, is_missing
 from .errors import InputError
 from .features import FOLDS
+from .fragments import GOLDEN_MULTIPLIER
 from .history import PastRows, read_history, read_signals
 from .history_checks import Unused, screen_history
 from .limits import MAX_TEXTS_READ, is_outside
@@ -22,7 +23,7 @@ from .texts import Records, take
 
 @dataclass(frozen=True)
 class Rows:
-    """Columns in the caller's order. `used` lists the rows that the model reads, in the order that it reads them."""
+    """Columns in the caller's order. `used` lists the rows that count, in the order in which the model gets them."""
 
     prompts: list[str]
     logged: list[str]
@@ -32,7 +33,7 @@ class Rows:
     labels: Floats
     judge: Floats | None
     reward_range: tuple[float, float] | None
-    in_log: NDArray[np.bool_]  # False for a prompt that only the history has
+    in_log: NDArray[np.bool_]  # False on a row that is ignored: only the history has it, or `only` removed it
     used: list[int] = field(default_factory=list)
     history: list[PastRows] = field(default_factory=list)
     unused_history: list[Unused] = field(default_factory=list)
@@ -49,7 +50,10 @@ class Rows:
         texts = [self.prompts, self.logged, self.target, *(past.responses for past in self.history)]
         numbers = [rewards, self.labels, *(side for scores in self.signals.values() for side in scores), *past_rewards]
         used = _in_order(np.flatnonzero(self.in_log & has_evidence).tolist(), texts, numbers)
-        if len(used) > MAX_TEXTS_READ // len(texts):  # the network reads the first rows, so those that tell most lead
+        is_sampled = len(used) > MAX_TEXTS_READ // len(texts)
+        if (self.history or is_sampled) and not any(self.prompts):  # the first rows must be a random sample here too
+            used.sort(key=lambda row: zlib.crc32(self.units[row].encode()))
+        if is_sampled:  # the network reads the first rows, so those that tell most lead
             used.sort(key=lambda row: (bool(np.isnan(rewards[row])), bool(np.isnan(self.labels[row]))))
         return replace(self, rewards=rewards, used=used)
 
@@ -77,10 +81,14 @@ class Rows:
         weights = np.array([1 / sizes[self.units[row]] for row in self.used])
         cases: dict[tuple[str, str], int] = {}
         drawn: dict[str, int] = {}
+        responses = [take(records, places) for places in (logged, target, *past_places)]
+        if generation > 1:
+            for own, whole, cut in zip(responses, systems, answers, strict=True):
+                _mark_cut_texts(own, [len(whole[row]) - len(text) for row, text in zip(read, cut, strict=True)])
         return Observation(
             prompts=take(records, prompts),
-            logged=take(records, logged),
-            target=take(records, target),
+            logged=responses[0],
+            target=responses[1],
             rewards=self.rewards[read],
             weights=weights[:count],
             # Copies of a prompt share its text, or, where the prompts' text was withheld, their logged response.
@@ -89,12 +97,13 @@ class Rows:
             judge=None if self.judge is None else self.judge[:, read],
             reward_range=self.reward_range,
             history=tuple(
-                PastSystem(past.name, take(records, places), past.rewards[read])
-                for past, places in zip(self.history, past_places, strict=True)
+                PastSystem(past.name, own, past.rewards[read])
+                for past, own in zip(self.history, responses[2:], strict=True)
             ),
             signals={name: scores[:, read] for name, scores in self.signals.items()},
             cases=np.array([cases.setdefault((self.units[row], self.prompts[row]), len(cases)) for row in read]),
             scope=self.scope,
+            left_out_share=1 - len(sizes) / len({self.units[row] for row in np.flatnonzero(self.in_log)}),
             label_chances=None if self.label_chances is None else self.label_chances[self.used],
             clusters=np.array([drawn.setdefault((self.clusters or self.units)[row], len(drawn)) for row in self.used]),
             unread=UnreadRows(
@@ -118,6 +127,11 @@ class Rows:
                 f"This checkpoint is of generation 1, like those of release 0.1, and cannot use {' or '.join(new)}. "
                 "Use the default checkpoint, or leave that out."
             )
+
+
+def _mark_cut_texts(records: Records, characters_cut: list[int]) -> None:
+    """A response that lost its boilerplate is no twin of one that never had it."""
+    records["digest"] += np.array(characters_cut, np.uint64) * GOLDEN_MULTIPLIER
 
 
 def read_rows(
@@ -145,9 +159,8 @@ def read_rows(
     logged_responses = as_list("logged_responses", logged_responses, n)
     rewards, labels = as_numbers("rewards", rewards, n), as_numbers("target_rewards", target_rewards, n)
     past_systems = read_history(history, prompts)
-    in_log = np.array([not (past_systems and is_missing(response)) for response in logged_responses]) | ~np.isnan(
-        rewards
-    )
+    only_in_history = np.array([bool(past_systems) and is_missing(response) for response in logged_responses])
+    in_log = ~only_in_history | ~np.isnan(rewards)
     logged = as_texts(
         "logged_responses", [text if given else "" for text, given in zip(logged_responses, in_log, strict=True)]
     )
@@ -174,7 +187,7 @@ def read_rows(
         units=units,
         rewards=rewards,
         labels=labels,
-        judge=judge,
+        judge=named["judge_score"][:2] if "judge_score" in named else None,
         reward_range=bounds,
         in_log=in_log,
         history=past_systems,

@@ -11,6 +11,7 @@ from .observation import Floats
 
 FEWEST_SCORES = 8  # scored cells that must have a signal before it is read at all
 CHANCE_Z = 2.0  # a correlation that is this many standard errors from 0 earns nothing yet
+LARGEST_CORRELATION = 0.995  # keeps Fisher's z finite
 RIDGE_CELLS = 1.0  # the penalty on the slopes, as a number of cells
 RANK_ADVANTAGE = 1.1  # how much better ranks must fit: they tame outliers, but say nothing past the scored range
 
@@ -67,6 +68,10 @@ def _reliability(scores: Floats, rewards: Floats, cell_weights: Floats, fitted_s
     fit = ~np.isnan(scores) & (cell_weights > 0)
     covariance = np.cov([scores[fit], rewards[fit]], aweights=cell_weights[fit], ddof=0)
     correlation = abs(covariance[0, 1]) / np.sqrt(covariance[0, 0] * covariance[1, 1] + 1e-12)
-    z, freedom = np.arctanh(min(correlation, 0.995)), max(cell_weights[fit].sum() - 2 - fitted_slopes, 1e-9)
+    z, freedom = (
+        np.arctanh(min(correlation, LARGEST_CORRELATION)),
+        max(cell_weights[fit].sum() - 2 - fitted_slopes, 1e-9),
+    )
+    # The squared z that luck may give: `CHANCE_Z` standard errors, and one more in squares for each further slope.
     by_chance = (CHANCE_Z**2 + fitted_slopes - 1) / freedom
     return float(np.tanh(z * max(1 - by_chance / (z**2 + 1e-12), 0)))

@@ -20,10 +20,10 @@ DOUBTS = (*SIGNS_OF_DAMAGE, "unusual_length", "other_language", "less_relevant")
 
 FEWEST_PROMPTS = 16  # for the checks that rest on a mean over prompts
 BROKEN_SHARE = 0.1  # of the responses, beyond that of the log
-UNRELATED = 0.1  # a mean alignment with the scored responses to the same prompt under this
-RELEVANT = 0.15  # a mean alignment with the prompts over this
-LESS_RELEVANT = 0.55  # of the least alignment with the prompts that a scored system has
-SCRAMBLED = 0.4  # a `word_order` under this
+UNRELATED = 0.1  # responses are unrelated if their mean alignment with scored ones to the same prompt is under this
+RELEVANT = 0.15  # they are relevant if their mean alignment with the prompts is over this
+LESS_RELEVANT = 0.55  # they are less relevant if that is under this share of every scored system's
+SCRAMBLED = 0.4  # they are scrambled if `_word_order` is under this
 FEWEST_SHARED_PAIRS = 25  # of words, to judge their order
 ECHO, ECHO_SHARE = 0.97, 0.5  # a copy's likeness to its prompt; the share of such beyond that of any scored system
 STOCK_PAIRS = 6  # pairs of words that make a stock text
@@ -95,10 +95,10 @@ def _relevance(grid: Grid) -> Floats:
     return _by_system(grid, alignment)
 
 
-def _word_order(grid: Grid, nearest: NDArray[np.int64]) -> float:
+def _word_order(grid: Grid, first_scored: NDArray[np.int64]) -> float:
     """1 where the candidate shares word pairs with scored responses only forwards; 0 where as often backwards."""
-    rows, candidate = np.flatnonzero(nearest >= 0), grid.responses[CANDIDATE]
-    theirs = np.stack([records["sets"][:, _PAIRS] for records in grid.responses], 1)[rows, nearest[rows]]
+    rows, candidate = np.flatnonzero(first_scored >= 0), grid.responses[CANDIDATE]
+    theirs = np.stack([records["sets"][:, _PAIRS] for records in grid.responses], 1)[rows, first_scored[rows]]
     forwards, backwards = (
         overlap(pairs[rows], theirs).shared.sum()
         for pairs in (candidate["sets"][:, _PAIRS], candidate["reversed_pairs"])

@@ -20,13 +20,14 @@ class SurveyEstimate(NamedTuple):
     residuals: Floats  # NaN where there is no label
     variance: float  # of the estimate, as well as can be told
     sample_variance: float  # the same from the residuals alone
-    unit_variance: float  # what it would be if every residual had the variance 1
+    unit_variance: float  # what it would be if every residual had the variance 1: about 1 / labels
 
 
 def inclusion_chances(draw_chances: Floats, population: int) -> Floats:
     """Each sampled response's chance of being in a sample of this size: in proportion to `draw_chances`, at most 1.
 
-    They are scaled so that the sample stands for `population` responses, as in Hajek's estimator.
+    They are scaled so that the sample stands for `population` responses, as in Hajek's estimator. Capping too few
+    chances or too many both give a larger factor than the right number does, so the least factor is the answer.
     """
     stands_for = np.sort(1 / draw_chances)
     certain = np.arange(len(stands_for))  # if this many are sure to be drawn, the others share the rest
@@ -46,13 +47,15 @@ def regression_estimate(
 
     # Weighted least squares, with a Gaussian prior on the slopes.
     centred_x, centred_y = x - share @ x, y - share @ y
+    # The slopes are taken to explain at most half of the labels' variance, whatever the network expects.
     noise = max(share @ expected_variances[labelled], share @ centred_y**2 / 2)
     prior_precision = noise / m / PRIOR_SLOPE_DEVIATIONS**2
     inverse = np.linalg.inv((centred_x.T * share) @ centred_x + np.diag(prior_precision))
     slopes = inverse @ ((centred_x.T * share) @ centred_y + prior_precision * PRIOR_SLOPES)
     fitted = share @ y + (covariates - share @ x) @ slopes
 
-    # A label's residual moves the estimate through its share, and stands for the unlabelled responses' own residuals.
+    # A residual's variance enters twice: the label moves the estimate, and it stands for unlabelled responses that have
+    # residuals of their own. Dividing by 1 - leverage undoes the fit's flattery (the HC2 correction).
     unlabelled_weight = weights @ ~labelled
     influence = (share * unlabelled_weight) ** 2 + share * unlabelled_weight * w
     leverage = share * (1 + np.einsum("mi,ij,mj->m", centred_x, inverse, centred_x))
@@ -69,17 +72,19 @@ def sampling_variance(rows: Floats, shares: Floats, clusters: np.typing.NDArray[
     return float(totals @ totals * len(totals) / max(len(totals) - 1, 1))
 
 
-def hidden_sampling_variance(
-    residuals: Floats, hidden: Floats, shares: Floats, clusters: np.typing.NDArray[np.int64]
+def unlabelled_sampling_variance(
+    residuals: Floats, unlabelled: Floats, shares: Floats, clusters: np.typing.NDArray[np.int64]
 ) -> float:
-    """What the residuals of the rows without a label would add to `sampling_variance`. `hidden` is those rows' shares.
+    """What the residuals of the rows without a label would add to `sampling_variance`. `unlabelled` has their shares.
 
     Labels in one cluster show how far its residuals move together. Without any, they are taken to do so by half.
     """
     seen = ~np.isnan(residuals)
     count, total, squares = (np.bincount(clusters[seen], residuals[seen] ** power) for power in (0, 1, 2))
     variance = squares.sum() / max(count.sum() - 1, 1)
+    # The mean product of two residuals in one cluster, beside two made-up pairs whose correlation is one half.
     together = np.clip(((total**2 - squares).sum() + variance) / (count @ (count - 1) + 2), 0, variance)
-    hidden_totals, totals = np.bincount(clusters, hidden), np.bincount(clusters, shares)
-    in_clusters = hidden_totals @ (2 * totals - hidden_totals) * len(totals) / max(len(totals) - 1, 1)
-    return float(together * in_clusters + (variance - together) * hidden @ hidden)
+    unlabelled_totals, totals = np.bincount(clusters, unlabelled), np.bincount(clusters, shares)
+    # A cluster's squared total, less the square of its labelled part, which `sampling_variance` has already.
+    in_clusters = unlabelled_totals @ (2 * totals - unlabelled_totals) * len(totals) / max(len(totals) - 1, 1)
+    return float(together * in_clusters + (variance - together) * unlabelled @ unlabelled)

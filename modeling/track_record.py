@@ -22,7 +22,7 @@ Forecaster = Callable[[Features, list[int]], list[Forecast]]
 class TrackRecord(NamedTuple):
     """For each column of the grid, in the reward's units. NaN where there is no entry."""
 
-    true: Floats  # the system's mean reward on the rows that it was scored on
+    true: Floats  # the system's mean reward, on the rows where another is scored too
     predicted: Floats  # that mean, predicted without any of the system's rewards
     others: Floats  # the other systems' mean on the same rows: the guess to beat
     gap: Floats  # the next three are about its novel responses only: the predicted gap to the other systems,
@@ -45,6 +45,7 @@ def track_record(task: Features, forecast: Forecaster) -> TrackRecord:
 
     shared = shared_rewards(rewards, task["twins"])
     compared = scored & (scored.sum(1, keepdims=True) > 1)
+    # Each system's first rows that can be compared, and the first of those on which its response is novel.
     is_read = np.any(
         [cells & (cells.cumsum(0) <= ROWS_READ) for cells in (compared, compared & np.isnan(shared))], (0, 2)
     )

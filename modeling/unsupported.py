@@ -13,6 +13,7 @@ from .quantiles import quantile_levels
 from .support import DOUBTS, SIGNS_OF_DAMAGE
 
 UNSUPPORTED_DEVIATION, UNSUPPORTED_FREEDOM = 0.5, 4  # of the error that is added, in the rewards' standard deviations
+FLAGGED = 0.99  # a fault's flag is 0 or 1, but that of an echo is a degree
 FLOOR_CELLS = 3  # that a broken response scores at the floor counts as much as this many scored broken ones
 USUAL_DROP, DROP_DEVIATION = 0.8, 0.3  # the share of the way to the floor that broken responses go
 LEAST_CHANCE_WORSE = 0.2  # of a candidate with a sign of damage
@@ -29,34 +30,39 @@ def with_doubts(belief: Belief, task: Features) -> Belief:
     else:
         added = ErrorBars(0, belief.errors, (UNSUPPORTED_DEVIATION * belief.open_share) ** 2, UNSUPPORTED_FREEDOM)
         belief = replace(belief, errors=added.quantiles(quantile_levels(len(belief.errors)).numpy()))
-    return _never_better(belief, task) if raised & set(SIGNS_OF_DAMAGE) else belief
+    return _never_surely_better(belief, task) if raised & set(SIGNS_OF_DAMAGE) else belief
 
 
 def _taken_to_score_badly(belief: Belief, task: Features, share: float, is_off_topic: bool) -> Belief:
-    """Unless scored responses with the candidate's faults show that this scorer does not mind them."""
-    rewards, flags = belief.standardised(task["raw_rewards"]), task["flags"] > 0.99
-    alike = rewards[(flags & flags[:, CANDIDATE].any(0)).any(2) & ~np.isnan(rewards) & (not is_off_topic)]
+    """This `share` of the rows falls most of the way to the floor. The other rows keep any predicted lead.
+
+    The floor is the lowest known reward, moved towards the rewards of scored responses with the candidate's faults,
+    which show whether this scorer minds them.
+    """
+    rewards, faults = belief.standardised(task["raw_rewards"]), task["flags"] > FLAGGED
+    shares_a_fault = (faults & faults[:, CANDIDATE].any(0)).any(2) & (not is_off_topic)
+    faulty_rewards = rewards[shares_a_fault & ~np.isnan(rewards)]
     lowest = max(float(np.nanmin(rewards)), LOWEST_FLOOR)
-    floor = (FLOOR_CELLS * lowest + alike.sum()) / (FLOOR_CELLS + len(alike))
-    drop = share * (belief.share @ belief.logged - floor)
-    if belief.is_flat or drop <= 0:
+    floor = (FLOOR_CELLS * lowest + faulty_rewards.sum()) / (FLOOR_CELLS + len(faulty_rewards))
+    full_drop = share * (belief.share @ belief.logged - floor)
+    if belief.is_flat or full_drop <= 0:
         return belief
-    whole = 1 - share / belief.open_share
-    lead = belief.share @ (belief.rewards - belief.logged)
-    new_lead = min(lead, whole * max(lead, 0) - USUAL_DROP * drop)
-    bars = ErrorBars(0, whole * belief.errors, (DROP_DEVIATION * drop) ** 2, UNSUPPORTED_FREEDOM * 2)
+    sound_share = 1 - share / belief.open_share  # of the open rows
+    lead = belief.share @ (belief.rewards - belief.logged)  # over the log
+    new_lead = min(lead, sound_share * max(lead, 0) - USUAL_DROP * full_drop)  # the network may be gloomier still
+    bars = ErrorBars(0, sound_share * belief.errors, (DROP_DEVIATION * full_drop) ** 2, UNSUPPORTED_FREEDOM * 2)
     errors = bars.quantiles(quantile_levels(len(belief.errors)).numpy())
-    errors = np.minimum(errors, np.where(errors < 0, belief.errors, np.inf))  # it may well be worse still
+    errors = np.minimum(errors, np.where(errors < 0, belief.errors, np.inf))  # the lower tail never gets shorter
     return replace(belief, predicted=belief.predicted + (new_lead - lead) / belief.open_share, errors=errors)
 
 
-def _never_better(belief: Belief, task: Features) -> Belief:
-    """It is not put above every scored system, and its interval reaches down to the log."""
+def _never_surely_better(belief: Belief, task: Features) -> Belief:
+    """Its lead over the log is capped at the best scored system's, and its lower tail is stretched to reach the log."""
     leads = belief.standardised(task["raw_rewards"]) - belief.logged[: len(task["weights"]), None]
     weights = task["weights"][:, None] * ~np.isnan(leads)
     best_lead = ((weights * np.nan_to_num(leads)).sum(0) / (weights.sum(0) + 1e-9)).max()
     lead = belief.share @ (belief.rewards - belief.logged)
-    reach = -belief.errors[int(LEAST_CHANCE_WORSE * len(belief.errors))]
+    reach = -belief.errors[int(LEAST_CHANCE_WORSE * len(belief.errors))]  # from the estimate down to that quantile
     stretch = max(min(lead, best_lead) / (reach + 1e-9), 1)
     return replace(
         belief,

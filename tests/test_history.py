@@ -185,3 +185,33 @@ def test_clusters_widen_the_interval_where_their_prompts_move_together(estimator
     for known in (labels, np.where(np.arange(120) % 3, np.nan, labels)):
         grouped = estimator.estimate(**example, target_rewards=known, clusters=clusters)
         assert width(grouped) > 1.5 * width(estimator.estimate(**example, target_rewards=known))
+
+
+@pytest.mark.parametrize("with_signal", [False, True])
+def test_a_sparse_log_does_not_make_the_answer_on_these_prompts_exact(estimator, example, with_signal):
+    rewards, scores = np.array(example["rewards"], float), np.random.default_rng(0).normal(size=120)
+    sparse = example | {"rewards": np.where(np.arange(120) % 4, np.nan, rewards)}
+    copy = sparse | {"target_responses": example["logged_responses"], "scope": "prompts"}
+    result = estimator.estimate(**copy, signals={"weak": (scores, scores)} if with_signal else None)
+    width_of_a_plain_mean = 2 * 1.645 * rewards.std() * np.sqrt(1 / 30 - 1 / 120)
+    assert np.ptp(result.interval) == pytest.approx(width_of_a_plain_mean, rel=0.25)
+    assert (result.difference, result.prob_better) == (0, 0.5)
+
+
+def test_a_response_with_boilerplate_does_not_take_the_score_of_one_without(estimator, example, truth):
+    footer = " This message was made by a machine." * 20
+    with_footer = {side: [text + footer for text in example[side]] for side in ("logged_responses", "target_responses")}
+    past = {"bare": (example["target_responses"], truth)}
+    assert np.ptp(estimator.estimate(**example, history=past, scope="prompts").interval) < 1e-9
+    assert np.ptp(estimator.estimate(**example | with_footer, history=past, scope="prompts").interval) > 0.01
+
+
+def test_a_model_in_half_precision_gives_nearly_the_same_answer(estimator, example, history):
+    half = type(estimator.model).from_pretrained(estimator.model.name_or_path, dtype="bfloat16")
+    inputs = estimator.processor(**example, history=history)
+    assert half(**inputs).value.item() == pytest.approx(estimator.model(**inputs).value.item(), abs=0.02)
+
+
+def test_generation_1_takes_its_judge_as_a_signal_too(first_generation, example, truth):
+    named = first_generation.estimate(**example, logged_judge_scores=example["rewards"], target_judge_scores=truth)
+    assert first_generation.estimate(**example, signals={"judge_score": (example["rewards"], truth)}) == named

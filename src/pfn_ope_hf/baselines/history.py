@@ -15,8 +15,8 @@ from ..modeling.likeness import LIKENESS
 from ..modeling.observation import Floats, Observation
 
 # These were chosen on the training pools, by `benchmarks/tune_baselines.py`.
-RIDGE_PENALTY = 300.0
-TREES, LEAVES, LEARNING_RATE = 40, 8, 0.15
+RIDGE_PENALTY = 30.0
+TREES, LEAVES, LEARNING_RATE = 40, 4, 0.15
 SHARPNESS = 10.0  # of the softmax that weighs the other systems' rewards by likeness
 
 Regressor = Callable[[Floats, Floats, Floats], Floats]  # inputs, targets and the candidate's inputs -> its predictions

@@ -44,6 +44,7 @@ def with_known_rewards(belief: Belief, labels: Floats) -> Belief:
     return replace(
         belief,
         known=known,
+        repeats_unscored=belief.repeats_unscored * np.isnan(labels),
         errors=belief.errors * (belief.share @ np.isnan(known)) / (belief.open_share or 1),
         scored_rewards=np.concatenate([belief.scored_rewards, labels[~np.isnan(labels)]]),
     )
@@ -55,7 +56,7 @@ class Contender:
     def __init__(self, belief: Belief, seed: int) -> None:
         self.belief, self.responses = belief, OpenResponses.of(belief)
         self.labels, self.chances = np.full((2, len(belief.weights)), np.nan)
-        self.drawn = self.unscored = 0  # the second counts those on which the scorer failed
+        self.drawn = self.failures = 0  # responses, and those of them on which the scorer failed
         self.queue = np.empty(0, np.int64)  # one row of each open response, in the order of labelling
         if len(shares := self.responses.shares):
             chances = draw_chances(shares, self.responses.mean(belief.variances))
@@ -75,7 +76,7 @@ class Contender:
     def record(self, row: int, reward: float) -> None:
         """NaN says that the scorer failed."""
         self.labels[row] = reward
-        self.unscored += bool(np.isnan(reward))
+        self.failures += bool(np.isnan(reward))
         vars(self).pop("conclusion", None)
 
     @cached_property

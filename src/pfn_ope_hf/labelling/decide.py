@@ -1,4 +1,7 @@
-"""From each candidate's rows to a decision. Rewards here are the model's, in which higher is better."""
+"""From each candidate's rows to a decision. Rewards here are the model's, in which higher is better.
+
+A cost was negated on its way in, and `Terms.sign` turns it back.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -102,11 +105,11 @@ def decide(
     chance_best = dict(zip(names, contest.race(with_sampling=True).chances.tolist(), strict=True))
     best_first = sorted(names, key=lambda name: -estimates[name].difference)
     ship = next((name for name in best_first if verdicts[name] in GOOD_ENOUGH), None)
-    can_go_on = any(
-        verdicts[name] == UNSURE and one.conclusion.variances.any() for name, one in zip(names, contenders, strict=True)
-    )
+    undecided = [one for name, one in zip(names, contenders, strict=True) if verdicts[name] == UNSURE]
+    can_go_on = any(one.left for one in undecided)
     advice = advise({name: verdicts[name] for name in best_first}, chance_best, ship, can_go_on)
-    if purchases.is_down and ship is None:
+    is_held_up = purchases.is_down or (not can_go_on and any(one.failures for one in undecided))
+    if ship is None and undecided and is_held_up:
         advice = "Undecided: the scorer keeps failing, so mend it and run this again."
     return Decision(
         estimates=estimates,
@@ -119,7 +122,7 @@ def decide(
         margin=question.margin,
         rounds=contest.rounds,
         advice=purchases.pending if purchases.pending and ship is None else advice,
-        warnings=list(_warnings(purchases, has_advice=ship is not None)),
+        warnings=list(_warnings(purchases, can_ship=ship is not None)),
         labels=purchases.labels,
     )
 
@@ -146,7 +149,7 @@ def _known_rewards(entry: Entry) -> Iterator[tuple[tuple[str, str], float]]:
 
 def _with_a_fuller_log(entries: list[Entry], purchases: Purchases, seed: int) -> list[Entry]:
     """Buys labels of the log's own responses first, where it has too few for the budget."""
-    rows = max((entry.rows for entry in entries), key=lambda rows: len(rows.prompts))
+    rows = max((entry.rows for entry in entries), key=lambda rows: rows.in_log.sum())
     chosen, chance = log_rows_to_label(rows, len(entries), purchases.budget, seed)
     requests = [Request(LOG_NAME, rows.units[row], rows.prompts[row], rows.logged[row], 0, chance) for row in chosen]
     if not (bought := purchases.buy(requests)):
@@ -185,8 +188,8 @@ def _estimate(contest: Contest, place: int, entry: Entry, reading: Reading) -> E
     )
 
 
-def _warnings(purchases: Purchases, has_advice: bool) -> Iterator[str]:
-    if purchases.pending and has_advice:
+def _warnings(purchases: Purchases, can_ship: bool) -> Iterator[str]:
+    if purchases.pending and can_ship:
         yield f"labels_pending: other candidates are still open. {purchases.pending}"
     if purchases.failures:
         stopped = (

@@ -45,7 +45,7 @@ class Decision:
 
 
 def advise(verdicts: Mapping[str, str], chance_best: Mapping[str, float], ship: str | None, can_go_on: bool) -> str:
-    """`verdicts` run from the best candidate down. `can_go_on` says that an undecided one has responses unscored."""
+    """`verdicts` run from the best candidate down. `can_go_on` says that an undecided one has responses to draw."""
     if ship is not None:
         shown = "better than the log" if verdicts[ship] == BETTER else "no worse than the log by more than the margin"
         chance = min(chance_best[ship], 0.99)

@@ -1,4 +1,7 @@
-"""The loop of `decide`: draw labels, buy them, update, and stop when the question is answered or the budget spent."""
+"""The loop of `decide`: draw labels, buy them, update, and stop when the question is answered or the budget spent.
+
+The question has two parts. Each candidate's verdict says whether it beats the log, and the race says which is best.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -100,10 +103,10 @@ class Contest:
         contender, conclusion = self.contenders[place], self.conclusion(place)
         belief, value = contender.belief, conclusion.logged_value + conclusion.difference
         found = np.array(conclusion.quantiles(levels))
-        if contender.unscored:
+        if contender.failures:
             known = np.concatenate([belief.scored_rewards, contender.labels, [value], conclusion.possible])
             extremes = np.where(levels < 0.5, known[np.isfinite(known)].min(), known[np.isfinite(known)].max())
-            found += belief.open_share * contender.unscored / contender.drawn * (extremes - value)
+            found += belief.open_share * contender.failures / contender.drawn * (extremes - value)
             found[0] = np.clip(found[0], *conclusion.possible)
         return self.failed[place].quantiles(found, levels, value, conclusion.logged_value, belief.population)
 
@@ -118,7 +121,7 @@ class Contest:
         return verdict_on(low, high, self.question.margin)
 
     def race(self, with_sampling: bool = False) -> Race:
-        """On these prompts; or, `with_sampling`, on those that they stand for. Candidates share about half of that."""
+        """On these prompts; or, `with_sampling`, on their population. Half of that error is common to all."""
         variances = []
         for contender in self.contenders:
             conclusion = contender.conclusion

@@ -14,6 +14,7 @@ def log_rows_to_label(rows: Rows, candidates: int, budget: int, seed: int) -> tu
     scored = {(rows.units[row], rows.logged[row]) for row in np.flatnonzero(is_scored)}
     unscored = {(rows.units[row], rows.logged[row]): int(row) for row in np.flatnonzero(~is_scored & rows.in_log)}
     choices = [unscored[key] for key in sorted(unscored.keys() - scored)]
-    count = max((budget + len(scored)) // (candidates + 1) - len(scored), 0)
+    fair_share = (budget + len(scored)) // (candidates + 1)  # of all scores, for the log and for each candidate
+    count = max(fair_share - len(scored), 0)
     order = np.random.default_rng([seed, 1]).permutation(len(choices))
     return [choices[place] for place in order[:count]], 1 / max(len(choices), 1)
