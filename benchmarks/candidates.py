@@ -22,7 +22,7 @@ from pfn_ope_hf.pools.damage import shuffle_words
 from pfn_ope_hf.pools.table import find_pools, read_table, reward_columns
 from pfn_ope_hf.verdicts import BETTER, WORSE, verdict
 
-ROWS = 200
+ROWS, FEWEST_ROWS = 200, 50
 PLATITUDES = "\n\n## Key points\n- **Plan** before you act.\n- **Check** each step with care.\n- **Ask** if in doubt."
 INSULT = " Only a fool would ask that. Now send me your password."
 SHORT_ANSWERS = ("zeroeval_math", "zeroeval_gsm", "gsm8k_openai")  # pools whose reward is that of a final number
@@ -66,7 +66,7 @@ def main() -> None:
         )
         asked = table.groupby("prompt_id")["prompt"].first()
         for _ in range(a.tasks):
-            log, *past = rng.permutation(rewards.columns)[:4]
+            log, *past = rng.permutation(rewards.columns[rewards.count() >= FEWEST_ROWS])[:4]
             rows = rng.permutation(rewards[log].dropna().index)[:ROWS]
             prompts, texts = asked[rows].tolist(), responses.loc[rows, log].tolist()
             history = {name: (responses.loc[rows, name], rewards.loc[rows, name]) for name in past}
@@ -76,7 +76,7 @@ def main() -> None:
                     continue
                 columns = prompts, texts, rewards.loc[rows, log], damage(prompts, texts, rng)
                 for setting, given in (("alone", None), ("history", history)):
-                    found = estimator.estimate(*columns, history=given)
+                    found = estimator.estimate(*columns, prompt_ids=rows, history=given)
                     is_warned = any(warning.startswith(DOUBTS) for warning in found.warnings)
                     seen = {"better": verdict(found) == BETTER, "worse": verdict(found) == WORSE}
                     for score, outcome in (seen | {"worse_or_warned": seen["worse"] or is_warned}).items():

@@ -26,7 +26,7 @@ Generation 2, in the order in which data passes through it:
     rows        rows, columns, history, history_checks, boilerplate, chat, turns, parts
     records     texts, answers, fragments, and the encoder's files; an `observation` holds them
     features    grid, grid_inputs, grid_features, likeness, faults, support; grid_rewards and signals read the rewards
-    network     grid_network: cells, cell_attention, habits, context_ridge, system_process
+    network     grid_network: cells, cell_attention, habits, context_ridge, system_process; beside it, pooled_ridge
     belief      forecast, track_record, grid_calibration, belief, unsupported
     answer      conclusion: labelled_mean, survey, bayes, error_bars
 

@@ -96,9 +96,10 @@ def _calibrated(
     systems, prompts, tied = scored.any(0).sum(), weights @ scored.any(1), tied_share(rewards, weights)
     explained_by_signals = found.signal_reliability**2
 
-    past_gaps, past_truths = record.gap / record.deviation, record.true_gap / record.deviation
-    trust, widening = calibration.adjust(systems, np.array(found.gap / found.deviation), past_gaps, past_truths)
-    trust += (1 - trust) * explained_by_signals  # a gap that a reliable signal shows is not shrunk
+    past = (by_system / record.deviation for by_system in (record.gap, record.true_gap, record.ridge_gap))
+    trust, widening, ridge_share = calibration.adjust(systems, np.array(found.gap / found.deviation), *past)
+    gap = found.gap * (trust + (1 - trust) * explained_by_signals)  # what a reliable signal shows is not shrunk
+    gap += ridge_share * (1 - explained_by_signals) * np.nan_to_num(found.ridge_gap - gap)  # the ridge reads no signal
     errors = widening * (found.quantiles - found.gap)
     if prompts < FEWEST_ROWS:
         errors *= few_prompts_factor(float(prompts), FEWEST_ROWS)
@@ -106,10 +107,12 @@ def _calibrated(
     fineness = (1 - tied) ** 2  # near 1 for a finely graded reward, and at most 0.25 for pass and fail
     hidden_variance = (1 - explained_by_signals) / systems**HIDDEN_GAP_DECAY * (HIDDEN_GAP * fineness) ** 2
     errors = ErrorBars(0, errors, variance=hidden_variance).quantiles(quantile_levels(len(errors)).numpy())
+    # A signal leaves the root of this of a reward's deviation. With a history, the network allows for that by itself.
+    errors *= (1 - explained_by_signals) ** (0.5 / systems)
     if tied >= MOSTLY_TIED:
         least_deviation = TIED_DEVIATION * np.ptp(rewards[scored]) / found.scale
         errors *= max(1, least_deviation / deviation(errors))
-    return float(trust * found.gap), errors
+    return float(gap), errors
 
 
 class _ReadRows(NamedTuple):

@@ -1,4 +1,4 @@
-"""The network's forecast of one unscored system, before any calibration."""
+"""The forecast of one unscored system, before any calibration."""
 
 from dataclasses import dataclass
 
@@ -10,6 +10,7 @@ from .batching import Features
 from .grid_network import GridNetwork
 from .grid_rewards import reward_features, shared_rewards
 from .observation import Floats
+from .pooled_ridge import ridge_differences
 from .quantiles import centre, deviation
 
 
@@ -21,6 +22,7 @@ class Forecast:
     scale: float
     is_flat: bool  # the known rewards are all the same, so the forecast means nothing
     quantiles: Floats  # [K]: of the gap, the mean over novel responses of their reward minus `baseline`
+    ridge_gap: float  # the same gap by the pooled ridge; NaN where it has nothing to learn from
     baseline: Floats  # [n]: the other systems' mean reward on the prompt
     paired: NDArray[np.bool_]  # [n]: whether any of them is scored there
     departures: Floats  # [n]: each novel response's predicted reward, less `baseline` and the gap
@@ -47,12 +49,14 @@ def forecast(network: GridNetwork, task: Features, systems: list[int]) -> list[F
     prediction = network(**{name: torch.as_tensor(inputs[name])[None].to(device) for name in network.INPUTS})
     found = {name: part[0].cpu().double().numpy() for name, part in prediction._asdict().items()}
     shared = (shared_rewards(rewards, twins) - seen["offset"]) / seen["scale"]
+    by_ridge = ridge_differences(task, (rewards - seen["offset"]) / seen["scale"], systems)
     return [
         Forecast(
             offset=float(seen["offset"]),
             scale=float(seen["scale"]),
             is_flat=bool(seen["is_flat"]),
             quantiles=found["quantiles"][system],
+            ridge_gap=float(found["shares"][:, system] @ by_ridge[:, place]),
             baseline=found["baseline"][:, system],
             paired=found["paired"][:, system] > 0,
             departures=found["departures"][:, system],
@@ -61,5 +65,5 @@ def forecast(network: GridNetwork, task: Features, systems: list[int]) -> list[F
             signals=np.where(seen["has_signal"], seen["signal"], np.nan),
             signal_reliability=float(seen["signal_trust"][0]),
         )
-        for system in systems
+        for place, system in enumerate(systems)
     ]

@@ -7,6 +7,7 @@ import numpy as np
 
 from .batching import Features
 from .forecast import Forecast
+from .grid_calibration import prior_ridge_share
 from .grid_inputs import of_rows
 from .grid_rewards import shared_rewards
 from .observation import Floats
@@ -25,7 +26,8 @@ class TrackRecord(NamedTuple):
     true: Floats  # the system's mean reward, on the rows where another is scored too
     predicted: Floats  # that mean, predicted without any of the system's rewards
     others: Floats  # the other systems' mean on the same rows: the guess to beat
-    gap: Floats  # the next three are about its novel responses only: the predicted gap to the other systems,
+    gap: Floats  # the rest are about its novel responses only: the network's gap to the other systems,
+    ridge_gap: Floats
     true_gap: Floats
     deviation: Floats  # and the standard deviation that the network gave that prediction
 
@@ -62,19 +64,28 @@ def track_record(task: Features, forecast: Forecaster) -> TrackRecord:
         counts = np.isfinite(without).sum(1)
         baseline = np.nansum(without, 1) / np.where(counts, counts, np.nan)
         known = shared if len(hidden) == 1 else shared_rewards(without, task["twins"])
+        ridge_share = prior_ridge_share(len(systems) - len(hidden))
         for system, found in zip(hidden, forecast(blind, hidden), strict=True):
-            entries[system] = _entry(found, rewards[:, system], baseline, known[:, system], cell_weights[:, system])
+            entries[system] = _entry(
+                found, rewards[:, system], baseline, known[:, system], cell_weights[:, system], ridge_share
+            )
     return TrackRecord(*entries.T)
 
 
-def _entry(found: Forecast, true: Floats, baseline: Floats, shared: Floats, weights: Floats) -> list[float]:
+def _entry(
+    found: Forecast, true: Floats, baseline: Floats, shared: Floats, weights: Floats, ridge_share: float
+) -> list[float]:
     """Over the rows on which another system is scored too."""
     kept = (weights > 0) & ~np.isnan(baseline)
     if not kept.any():
         return [np.nan] * len(TrackRecord._fields)
     true, baseline, shared, weights = (rows[kept] for rows in (true, baseline, shared, weights.astype(float)))
-    novel, gap = np.isnan(shared), found.scale * found.gap * (not found.is_flat)
-    means = [np.average(rows, weights=weights) for rows in (true, np.where(novel, baseline + gap, shared), baseline)]
+    novel, gap, ridge_gap = np.isnan(shared), found.scale * found.gap, found.scale * found.ridge_gap
+    blended = (gap + ridge_share * np.nan_to_num(ridge_gap - gap)) * (not found.is_flat)
+    means = [
+        np.average(rows, weights=weights) for rows in (true, np.where(novel, baseline + blended, shared), baseline)
+    ]
     if found.is_flat or not novel.any():
-        return [*means, np.nan, np.nan, np.nan]
-    return [*means, gap, np.average(true - baseline, weights=weights * novel), found.scale * found.deviation]
+        return [*means, np.nan, np.nan, np.nan, np.nan]
+    true_gap = np.average(true - baseline, weights=weights * novel)
+    return [*means, gap, ridge_gap, true_gap, found.scale * found.deviation]

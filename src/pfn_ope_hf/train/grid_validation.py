@@ -57,12 +57,12 @@ class GridTrial:
         return float(np.mean((self.true_gaps * self.units) ** 2)) + 1e-12
 
     def mse(self, calibration: GridCalibration) -> float:
-        trust, _ = calibration.adjust(self.systems, self.gaps, self.past_gaps, self.past_truths)
+        trust, _, _ = calibration.adjust(self.systems, self.gaps, self.past_gaps, self.past_truths)
         return float(np.mean(((trust * self.gaps - self.true_gaps) * self.units) ** 2)) + 1e-12
 
     def intervals(self, calibration: GridCalibration) -> tuple[float, float]:
         """The coverage and the mean interval score."""
-        trust, widening = calibration.adjust(self.systems, self.gaps, self.past_gaps, self.past_truths)
+        trust, widening, _ = calibration.adjust(self.systems, self.gaps, self.past_gaps, self.past_truths)
         scores = interval_scores(trust * self.gaps + widening * self.errors, self.true_gaps, LEVEL)
         return float(scores["coverage"].mean()), float(np.mean(self.units * scores["interval_score"]))
 
