@@ -7,6 +7,7 @@ real systems of the training pools seldom pass them; `benchmarks/candidates.py` 
 import numpy as np
 from numpy.typing import NDArray
 
+from .answers import ANSWER_KINDS
 from .batching import Features
 from .faults import FAULTS, ROW_FAULTS, is_cut_copy, row_faults
 from .grid import CANDIDATE, LOG, Grid
@@ -15,7 +16,14 @@ from .observation import Floats
 from .texts import SETS, SURFACE, Records
 
 # A candidate with one of these is never called better without labels. The others only widen its interval.
-SIGNS_OF_DAMAGE = ("broken_responses", "unrelated_responses", "scrambled_words", "echoed_prompts", "stock_text")
+SIGNS_OF_DAMAGE = (
+    "broken_responses",
+    "unrelated_responses",
+    "scrambled_words",
+    "echoed_prompts",
+    "stock_text",
+    "other_answers",
+)
 DOUBTS = (*SIGNS_OF_DAMAGE, "unusual_length", "other_language", "less_relevant")
 
 FEWEST_PROMPTS = 16  # for the checks that rest on a mean over prompts
@@ -29,6 +37,8 @@ ECHO, ECHO_SHARE = 0.97, 0.5  # a copy's likeness to its prompt; the share of su
 STOCK_PAIRS = 6  # pairs of words that make a stock text
 STOCK_SHARE, STOCK_RARE = 0.95, 0.6  # it is in this share of the candidate's responses, and under this of any other's
 CONTAINS = 0.95  # the share of a scored response's pairs of words in one that holds it whole
+COMPARED_SHARE = 0.5  # of the top-scored responses must state a number, beside a candidate that does too
+CONTRADICTED_SHARE = 0.9  # of those numbers differ from the candidate's
 LENGTH_FACTOR = 20
 SCRIPT_CHANGE = 0.6  # in `non_ascii`, which runs from 0 to 2
 
@@ -63,6 +73,7 @@ def find_doubts(grid: Grid, features: Features) -> Floats:
             "less_relevant": less_relevant,
             "scrambled_words": not unrelated and _word_order(grid, features["neighbours"][:, 0]) < SCRAMBLED,
             "echoed_prompts": _echo_share(grid, scored),
+            "other_answers": _contradicted_share(grid),
             "stock_text": _adds_stock_text(grid, scored, features),
         }
     return np.array([found.get(name, 0) for name in DOUBTS], float)
@@ -111,6 +122,19 @@ def _echo_share(grid: Grid, scored: list[int]) -> float:
     echoes = np.stack([overlap(records["characters"], asked).dice > ECHO for records in grid.responses], 1)
     shares = _by_system(grid, echoes & (grid.prompts["surface"][:, [SURFACE.index("empty")]] == 0))
     return float(shares[CANDIDATE] * (shares[CANDIDATE] - shares[scored].max() >= ECHO_SHARE))
+
+
+def _contradicted_share(grid: Grid) -> float:
+    """Under pass and fail: how often the candidate states another number than a response that passed, if mostly."""
+    if len(np.unique(grid.rewards[grid.scored])) > 2:
+        return 0.0
+    stated, numbers = (grid.field("answers")[..., ANSWER_KINDS.index(kind)] for kind in ("stated", "number"))
+    passed, states_number = grid.rewards == np.nanmax(grid.rewards), (stated != 0) & (numbers != 0)
+    compared = passed & states_number & states_number[:, [CANDIDATE]]
+    if compared.sum() < max(COMPARED_SHARE * passed.sum(), FEWEST_PROMPTS):
+        return 0.0
+    share = float((numbers != numbers[:, [CANDIDATE]])[compared].mean())
+    return share * (share >= CONTRADICTED_SHARE)
 
 
 def _adds_stock_text(grid: Grid, scored: list[int], features: Features) -> bool:

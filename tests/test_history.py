@@ -215,3 +215,13 @@ def test_a_model_in_half_precision_gives_nearly_the_same_answer(estimator, examp
 def test_generation_1_takes_its_judge_as_a_signal_too(first_generation, example, truth):
     named = first_generation.estimate(**example, logged_judge_scores=example["rewards"], target_judge_scores=truth)
     assert first_generation.estimate(**example, signals={"judge_score": (example["rewards"], truth)}) == named
+
+
+def test_a_candidate_that_contradicts_every_right_answer_is_warned_of(estimator):
+    def answers(error):
+        return [f"Adding them up, the answer is {2 * row + error(row)}." for row in range(60)]
+
+    log = [f"What is {row} + {row}?" for row in range(60)], answers(lambda row: row % 2), [1, 0] * 30
+    wrong, right = (estimator.estimate(*log, answers(lambda row, error=error: error)) for error in (3, 0))
+    assert "other_answers" in str(wrong.warnings) and wrong.prob_better < 0.5
+    assert "other_answers" not in str(right.warnings)

@@ -122,6 +122,8 @@ def _unsupported(o: Observation, doubts: Floats) -> Iterator[str]:
         "echoed_prompts": f"{figures['echoed_prompts']:.0%} of the candidate's responses repeat their prompt",
         "stock_text": "the candidate's responses are scored ones with the same text added to each, and no scored "
         "response shows what that text is worth",
+        "other_answers": f"on {figures['other_answers']:.0%} of the prompts where a scored response passed, the "
+        "candidate's answer is another number",
         "unusual_length": f"the candidate's responses are typically over {LENGTH_FACTOR} times "
         f"{'longer' if figures['unusual_length'] > 1 else 'shorter'} than those of any scored system",
         "other_language": "the candidate seems to answer in another script than any scored system",
