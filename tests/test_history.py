@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from pfn_ope_hf import Estimator, InputError
+from pfn_ope_hf.modeling.grid_calibration import GridCalibration
 
 
 def figures(result):
@@ -225,3 +226,29 @@ def test_a_candidate_that_contradicts_every_right_answer_is_warned_of(estimator)
     wrong, right = (estimator.estimate(*log, answers(lambda row, error=error: error)) for error in (3, 0))
     assert "other_answers" in str(wrong.warnings) and wrong.prob_better < 0.5
     assert "other_answers" not in str(right.warnings)
+
+
+def test_the_ridge_gets_the_say_that_its_track_record_earns():
+    rng = np.random.default_rng(0)
+    truths, noise = rng.normal(0, 3, (2, 8))
+    calibration = GridCalibration()
+    right, wrong, absent = (
+        calibration.adjust(8, np.array(1.0), 0 * truths, truths, ridge)
+        for ridge in (truths, noise - truths, np.nan * truths)
+    )
+    assert right.ridge_share > 0.8 and wrong.ridge_share == 0 < absent.ridge_share < 0.3
+    assert right.widening < wrong.widening / 2
+
+
+def test_a_taste_that_no_training_pool_has_is_learned_from_the_history(estimator):
+    """This scorer pays for question marks. The systems differ in how often they use them, and the candidate most."""
+    rng, prompts = np.random.default_rng(0), [f"Tell story {row}." for row in range(80)]
+
+    def system(rate):
+        asks = rng.random(80) < rate
+        texts = [f"Once there were {rng.integers(10**6)} cats{'???' if ask else '.'}" for ask in asks]
+        return texts, asks + rng.normal(0, 0.2, 80)
+
+    (*past, log), (candidate, truth) = map(system, (0.1, 0.2, 0.4, 0.5, 0.3)), system(0.9)
+    result = estimator.estimate(prompts, *log, candidate, history=dict(enumerate(past)), scope="prompts")
+    assert result.value == pytest.approx(truth.mean(), abs=0.15) and result.difference_interval[0] > 0
