@@ -22,12 +22,12 @@ def summary(validation: dict[str, list[dict[str, Any]]]) -> str:
     return "\n".join(lines)
 
 
-def main() -> None:
+def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("config", type=Path)
     parser.add_argument("--pools", type=Path, default=Path("pools"), help="a folder of pools (default: pools)")
     parser.add_argument("--output", type=Path, help="where the run is kept and resumed (default: runs/CONFIG)")
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(argv)
     output = arguments.output or Path("runs") / arguments.config.stem
     try:
         checkpoint = pretrain(RunConfig.read(arguments.config), arguments.pools, output)

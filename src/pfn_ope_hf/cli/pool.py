@@ -56,6 +56,7 @@ def _generate_options(parser: Parser) -> None:
     add("--max-tokens", type=options.count, default=512, metavar="N", help="of a response (default: 512)")
     add("--seed", type=int, default=0)
     add("--server", metavar="URL", help="an OpenAI-compatible server; its key is read from OPENAI_API_KEY")
+    add("--share-prefixes", action="store_true", help="run a local model once for responses that begin alike: faster")
     _model_options(add, batch_size=32)
 
 
@@ -66,6 +67,8 @@ def _score_options(parser: Parser) -> None:
     add = parser.add_argument
     add("--name", help="the columns are reward_NAME or reward_NAME_HEAD (default: the model's or the function's)")
     add("--heads", nargs="+", metavar="HEAD", help="a name for each of the model's outputs (default: its labels)")
+    add("--likelihood", action="store_true", help="--model is a language model: a response's mean log-probability")
+    add("--response-only", action="store_true", help="the model reads the response without the prompt")
     add("--max-tokens", type=options.count, default=4096, metavar="N", help="that the model reads (default: 4096)")
     _model_options(add, batch_size=8)
 
@@ -106,7 +109,7 @@ def _generate(a: Arguments) -> None:
     from ..pools.shards import together
 
     llm = LLM(a.model, a.revision, a.system_prompt, a.temperature, a.top_p, a.max_tokens, a.seed)
-    generator = open_generator(llm, a.server, a.trust_remote_code)
+    generator = open_generator(llm, a.server, a.trust_remote_code, a.share_prefixes)
     if a.prompts:
         texts = file_prompts(a.prompts, a.prompt_column)
     else:
@@ -125,12 +128,18 @@ def _check_generate(a: Arguments) -> None:
         raise InputError("give a --temperature of 0 or more, and a --top-p above 0 and at most 1.")
     if a.server and (a.revision or a.trust_remote_code):
         raise InputError("--revision and --trust-remote-code are for a local model. Give them to the server instead.")
+    if a.server and a.share_prefixes:
+        raise InputError("--share-prefixes is for a local model. Leave it out.")
     for flag, package, used in (("--server", "openai", a.server), ("--dataset", "datasets", a.dataset)):
         if used and not importlib.util.find_spec(package):
             raise InputError(f"{flag} needs another package. Run `pip install {package}`.")
 
 
 def _score(a: Arguments) -> None:
+    if a.function and (a.likelihood or a.response_only):
+        raise InputError("--likelihood and --response-only are for a --model. Leave them out.")
+    if a.likelihood and a.heads:
+        raise InputError("--likelihood gives one reward, so it takes no --heads. Name it with --name.")
     from ..pools.score import Scorer, score
     from ..pools.shards import together
 
@@ -139,10 +148,16 @@ def _score(a: Arguments) -> None:
         from ..pools.reward_function import RewardFunction
 
         scorer = RewardFunction(a.function)
+    elif a.likelihood:
+        from ..pools.likelihood import Likelihood
+
+        scorer = Likelihood(a.model, a.revision, a.max_tokens, a.batch_size, a.trust_remote_code, a.response_only)
     else:
         from ..pools.reward_model import RewardModel
 
-        scorer = RewardModel(a.model, a.revision, a.heads, a.max_tokens, a.batch_size, a.trust_remote_code)
+        scorer = RewardModel(
+            a.model, a.revision, a.heads, a.max_tokens, a.batch_size, a.trust_remote_code, a.response_only
+        )
     with together() as processes, options.writing(a.pool):
         processes.print(one_line(score(a.pool, a.name or scorer.name, scorer)))
 
@@ -167,13 +182,13 @@ def _embed(a: Arguments) -> None:
 
     if a.config:
         run = RunConfig.read(a.config)
-        encoder, data, version = run.encoder, run.data, run.model.generation
+        encoder, data, version, damage = run.encoder, run.data, run.model.generation, run.prior.damages
     else:
         processor = Estimator.from_pretrained(a.checkpoint).processor
-        encoder, data, version = Encoder(**processor.encoder), DataConfig(), processor.features_version
+        encoder, data, version, damage = Encoder(**processor.encoder), DataConfig(), processor.features_version, True
     with together() as processes:
         for path in find_pools(a.pool):
-            records = load_pool(path, encoder, data.max_prompts, data.max_systems, version).records
+            records = load_pool(path, encoder, data.max_prompts, data.max_systems, version, damage).records
             done = (
                 f"{path}: {len(records):,} texts are embedded with {encoder.name}, in {records.nbytes / 1e6:,.1f} MB; "
                 f"{records['truncated'].sum():,} were cut at {encoder.max_tokens:,} tokens."

@@ -31,15 +31,20 @@ def load_pool(
     max_prompts: int | None = None,
     max_systems: int | None = None,
     features_version: int = 1,
+    damage: bool = True,
 ) -> Pool:
-    """Open a pool, or a subset of it chosen by hash, embedding it first unless the cache has it."""
+    """Open a pool, or a subset of it chosen by hash, embedding it first unless the cache has it.
+
+    Without `damage`, no broken versions of its responses are made, which halves the texts.
+    """
     info = read_info(path) | {"fingerprint": fingerprint(path)}
     identity = [EMBEDDED_VERSION, features_version, info["fingerprint"], asdict(encoder), max_prompts, max_systems]
+    identity += [] if damage else ["undamaged"]
     folder = cache_folder() / "pools" / f"{path.stem}-{hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]}"
     if not folder.exists():
         table = read_table(path)
         kept = _first(table["prompt_id"], max_prompts) & _first(table["system"], max_systems)
-        _embed(table[kept].reset_index(drop=True), encoder, features_version, folder)
+        _embed(table[kept].reset_index(drop=True), encoder, features_version, damage, folder)
     names = json.loads((folder / "names.json").read_bytes())
     index = safetensors.torch.load_file(folder / "index.safetensors")  # mapped, where the numpy reader would copy
     return Pool(
@@ -59,8 +64,9 @@ def _first(names: "pd.Series[str]", count: int | None) -> "pd.Series[bool]":
     return names.isin(distinct[np.argsort(hashed("subset", distinct))][:count])
 
 
-def _embed(table: pd.DataFrame, encoder: Encoder, features_version: int, folder: Path) -> None:
+def _embed(table: pd.DataFrame, encoder: Encoder, features_version: int, damage: bool, folder: Path) -> None:
     damaged = damage_responses(table, shuffle=features_version > 1)
+    damaged = damaged if damage else damaged.iloc[:0]
     texts = pd.Index(pd.concat([pd.Series(STOCK_TEXTS), table["prompt"], table["response"], damaged["text"]]).unique())
     state, scratch = processes(), folder.with_name(f"{folder.name}.shards")
     starts = range(0, len(texts), SHARD_TEXTS)

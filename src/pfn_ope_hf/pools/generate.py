@@ -18,7 +18,7 @@ from .table import TEXT_COLUMNS, hashed, table_so_far, update_table
 Generator = Callable[[list[Request]], list[Reply]]
 
 
-def open_generator(llm: LLM, server: str | None, trust_remote_code: bool) -> Generator:
+def open_generator(llm: LLM, server: str | None, trust_remote_code: bool, share_prefixes: bool = False) -> Generator:
     """Only the one that is used is imported: the server's needs an optional package, and the local one is slow."""
     if server:
         from .server import ServerGenerator
@@ -26,7 +26,7 @@ def open_generator(llm: LLM, server: str | None, trust_remote_code: bool) -> Gen
         return ServerGenerator(llm, server)
     from .local import LocalGenerator
 
-    return LocalGenerator(llm, trust_remote_code)
+    return LocalGenerator(llm, trust_remote_code, share_prefixes)
 
 
 def generate(

@@ -1,38 +1,45 @@
 """Generates with transformers, in this process."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
 from jinja2 import TemplateError
-from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoModelForCausalLM, AutoModelForSeq2SeqLM
+from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
 from ..modeling.errors import InputError
 from ..readers.records import show
 from .llm import LLM, Reply, Request
-from .pretrained import context_length, load_config, load_pretrained
+from .pretrained import context_length, is_only_an_encoder, load_config, load_pretrained
+from .shared_prefixes import sample_sharing_prefixes
 
 
 class LocalGenerator:
-    def __init__(self, llm: LLM, trust_remote_code: bool) -> None:
-        self.llm, self.trust_remote_code = llm, trust_remote_code
+    def __init__(self, llm: LLM, trust_remote_code: bool, share_prefixes: bool = False) -> None:
+        self.llm, self.trust_remote_code, self.share_prefixes = llm, trust_remote_code, share_prefixes
 
     def __call__(self, requests: list[Request]) -> list[Reply]:
         """One batch, seeded by its first request, so that it comes out the same in any process."""
         (model, tokenizer), llm = self._loaded, self.llm
-        inputs = self._tokenize([request.prompt for request in requests]).to(model.device)
+        asked = [request.prompt for request in requests]
+        prompts = list(dict.fromkeys(asked)) if self.share_prefixes else asked
+        inputs = self._tokenize(prompts).to(model.device)
         length = inputs["input_ids"].shape[1]
         # Behind an encoder, the response follows one start token. Otherwise it follows the prompt.
         start = 1 if model.config.is_encoder_decoder else length
         limit = context_length(model.config)
         if max(length, start + llm.max_tokens) > limit:
-            longest = requests[int(inputs["attention_mask"].sum(1).argmax())].prompt
+            longest = prompts[int(inputs["attention_mask"].sum(1).argmax())]
             raise InputError(
                 f"The prompt {show(longest)} has {length:,} tokens, and {llm.model} has {limit:,} positions, so there "
                 f"is no room for {llm.max_tokens:,} more. Remove it and run again; what is done is kept. "
                 "Or lower --max-tokens, which starts over."
             )
         sampling = {"temperature": llm.temperature, "top_p": llm.top_p, "top_k": 0} if llm.temperature else {}
+        loop = None  # transformers' own
+        if self.share_prefixes:
+            prompt_of_row = torch.tensor(list(map(prompts.index, asked)), device=model.device)
+            loop = partial(sample_sharing_prefixes, prompt_of_row, inputs["attention_mask"])
         torch.manual_seed(requests[0].seed)
         tokens = model.generate(
             **inputs,
@@ -40,6 +47,7 @@ class LocalGenerator:
             do_sample=bool(sampling),
             max_new_tokens=llm.max_tokens,
             pad_token_id=tokenizer.pad_token_id,
+            custom_generate=loop,
         )[:, start:].cpu()
         stops = model.generation_config.eos_token_id  # one id, which may be 0, or a list, or None
         ended = torch.isin(tokens, torch.tensor([] if stops is None else stops)).any(1)
@@ -64,16 +72,10 @@ class LocalGenerator:
     def _loaded(self) -> tuple[Any, Any]:
         source = (self.llm.model, self.llm.revision, self.trust_remote_code)
         config = load_config(*source)
-        if _is_only_an_encoder(config):
+        if is_only_an_encoder(config):
             raise InputError(f"The model {self.llm.model} is an encoder, and writes no text. Choose a language model.")
         auto_class = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
         model, tokenizer = load_pretrained(auto_class, *source)
         tokenizer.padding_side = "right" if config.is_encoder_decoder else "left"
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         return model, tokenizer
-
-
-def _is_only_an_encoder(config: Any) -> bool:
-    """transformers loads a model such as BERT as a causal one without an error, and it then writes nonsense."""
-    has_decoder = config.is_encoder_decoder or getattr(config, "is_decoder", False)
-    return type(config) in MODEL_FOR_MASKED_LM_MAPPING and not has_decoder

@@ -1,12 +1,14 @@
 """Loads the models that generate and score, on this process's device."""
 
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError
-from transformers import AutoConfig, AutoTokenizer
+from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoConfig, AutoTokenizer
 
 from ..modeling.errors import InputError
 from .shards import processes
@@ -48,6 +50,17 @@ def load_pretrained(auto_class: Any, name: str, revision: str | None, trust_remo
 def context_length(config: Any) -> int:
     """The most tokens that a model reads. One that also reads images keeps this in a part of its config."""
     return getattr(config.get_text_config(), "max_position_embeddings", sys.maxsize)
+
+
+def is_only_an_encoder(config: Any) -> bool:
+    """transformers loads a model such as BERT as a causal one without an error, and it then writes nonsense."""
+    has_decoder = config.is_encoder_decoder or getattr(config, "is_decoder", False)
+    return type(config) in MODEL_FOR_MASKED_LM_MAPPING and not has_decoder
+
+
+def column_name(model: str) -> str:
+    """Of a scoring model's rewards, unless the user gives another."""
+    return re.sub(r"\W+", "_", Path(model).name).lower()
 
 
 @contextmanager

@@ -1,9 +1,7 @@
 """Scores with a sequence-classification model, one column for each head."""
 
-import re
 from bisect import bisect_left
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -12,7 +10,7 @@ from transformers import AutoModelForSequenceClassification
 from transformers.models.llama import modeling_llama
 
 from ..modeling.errors import InputError
-from .pretrained import context_length, load_pretrained
+from .pretrained import column_name, context_length, load_pretrained
 
 OUTPUTS = ("logits", "rewards")  # every model has the first; ArmoRM's is its aggregate, and the second its objectives
 
@@ -26,16 +24,19 @@ class RewardModel:
         max_tokens: int,
         batch_size: int,
         trust_remote_code: bool,
+        response_only: bool = False,
     ) -> None:
         self.model, self.revision, self.heads, self.max_tokens = model, revision, heads, max_tokens
-        self.batch_size, self.trust_remote_code = batch_size, trust_remote_code
-        self.name = re.sub(r"\W+", "_", Path(model).name).lower()
+        self.batch_size, self.trust_remote_code, self.response_only = batch_size, trust_remote_code, response_only
+        self.name = column_name(model)
         self.settings = {"model": model, "revision": revision, "heads": heads, "max_tokens": max_tokens}
+        if response_only:  # absent otherwise, as in the pools of release 0.1
+            self.settings["alone"] = True
 
     def __call__(self, rows: pd.DataFrame) -> pd.DataFrame:
         model, tokenizer = self._loaded
         limit = min(self.max_tokens, tokenizer.model_max_length, context_length(model.config))
-        encode = _encode_chat if tokenizer.chat_template else _encode_pair
+        encode = _encode_response if self.response_only else _encode_chat if tokenizer.chat_template else _encode_pair
         encoded, cut = zip(
             *(encode(tokenizer, row.prompt, row.response, limit) for row in rows.itertuples()), strict=True
         )
@@ -70,6 +71,12 @@ class RewardModel:
         )
         tokenizer.padding_side = "right"  # ArmoRM reads the token before the first pad
         return model, tokenizer
+
+
+def _encode_response(tokenizer: Any, prompt: str, response: str, limit: int) -> tuple[Any, bool]:
+    """The tokens of the response alone, as a classifier of one text takes them, and whether it was cut."""
+    tokens = tokenizer(response, truncation=True, max_length=limit)
+    return tokens, len(tokens["input_ids"]) >= limit
 
 
 def _encode_pair(tokenizer: Any, prompt: str, response: str, limit: int) -> tuple[Any, bool]:

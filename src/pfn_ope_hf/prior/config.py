@@ -39,6 +39,7 @@ class PriorConfig(Settings):
 
     # Policies. omega is uniform on the simplex, eta exponential, and alpha uniform.
     bundle: Chance = 0.2  # an LLM is several systems
+    same_llm: Chance = 0  # the target starts from the logging LLM, as a post-trained version of it would
     tilt: Chance = 0.5
     eta_mean: Size = 1.0
     routing: Chance = 0.15
@@ -51,8 +52,8 @@ class PriorConfig(Settings):
     judge: Chance = 0.25
     unscored_logs: Chance = 0.2  # of the tasks with a judge
 
-    # Generation 2 alone. It does not read `support`, `difficulty`, `offset_sigma`, `tilt`, `eta_mean`, `swap` or
-    # `unscored_logs`, and its chances of damage and of `restyle` are for each system of a task.
+    # Generation 2 alone. It does not read `support`, `difficulty`, `offset_sigma`, `tilt`, `eta_mean`, `swap`,
+    # `same_llm` or `unscored_logs`, and its chances of damage and of `restyle` are for each system of a task.
     scored_systems: list[Annotated[int, Field(ge=1)]] = Field(
         default=[1, 1, 1, 2, 3, 4, 5, 7], min_length=1
     )  # drawn evenly
@@ -60,3 +61,8 @@ class PriorConfig(Settings):
     offsets: Chance = 0.25  # gaps between systems that the text does not explain
     relative: Chance = 0.04  # scores from ranking each prompt's responses
     gaps: Chance = 0.2  # in the history
+
+    @property
+    def damages(self) -> bool:
+        """Whether any task needs broken versions of responses."""
+        return self.damaged_target + self.damaged_logs > 0

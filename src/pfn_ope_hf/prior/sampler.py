@@ -72,7 +72,7 @@ class Prior:
             return None
         sizes = rng.integers(1, min(4, len(systems) // 2) + 1, 2) if rng.random() < c.bundle else (1, 1)
         target, logged = systems[: sizes[0]], systems[-sizes[1] :]
-        if spoiled and rng.random() < 0.65:
+        if (spoiled and rng.random() < 0.65) or (c.same_llm and rng.random() < c.same_llm):
             logged = target
         prompts = rng.choice(len(pool.prompts), min(c.support, len(pool.prompts)), replace=False)
         task = Task.direct(pool, prompts, logged.tolist(), target.tolist(), column)

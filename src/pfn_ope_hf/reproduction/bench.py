@@ -13,7 +13,7 @@ from .. import __version__
 from ..baselines import BASELINES, NotRun
 from ..benchmark.saved import saved_answers
 from ..estimator import Estimator
-from ..evaluation.answer import answer_with
+from ..evaluation.answer import Baseline, answer_with
 from ..evaluation.metrics import bootstrap, resample, task_scores, with_interval
 from ..evaluation.protocol import Case, Setting, draw_cases
 from ..modeling.observation import Floats
@@ -23,7 +23,17 @@ from .suites import Source
 TASK = ["pool", "logged", "target", "correction"]
 BEST = "best_baseline"
 
-Entrants = dict[str, Estimator | None]  # None is the baseline of that name. "NAME/SEED" is one of NAME's networks.
+
+@dataclass(frozen=True)
+class Method:
+    """An estimator that is no checkpoint as it is shipped, and no named baseline."""
+
+    identity: str  # all that decides its answers, beside the code
+    answer: Baseline
+
+
+Entrant = Estimator | Method
+Entrants = dict[str, Entrant | None]  # None is the baseline of that name. "NAME/SEED" is one of NAME's networks.
 Figure = list[float]  # [estimate, low, high] of a 95% interval
 
 
@@ -95,10 +105,12 @@ class Bench:
 
 
 def _answers(
-    name: str, estimator: Estimator | None, cases: list[Case], level: float, pool: str, key: list[Any]
+    name: str, estimator: Entrant | None, cases: list[Case], level: float, pool: str, key: list[Any]
 ) -> dict[str, Floats]:
     if estimator is None:
         return saved_answers(lambda: BASELINES[name], name, cases, level, pool, key)
+    if isinstance(estimator, Method):
+        return saved_answers(lambda: estimator.answer, "method", cases, level, pool, [*key, estimator.identity])
     learned = [estimator.checkpoint_sha256, estimator.model.config.calibration]
     build = partial(answer_with, estimator.model, estimator.processor)
     return saved_answers(build, "network", cases, level, pool, key + learned)

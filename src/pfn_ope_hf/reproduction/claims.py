@@ -134,3 +134,18 @@ def claims_table(claims: list[Results], escape: Callable[[str], str] = str) -> s
     header = ["Claim", "The paper", "Training pools, held-out prompts", "Verdict", "New pools", "Verdict"]
     rows = [[claim["claim"], claim["paper"], *cells(claim, "home"), *cells(claim, "new")] for claim in claims]
     return "\n".join(f"| {' | '.join(map(escape, row))} |" for row in [header, ["---"] * len(header), *rows])
+
+
+def side_by_side(columns: dict[str, tuple[list[Results], str]]) -> str:
+    """As Markdown, with a column for each title's claims and place. A claim that none of them tests is left out."""
+
+    def cell(claim: Results, place: str) -> str:
+        if place not in claim:
+            return ""
+        verdict = claim[place]["verdict"].replace("held", "**held**")
+        return f"{FORMS[claim['kind']].format(*claim[place]['figure'])} {verdict}"
+
+    header = ["Claim", "The paper", *columns]
+    cells = zip(*([cell(claim, place) for claim in claims] for claims, place in columns.values()), strict=True)
+    rows = [[claim.words, claim.paper, *found] for claim, found in zip(CLAIMS, cells, strict=True) if any(found)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])

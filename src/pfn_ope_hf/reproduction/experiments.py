@@ -1,6 +1,7 @@
 """The experiments. Each returns its part of the JSON, by suite; a suite that the pools cannot fill is left out."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -10,7 +11,7 @@ import pandas as pd
 from ..estimator import Estimator
 from ..evaluation.protocol import Setting
 from ..evaluation.results import OURS
-from .bench import BEST, Bench, Entrants, correction, figure, figures
+from .bench import BEST, Bench, Entrant, Entrants, correction, figure, figures
 from .suites import Source, Suites
 
 PAPER = Setting(rows=512)
@@ -38,10 +39,11 @@ class Experiments:
     bench: Bench
     suites: Suites
     baselines: list[str]
-    networks: dict[str, dict[int, Estimator]]  # by variant and seed
+    networks: Mapping[str, Mapping[int, Entrant]]  # by variant and seed
     checkpoint: Estimator
     uncalibrated: Estimator
     trained_on: set[str]  # the fingerprints of the checkpoint's pools
+    beside: Entrants = field(default_factory=dict)  # in every contest, but neither ours nor baselines
 
     def reward_shift(self) -> Part:
         """`seen_checkpoint` is `seen` again, answered by the checkpoint on those pools that it trained on."""
@@ -68,9 +70,9 @@ class Experiments:
         """On the third of each pool's tasks whose correction is largest at 512 rows."""
         found = {}
         for suite in self._filled("seen", "shift", "new"):
-            sources, field = self.suites[suite], self._field(suite)
+            sources, entrants = self.suites[suite], self._field(suite)
             thirds = [(source, self._largest_third(source)) for source in sources]
-            tables = {n: [self.bench.scores(s, Setting(n), field, only=third) for s, third in thirds] for n in ROWS}
+            tables = {n: [self.bench.scores(s, Setting(n), entrants, only=third) for s, third in thirds] for n in ROWS}
             means = {n: self.bench.over_pools(pd.concat(tables[n], join="inner"), self.baselines) for n in ROWS}
             found[suite] = {
                 "by_rows": {n: _compared(means[n]) for n in ROWS},
@@ -147,7 +149,11 @@ class Experiments:
     def _field(self, suite: str) -> Entrants:
         """The checkpoint may have trained on any reward of its own pools, so there its recipe's networks stand in."""
         recipe = {f"{OURS}/{seed}": network for seed, network in self.networks["recipe"].items()}
-        return {**({OURS: self.checkpoint} if suite == "new" else recipe), **dict.fromkeys(self.baselines)}
+        return {
+            **({OURS: self.checkpoint} if suite == "new" else recipe),
+            **self.beside,
+            **dict.fromkeys(self.baselines),
+        }
 
     def _contest(self, suite: str) -> pd.DataFrame:
         return self.bench.table(self.suites[suite], PAPER, self._field(suite))

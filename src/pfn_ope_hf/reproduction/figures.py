@@ -24,6 +24,7 @@ STYLE: dict[Any, Any] = {
 BLUE, ORANGE, GREY = "#0060b0", "#e08000", "#777777"
 LINES = {  # a name, and a colour
     "pfn_ope": ("PFN-OPE", BLUE),
+    "default_checkpoint": ("default checkpoint", "black"),
     "logged_mean": ("logged mean", GREY),
     "dm_ridge": ("DM-ridge", ORANGE),
     "dm_kernel": ("DM-kernel", "#009e73"),
@@ -64,15 +65,15 @@ RATIO = "best baseline's MSE over ours (right of 1, we win)"
 
 def draw_figures(results: Part) -> dict[str, bytes]:
     """A PNG for each experiment that had tasks."""
-    files = {}
-    for name, draw in DRAWINGS.items():
-        if results[name]:
-            with matplotlib.rc_context(STYLE):
-                canvas = Canvas(layout="constrained")
-                draw(canvas, results[name])
-                canvas.savefig(image := io.BytesIO(), format="png", dpi=110, metadata={"Software": None})
-            files[f"figures/{name}.png"] = image.getvalue()
-    return files
+    return {f"figures/{name}.png": render(draw, results[name]) for name, draw in DRAWINGS.items() if results[name]}
+
+
+def render(draw: Callable[[Canvas, Any], None], part: Any) -> bytes:
+    with matplotlib.rc_context(STYLE):
+        canvas = Canvas(layout="constrained")
+        draw(canvas, part)
+        canvas.savefig(image := io.BytesIO(), format="png", dpi=110, metadata={"Software": None})
+    return image.getvalue()
 
 
 def _reward_shift(canvas: Canvas, part: Part) -> None:
@@ -171,7 +172,7 @@ def _forest(axes: Axes, names: Sequence[str], ratios: Sequence[Figure], label: s
     axes.scatter(estimates, rows, 22, colours)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set(xscale="log", xlabel=label, yticks=rows, yticklabels=names, ylim=(len(ratios) - 0.4, -0.6))
-    _plain_ticks(axes.xaxis)
+    plain_ticks(axes.xaxis)
 
 
 def _curves(axes: Axes, points: dict[str, dict[str, Figure]], label: str) -> None:
@@ -180,7 +181,7 @@ def _curves(axes: Axes, points: dict[str, dict[str, Figure]], label: str) -> Non
         if found := {x: at[name] for x, at in enumerate(points.values()) if name in at}:
             _band(axes, list(found), found.values(), title, colour)
     axes.set(yscale="log", xlabel=label, ylabel="MSE", xticks=range(len(points)), xticklabels=list(points))
-    _plain_ticks(axes.yaxis)
+    plain_ticks(axes.yaxis)
 
 
 def _band(axes: Axes, x: Sequence[float], figures: Iterable[Figure], title: str | None, colour: str) -> None:
@@ -190,7 +191,7 @@ def _band(axes: Axes, x: Sequence[float], figures: Iterable[Figure], title: str 
     axes.fill_between(x, lows, highs, color=colour, alpha=0.16 if is_ours else 0.05, linewidth=0)
 
 
-def _plain_ticks(axis: Any) -> None:
+def plain_ticks(axis: Any) -> None:
     low, high = sorted(axis.get_view_interval())
     axis.set_major_locator(LogLocator(subs=(1,) if high > 500 * low else (1, 2, 5) if high > 6 * low else range(1, 10)))
     axis.set_major_formatter("{x:g}")

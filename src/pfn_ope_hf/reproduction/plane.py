@@ -25,8 +25,10 @@ def place(o: Observation, true_gap: float) -> tuple[float, float]:
     return np.log10(distance + 1e-3), np.log10((dm_ridge(o).difference - true_gap) ** 2 + 1e-6)
 
 
-def coverage_plane(experiments: Experiments, priors: dict[str, Prior]) -> Part:
+def coverage_plane(experiments: Experiments, priors: dict[str, Prior], as_many: bool = False) -> Part:
     """Ten times `tasks` of each prior, and about as many of unseen targets under another scorer.
+
+    With `as_many`, each prior has exactly as many as those, however the bench counts its `tasks`.
 
     The `sparse` ones are the fifth that lie farthest from their 10th neighbour among the narrow prior's tasks.
     """
@@ -37,7 +39,9 @@ def coverage_plane(experiments: Experiments, priors: dict[str, Prior]) -> Part:
     cases = (case for source in sources for case in bench.cases(source, Setting(ROWS), times))
     tasks = np.array([place(case.observation, case.difference) for case in cases])
     table = bench.table(sources, Setting(ROWS), experiments.seeds(NARROW, FULL), times=times)
-    drawn = {name: _draw(priors[name], 10 * bench.tasks, bench.seed) for name in (NARROW, FULL)}
+    drawn = {
+        name: _draw(priors[name], len(tasks) if as_many else 10 * bench.tasks, bench.seed) for name in (NARROW, FULL)
+    }
 
     unit = drawn[NARROW].std(0) + 1e-9
     distances = KDTree(drawn[NARROW] / unit).query(tasks / unit, [NEIGHBOURS])[0][:, 0]

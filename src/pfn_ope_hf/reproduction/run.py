@@ -81,7 +81,10 @@ def reproduce(
 
 
 def write_results(results: dict[str, Any], output: Path) -> None:
-    files = {"results/reproduction.json": f"{json.dumps(results)}\n".encode()} | draw_figures(results)
+    write_files({"results/reproduction.json": f"{json.dumps(results)}\n".encode()} | draw_figures(results), output)
+
+
+def write_files(files: dict[str, bytes], output: Path) -> None:
     for name, content in files.items():
         (output / name).parent.mkdir(parents=True, exist_ok=True)
         with atomic_path(output / name) as temporary:

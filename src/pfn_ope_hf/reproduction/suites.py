@@ -51,7 +51,7 @@ def make_suites(pools: Sequence[Pool], new_pools: Sequence[Pool], config: Reprod
         add("seen", pool, seen)
         if criteria := config.held_out_rewards.get(pool.name):
             add("held_out", pool.with_rewards(criteria[:1]), seen)
-            add("penalised", _penalise_length(pool.with_rewards(criteria[:1])), seen)
+            add("penalised", penalise_length(pool.with_rewards(criteria[:1])), seen)
         if scorers := config.other_scorers.get(pool.name):
             add("other_scorer", pool.with_rewards(scorers[:1]), seen)
             add("shift", pool.with_rewards(scorers[:1]), seen, unseen)
@@ -60,7 +60,7 @@ def make_suites(pools: Sequence[Pool], new_pools: Sequence[Pool], config: Reprod
     return suites
 
 
-def _penalise_length(pool: Pool) -> Pool:
+def penalise_length(pool: Pool) -> Pool:
     """The paper's helpfulness minus half of verbosity, with log length for the latter."""
     length = surface_columns(pool.records)["characters"][pool.responses, None]
     rewards = pool.rewards - LENGTH_PENALTY * (length - length.mean()) / (length.std() or 1)

@@ -11,6 +11,7 @@ from ..modeling.grid_features import TRAITS
 from ..modeling.grid_inputs import grid_inputs
 from ..modeling.grid_network import GridNetwork
 from ..modeling.grid_rewards import reward_features
+from ..modeling.observation import Observation
 from ..prior.grid_sampler import GridExample, GridPrior
 from ..prior.sampler import Example, Prior
 from .config import ModelConfig
@@ -18,9 +19,28 @@ from .config import ModelConfig
 Batch = dict[str, torch.Tensor]
 
 
+def tokens(o: Observation, channels: Collection[str]) -> Features:
+    """What `featurise` gives. The paper's tokens are made directly: they need none of the work that it does first."""
+    if set(channels) != {"embeddings"} or np.isnan(o.rewards).any():
+        return featurise(o, channels)
+    mean, scale, prompts = o.logged_mean, o.scale, o.prompts["embedding"]
+    rewards, size = (o.rewards - mean) / scale, np.sqrt(prompts.shape[1])
+    logged, target = (size * np.hstack([prompts, side["embedding"]]) for side in (o.logged, o.target))
+    return {
+        "logged_features": logged.astype(np.float32),
+        "target_features": target.astype(np.float32),
+        "task_features": np.empty(0, np.float32),
+        "rewards": rewards - o.share @ rewards,
+        "weights": o.weights,
+        "units": np.array(o.weights.sum()),
+        "offset": np.array(mean),
+        "scale": np.array(scale),
+    }
+
+
 def supervise(example: Example, channels: Collection[str]) -> Features:
     """The network's inputs, with the truths in its own units."""
-    features = featurise(example.observation, channels)
+    features = tokens(example.observation, channels)
     offset, scale = features["offset"], features["scale"]
     return features | {
         "truths": np.array([example.value - offset, example.value - example.logged_value]) / scale,

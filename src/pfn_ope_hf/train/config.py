@@ -52,6 +52,7 @@ class TrainingConfig(Settings):
     weight_decay: float = Field(default=0.1, ge=0)
     row_loss: float = Field(default=1.0, ge=0)  # the weight of the loss on each target's reward
     mixed_precision: Literal["no", "bf16"] = "no"
+    muon_precision: Literal["bf16", "fp32"] = "bf16"  # generation 1; fp32 is faster on a CPU without bfloat16
     workers: int = Field(default=0, ge=0)  # sampling processes for each rank
     save_every: int = Field(default=500, ge=1)
     trackers: list[str] = Field(default=[])  # Accelerate's, such as "tensorboard" or "wandb"

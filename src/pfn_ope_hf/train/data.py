@@ -15,7 +15,7 @@ from .config import RunConfig
 def open_pools(run: RunConfig, folder: Path) -> list[Pool]:
     paths = choose_pools(run, folder)
     limits = run.data.max_prompts, run.data.max_systems
-    return [load_pool(path, run.encoder, *limits, run.model.generation) for path in paths]
+    return [load_pool(path, run.encoder, *limits, run.model.generation, run.prior.damages) for path in paths]
 
 
 def prior_over(pools: Sequence[Pool], run: RunConfig) -> Prior:

@@ -19,6 +19,7 @@ from ..prior import Prior
 from .batches import Batch, Batches
 from .config import RunConfig, TrainingConfig
 from .loss import grid_loss, training_loss
+from .muon import Float32Muon
 from .state import load_state, save_state
 
 WARMUP_SHARE = 0.03
@@ -124,6 +125,8 @@ def _optimizers(network: Network | GridNetwork, config: TrainingConfig) -> list[
     adam = torch.optim.AdamW(rest, betas=(0.9, 0.98), weight_decay=config.weight_decay, fused=True)
     if not hidden:
         return [adam]
+    if config.muon_precision == "fp32":
+        return [Float32Muon(hidden, config.weight_decay), adam]
     return [torch.optim.Muon(hidden, weight_decay=config.weight_decay, adjust_lr_fn="match_rms_adamw"), adam]
 
 
