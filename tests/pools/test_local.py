@@ -1,9 +1,25 @@
 """Local models without a chat template. Those with one are in test_generate.py."""
 
+from collections import Counter
+
 import pandas as pd
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer, BartConfig, BertConfig
+from tokenizers import Tokenizer
+from tokenizers.models import WordLevel
+from tokenizers.pre_tokenizers import WhitespaceSplit
+from transformers import (
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    AutoTokenizer,
+    BartConfig,
+    BertConfig,
+    GPT2Config,
+    PreTrainedTokenizerFast,
+)
+
+from pfn_ope_hf.pools.llm import LLM, Request
+from pfn_ope_hf.pools.local import LocalGenerator
 
 GPT2, FLAN = "distilbert/distilgpt2", "google/flan-t5-small"
 GREEDY = ["--temperature", "0", "--responses", "1"]
@@ -74,3 +90,41 @@ def test_an_encoder_alone_is_refused(run, prompts, tmp_path):
 
 def test_a_folder_without_a_model_is_refused(run, prompts, tmp_path):
     assert "cannot be loaded" in run("generate", "--prompts", prompts, "--model", tmp_path, code=2)
+
+
+def responses(model, prompts, draws, share_prefixes, **settings):
+    generator = LocalGenerator(LLM(str(model), **settings), False, share_prefixes)
+    return generator([Request(prompt, 0) for prompt in prompts for _ in range(draws)])
+
+
+@pytest.mark.parametrize("model", [GPT2, FLAN])
+def test_sharing_prefixes_changes_no_greedy_response(model):
+    prompts = ["Is this review positive or negative? I loved it.", "Translate to German: The old house has a garden."]
+    shared, plain = (responses(model, prompts, 2, share, temperature=0, max_tokens=5) for share in (True, False))
+    assert shared == plain
+
+
+def test_shared_prefixes_are_drawn_with_the_models_own_chances(tmp_path):
+    """Three words and an end, so that responses branch, end and repeat, and each one's chance can be worked out."""
+    words = Tokenizer(WordLevel({"<end>": 0, "a": 1, "b": 2, "c": 3}, "<end>"))
+    words.pre_tokenizer = WhitespaceSplit()
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=words, eos_token="<end>")
+    torch.manual_seed(0)
+    sizes = {"n_embd": 8, "n_layer": 1, "n_head": 1, "bos_token_id": 0, "eos_token_id": 0}
+    model = AutoModelForCausalLM.from_config(GPT2Config(vocab_size=4, initializer_range=0.6, **sizes)).eval()
+    for part in (model, tokenizer):
+        part.save_pretrained(tmp_path)
+    prompts, draws = ["a", "c b b"], 4000
+    replies = responses(tmp_path, prompts, draws, True, temperature=1.5, max_tokens=3)
+    for place, prompt in enumerate(prompts):
+        counts = Counter(replies[place * draws : (place + 1) * draws])
+        assert len(counts) > 20
+        for reply, count in counts.items():
+            tokens = torch.tensor(tokenizer(f"{prompt} {reply.response}")["input_ids"] + [0] * (not reply.cut))
+            chances = (model(tokens[None, :-1]).logits[0] / 1.5).softmax(1).gather(1, tokens[1:, None])
+            expected = draws * chances[len(prompt.split()) - 1 :].prod().item()
+            assert abs(count - expected) < 4 * (expected + 1) ** 0.5
+
+
+def test_sharing_prefixes_is_refused_with_a_server(run, prompts, server):
+    assert "for a local model" in run("generate", "--prompts", prompts, *server.options, "--share-prefixes", code=2)

@@ -22,9 +22,9 @@ from pfn_ope_hf.reproduction.networks import training_prior, variants
 from pfn_ope_hf.reproduction.plane import place
 from pfn_ope_hf.reproduction.suites import make_suites
 from pfn_ope_hf.train.batches import Batches
-from pfn_ope_hf.train.record import read_run
+from pfn_ope_hf.train.record import papers_recipe
 
-RECIPE = read_run(locate(DEFAULT_CHECKPOINT))
+RECIPE = papers_recipe(locate(DEFAULT_CHECKPOINT))
 WITHHELD = {"held_out_rewards": {"words": ["reward_short"]}, "other_scorers": {"words": ["reward_other"]}}
 TINY = """
 steps = 2
@@ -119,7 +119,7 @@ def test_nothing_that_is_withheld_reaches_a_training_batch(pool):
             for run in variants(RECIPE).values()
             for step in range(2)
             for tensor in Batches(
-                training_prior(run, changed, ReproductionConfig(**WITHHELD)), run.model.channels, 0, [list(range(8))]
+                training_prior(run, changed, ReproductionConfig(**WITHHELD)), run.model, 0, [list(range(8))]
             )[step][0].values()
         ]
 

@@ -11,6 +11,7 @@ from .bench import figure
 from .experiments import Experiments, Part
 
 ROWS = 128
+TIMES = 10  # as many tasks as the other experiments have
 NEIGHBOURS = 10
 SPARSE_SHARE = 0.2
 NARROW, FULL = "one_direct", "combined_shifted"
@@ -35,12 +36,12 @@ def coverage_plane(experiments: Experiments, priors: dict[str, Prior], as_many: 
     bench, sources = experiments.bench, experiments.suites["shift"]
     if not sources:
         return {}
-    times = max(1, round(10 / len(sources)))
+    times = max(1, round(TIMES / len(sources)))
     cases = (case for source in sources for case in bench.cases(source, Setting(ROWS), times))
     tasks = np.array([place(case.observation, case.difference) for case in cases])
     table = bench.table(sources, Setting(ROWS), experiments.seeds(NARROW, FULL), times=times)
     drawn = {
-        name: _draw(priors[name], len(tasks) if as_many else 10 * bench.tasks, bench.seed) for name in (NARROW, FULL)
+        name: _draw(priors[name], len(tasks) if as_many else TIMES * bench.tasks, bench.seed) for name in (NARROW, FULL)
     }
 
     unit = drawn[NARROW].std(0) + 1e-9
