@@ -11,6 +11,7 @@ from .bench import figure
 from .experiments import Experiments, Part
 
 ROWS = 128
+TIMES = 10  # as many tasks as the other experiments have
 NEIGHBOURS = 10
 SPARSE_SHARE = 0.2
 NARROW, FULL = "one_direct", "combined_shifted"
@@ -25,19 +26,23 @@ def place(o: Observation, true_gap: float) -> tuple[float, float]:
     return np.log10(distance + 1e-3), np.log10((dm_ridge(o).difference - true_gap) ** 2 + 1e-6)
 
 
-def coverage_plane(experiments: Experiments, priors: dict[str, Prior]) -> Part:
+def coverage_plane(experiments: Experiments, priors: dict[str, Prior], as_many: bool = False) -> Part:
     """Ten times `tasks` of each prior, and about as many of unseen targets under another scorer.
+
+    With `as_many`, each prior has exactly as many as those, however the bench counts its `tasks`.
 
     The `sparse` ones are the fifth that lie farthest from their 10th neighbour among the narrow prior's tasks.
     """
     bench, sources = experiments.bench, experiments.suites["shift"]
     if not sources:
         return {}
-    times = max(1, round(10 / len(sources)))
+    times = max(1, round(TIMES / len(sources)))
     cases = (case for source in sources for case in bench.cases(source, Setting(ROWS), times))
     tasks = np.array([place(case.observation, case.difference) for case in cases])
     table = bench.table(sources, Setting(ROWS), experiments.seeds(NARROW, FULL), times=times)
-    drawn = {name: _draw(priors[name], 10 * bench.tasks, bench.seed) for name in (NARROW, FULL)}
+    drawn = {
+        name: _draw(priors[name], len(tasks) if as_many else TIMES * bench.tasks, bench.seed) for name in (NARROW, FULL)
+    }
 
     unit = drawn[NARROW].std(0) + 1e-9
     distances = KDTree(drawn[NARROW] / unit).query(tasks / unit, [NEIGHBOURS])[0][:, 0]
