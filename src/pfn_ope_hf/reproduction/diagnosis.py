@@ -74,7 +74,7 @@ def _told_seen_rewards(bench: Bench, source: Source, seen_rewards: Pool) -> list
         columns.append([(case.observation.rewards, case.observation.labels) for case in cases])
     return [
         (_regress(logged, case.observation.rewards, target) - case.value) ** 2
-        for case, (logged, target) in zip(bench.cases(source, PAPER), np.moveaxis(columns, 0, -1), strict=True)
+        for case, (logged, target) in zip(bench.cases(source, PAPER), np.moveaxis(np.array(columns), 0, -1), strict=True)
     ]
 
 

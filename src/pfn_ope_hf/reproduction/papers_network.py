@@ -7,9 +7,9 @@ import torch
 
 from ..estimator import Estimator
 from ..evaluation.answer import Answer, point
-from ..modeling.features import collate
-from ..modeling.network import quantile_levels
+from ..modeling.batching import collate
 from ..modeling.observation import Floats, Observation
+from ..modeling.quantiles import quantile_levels
 from ..prior.sampler import Example
 from ..train.batches import tokens
 from .bench import Method
