@@ -15,17 +15,17 @@ from ppi_py import ppi_mean_pointestimate
 from tqdm import tqdm
 
 from pfn_ope_hf import Estimator
-from pfn_ope_hf.atomic import atomic_path
-from pfn_ope_hf.benchmark import deciding
-from pfn_ope_hf.benchmark.deciding import Arm, contest, draw_tasks
-from pfn_ope_hf.evaluation.metrics import ROUNDING, bootstrap, resample, with_interval
+from pfn_ope_hf.experiments import deciding
+from pfn_ope_hf.experiments.deciding import Arm, contest, draw_tasks
 from pfn_ope_hf.labelling.rounds import Contest, Question
 from pfn_ope_hf.modeling.belief import Belief
 from pfn_ope_hf.modeling.encoder import Encoder
 from pfn_ope_hf.modeling.observation import Floats
 from pfn_ope_hf.pools.embed import load_pool
 from pfn_ope_hf.pools.table import find_pools
-from pfn_ope_hf.verdicts import BETTER, UNSURE, WORSE
+from pfn_ope_hf.protocol.metrics import ROUNDING, bootstrap, resample, with_interval
+from pfn_ope_hf.result.verdicts import BETTER, UNSURE, WORSE
+from pfn_ope_hf.storage.atomic import atomic_path
 
 Scores = Iterator[tuple[str, float]]
 CLEAR_GAP = 0.3  # in standard deviations of the pool's reward

@@ -13,13 +13,13 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from pfn_ope_hf import DEFAULT_CHECKPOINT, Estimator
-from pfn_ope_hf.atomic import atomic_path
-from pfn_ope_hf.evaluation.answer import Baseline, answer_all, answer_with
-from pfn_ope_hf.evaluation.protocol import Case, Setting, draw_cases
-from pfn_ope_hf.evaluation.results import OURS, Results
 from pfn_ope_hf.modeling.encoder import Encoder
 from pfn_ope_hf.pools.embed import load_pool
 from pfn_ope_hf.pools.pool import Pool
+from pfn_ope_hf.protocol.answer import Baseline, answer_all, answer_with
+from pfn_ope_hf.protocol.results import OURS, Results
+from pfn_ope_hf.protocol.tasks import Case, Setting, draw_cases
+from pfn_ope_hf.storage.atomic import atomic_path
 from pfn_ope_hf.train.finetune import HOLD_OUT_SALT, finetune
 from pfn_ope_hf.train.finetune_config import FinetuneConfig
 from pfn_ope_hf.train.holdout import divide

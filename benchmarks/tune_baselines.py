@@ -8,11 +8,11 @@ import numpy as np
 
 from pfn_ope_hf import Estimator
 from pfn_ope_hf.baselines.history import history_boosting, history_mean, history_ridge
-from pfn_ope_hf.evaluation.answer import Baseline
-from pfn_ope_hf.evaluation.protocol import Setting, draw_cases
 from pfn_ope_hf.modeling.encoder import Encoder
 from pfn_ope_hf.pools.embed import load_pool
 from pfn_ope_hf.pools.table import find_pools
+from pfn_ope_hf.protocol.answer import Baseline
+from pfn_ope_hf.protocol.tasks import Setting, draw_cases
 
 TASKS, SEED = 16, 0
 SETTINGS: dict[str, Baseline] = {

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .batching import Features
+from .batching import collate as collate  # release 0.1 had it here
 from .faults import FAULTS, find_faults
 from .observation import Floats, Observation
 from .pair_likeness import Columns, relevance, similarity

@@ -26,8 +26,11 @@ def cell_features(task: Features, rewards: Floats) -> tuple[NDArray[np.float32],
     """
     n, systems, count = task["likeness"].shape[:3]
     step = max(PAIRS_AT_ONCE // (systems * count), 1)
-    arrays = task["likeness"], task["neighbours"], task["standard_traits"], rewards.astype(np.float32)
-    chunks = [_features(*(array[start : start + step] for array in arrays)) for start in range(0, n, step)]
+    likeness, neighbours, traits = task["likeness"], task["neighbours"], task["standard_traits"]
+    parts = (slice(start, start + step) for start in range(0, n, step))
+    chunks = [
+        _features(likeness[part], neighbours[part], traits[part], rewards[part].astype(np.float32)) for part in parts
+    ]
     features, baseline = map(np.concatenate, zip(*chunks, strict=True))
     return features, baseline
 

@@ -11,7 +11,9 @@ from .configuration_pfn_ope import PFNOPEConfig
 from .observation import Floats, Observation
 from .pair_labels import Evidence, condition
 from .pair_likeness import identical
+from .quantiles import central_interval as central_interval  # release 0.1 had it here
 from .quantiles import centre, deviation, quantile_levels
+from .quantiles import interval_ends as interval_ends  # release 0.1 had it here
 from .widening import MOSTLY_TIED, TIED_DEVIATION, few_prompts_factor
 
 NO_BELIEF = 100  # a prior this many times as wide as the labels are far from the log has no effect on them

@@ -44,11 +44,11 @@ def _taken_to_score_badly(belief: Belief, task: Features, share: float, is_off_t
     faulty_rewards = rewards[shares_a_fault & ~np.isnan(rewards)]
     lowest = max(float(np.nanmin(rewards)), LOWEST_FLOOR)
     floor = (FLOOR_CELLS * lowest + faulty_rewards.sum()) / (FLOOR_CELLS + len(faulty_rewards))
-    full_drop = share * (belief.share @ belief.logged - floor)
+    full_drop = share * float(belief.share @ belief.logged - floor)
     if belief.is_flat or full_drop <= 0:
         return belief
     sound_share = 1 - share / belief.open_share  # of the open rows
-    lead = belief.share @ (belief.rewards - belief.logged)  # over the log
+    lead = float(belief.share @ (belief.rewards - belief.logged))  # over the log
     new_lead = min(lead, sound_share * max(lead, 0) - USUAL_DROP * full_drop)  # the network may be gloomier still
     bars = ErrorBars(0, sound_share * belief.errors, (DROP_DEVIATION * full_drop) ** 2, UNSUPPORTED_FREEDOM * 2)
     errors = bars.quantiles(quantile_levels(len(belief.errors)).numpy())

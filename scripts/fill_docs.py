@@ -8,8 +8,8 @@ import reproduction_tables
 from tables import RESULTS, ROOT, Column, figure, load, markdown
 
 from pfn_ope_hf import DEFAULT_CHECKPOINT
-from pfn_ope_hf.evaluation.results import OURS
 from pfn_ope_hf.hub.card import render_card
+from pfn_ope_hf.protocol.results import OURS
 from pfn_ope_hf.train.record import read_record
 
 

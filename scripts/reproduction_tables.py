@@ -5,10 +5,10 @@ from typing import Any
 
 from tables import figure, markdown, read
 
-from pfn_ope_hf.reproduction.claims import side_by_side
-from pfn_ope_hf.reproduction.experiments import PRIORS
-from pfn_ope_hf.reproduction.figures import LINES, STEPS, SUITES
-from pfn_ope_hf.reproduction.miniature_plan import LARGER
+from pfn_ope_hf.experiments.reproduction.claims import side_by_side
+from pfn_ope_hf.experiments.reproduction.experiments import PRIORS
+from pfn_ope_hf.experiments.reproduction.figures import LINES, STEPS, SUITES
+from pfn_ope_hf.experiments.reproduction.miniature_plan import LARGER
 
 REFERENCES = {
     "pfn_ope": "The paper's method, as in the claims",

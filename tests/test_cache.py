@@ -9,14 +9,14 @@ from pathlib import Path
 import pytest
 
 import pfn_ope_hf
-from pfn_ope_hf.atomic import atomic_path
-from pfn_ope_hf.cache import TextCache
+from pfn_ope_hf.storage.atomic import atomic_path
+from pfn_ope_hf.storage.cache import TextCache
 
 EXAMPLE = Path(pfn_ope_hf.__file__).parent / "example"
 ESTIMATE = ["estimate", str(EXAMPLE / "logged.jsonl"), str(EXAMPLE / "candidate.jsonl"), "--json"]
 WRITER = """
 import signal, sys, _pfn_ope_launcher
-from pfn_ope_hf.cache import TextCache
+from pfn_ope_hf.storage.cache import TextCache
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 for batch in range(int(sys.argv[2])):
     TextCache().put((f"{sys.argv[1]} {batch} {row}".encode(), bytes(1000)) for row in range(100))

@@ -7,9 +7,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 from pfn_ope_hf import Estimator
-from pfn_ope_hf.benchmark.run import Plan, benchmark
-from pfn_ope_hf.evaluation.protocol import Setting
-from pfn_ope_hf.reproduction.claims import judge_claims
+from pfn_ope_hf.experiments.benchmark import Plan, benchmark
+from pfn_ope_hf.experiments.reproduction.claims import judge_claims
+from pfn_ope_hf.protocol.tasks import Setting
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "hub_card" / "results"

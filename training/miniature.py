@@ -17,14 +17,14 @@ from pathlib import Path
 import pretrain
 
 from pfn_ope_hf import InputError, cli
-from pfn_ope_hf.atomic import atomic_path, json_with, refuse_foreign
+from pfn_ope_hf.experiments.reproduction.claims import side_by_side
+from pfn_ope_hf.experiments.reproduction.miniature import measure
+from pfn_ope_hf.experiments.reproduction.miniature_figures import FIGURE_FILES, draw_miniature
+from pfn_ope_hf.experiments.reproduction.miniature_plan import MiniaturePlan
+from pfn_ope_hf.experiments.reproduction.run import write_files
 from pfn_ope_hf.pools.prompts import choose_prompts, file_prompts
 from pfn_ope_hf.pools.table import read_table
-from pfn_ope_hf.reproduction.claims import side_by_side
-from pfn_ope_hf.reproduction.miniature import measure
-from pfn_ope_hf.reproduction.miniature_figures import FIGURE_FILES, draw_miniature
-from pfn_ope_hf.reproduction.miniature_plan import MiniaturePlan
-from pfn_ope_hf.reproduction.run import write_files
+from pfn_ope_hf.storage.atomic import atomic_path, json_with, refuse_foreign
 from pfn_ope_hf.train.config import RunConfig
 from pfn_ope_hf.train.record import read_versioned
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import pandas as pd
 
 from pfn_ope_hf import InputError
-from pfn_ope_hf.atomic import atomic_path
 from pfn_ope_hf.pools.table import TEXT_COLUMNS, read_table
+from pfn_ope_hf.storage.atomic import atomic_path
 
 UNSEEN_LLMS = ["Llama-3.2-3B-Instruct", "gemma-3-1b-it"]  # they answer the evaluation prompts only
 UNSEEN_HEADS = ["helpfulness", "uf_helpfulness", "honesty", "verbosity"]

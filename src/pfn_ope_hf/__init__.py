@@ -4,11 +4,12 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from .modeling.errors import InputError
+from .moved import MovedModules
 
 if TYPE_CHECKING:
     from .api import DEFAULT_CHECKPOINT, Decision, Estimate, Estimator, PFNOPEConfig, PFNOPEModel, PFNOPEProcessor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "DEFAULT_CHECKPOINT",
     "Decision",
@@ -19,6 +20,8 @@ __all__ = [
     "PFNOPEModel",
     "PFNOPEProcessor",
 ]
+
+sys.meta_path.insert(0, MovedModules())
 
 
 def __getattr__(name: str) -> Any:

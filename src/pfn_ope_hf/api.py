@@ -2,12 +2,13 @@
 
 from transformers import AutoConfig, AutoModel, AutoProcessor
 
-from .estimate import Estimate
-from .estimator import DEFAULT_CHECKPOINT, Estimator
+from .estimator import Estimator
 from .labelling.decision import Decision
 from .modeling.configuration_pfn_ope import PFNOPEConfig
 from .modeling.modeling_pfn_ope import PFNOPEModel
 from .modeling.processing_pfn_ope import PFNOPEProcessor
+from .result.estimate import Estimate
+from .storage.checkpoints import DEFAULT_CHECKPOINT
 
 __all__ = ["DEFAULT_CHECKPOINT", "Decision", "Estimate", "Estimator", "PFNOPEConfig", "PFNOPEModel", "PFNOPEProcessor"]
 

@@ -1,18 +1,13 @@
 """The estimator that users call: a thin pipeline over the processor and the model."""
 
-import hashlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
-from huggingface_hub import snapshot_download
 from safetensors import SafetensorError
 
-from .cache import TextCache
-from .diagnostics import Terms
-from .estimate import Estimate
 from .labelling.arguments import check_question, read_candidates
 from .labelling.decide import Entry, Reading, decide
 from .labelling.decision import Decision
@@ -27,15 +22,12 @@ from .modeling.observation import Observation
 from .modeling.processing_pfn_ope import PFNOPEProcessor
 from .modeling.rows import Rows, read_rows
 from .modeling.track_record import TrackRecord
-from .store import TextStore
-from .summary import summarise
-
-DEFAULT_CHECKPOINT = str(Path(__file__).parent / "checkpoint")
-SHIPPED = {  # the two checkpoints of release 0.1
-    "0.1": Path(__file__).parent / "checkpoint_0_1",
-    "permissive": Path(__file__).parent / "checkpoint_permissive",
-}
-CHECKPOINT_FILES = ("config.json", "processor_config.json", "model.safetensors")
+from .result.diagnostics import Terms
+from .result.estimate import Estimate
+from .result.summary import summarise
+from .storage.cache import TextCache
+from .storage.checkpoints import DEFAULT_CHECKPOINT, checkpoint_sha256, locate
+from .storage.texts import TextStore
 
 
 class Estimator:
@@ -215,26 +207,3 @@ class Estimator:
     def observe(self, *columns: Any, **named: Any) -> Observation:
         """Check and embed the columns of `estimate`, for use with `pfn_ope_hf.baselines`."""
         return read_rows(*columns, **named).observe(self._store.describe, self.model.config.generation)
-
-
-def locate(checkpoint: str | Path, revision: str | None = None) -> Path:
-    """The folder of a checkpoint, downloaded if it is a Hub id. Its code is neither fetched nor run."""
-    folder = Path(SHIPPED.get(str(checkpoint), checkpoint))
-    if not folder.is_dir():
-        try:
-            folder = Path(
-                snapshot_download(str(checkpoint), revision=revision, allow_patterns=["*.json", "*.safetensors"])
-            )
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"The checkpoint {checkpoint} is not a folder, and could not be fetched from the Hub "
-                f"({type(error).__name__}). Check its name and your access."
-            ) from error
-    if missing := [name for name in CHECKPOINT_FILES if not (folder / name).is_file()]:
-        raise InputError(f"{checkpoint} is not a checkpoint: it has no {', '.join(missing)}.")
-    return folder
-
-
-def checkpoint_sha256(folder: Path) -> str:
-    """The SHA-256 of `model.safetensors`."""
-    return hashlib.sha256((folder / "model.safetensors").read_bytes()).hexdigest()

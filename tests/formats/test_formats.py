@@ -16,7 +16,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from transformers import AutoModel, AutoProcessor
 
 import pfn_ope_hf
-from pfn_ope_hf.reproduction.figures import draw_figures
+from pfn_ope_hf.experiments.reproduction.figures import draw_figures
 from pfn_ope_hf.train.config import RunConfig
 from pfn_ope_hf.train.finetune_config import FinetuneConfig
 

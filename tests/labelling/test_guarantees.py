@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from pfn_ope_hf.benchmark.deciding import Arm, contest
+from pfn_ope_hf.experiments.deciding import Arm, contest
 from pfn_ope_hf.labelling.contender import draw_chances, draw_order
 from pfn_ope_hf.labelling.rounds import Question
 from pfn_ope_hf.modeling.belief import Belief

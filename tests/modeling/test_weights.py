@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModel
 
 from pfn_ope_hf import DEFAULT_CHECKPOINT, Estimator, InputError, PFNOPEConfig, PFNOPEModel
-from pfn_ope_hf.estimator import SHIPPED
+from pfn_ope_hf.storage.checkpoints import SHIPPED
 
 WITHOUT_DIGESTS = Path(__file__).parents[1] / "formats" / "0.1.0" / "pretrained"
 

@@ -7,11 +7,11 @@ import psutil
 import pytest
 
 from pfn_ope_hf import InputError
-from pfn_ope_hf.atomic import atomic_folder
 from pfn_ope_hf.modeling.encoder import Encoder
 from pfn_ope_hf.modeling.texts import describe
 from pfn_ope_hf.pools import embed
 from pfn_ope_hf.pools.table import read_info, read_table, update_table
+from pfn_ope_hf.storage.atomic import atomic_folder
 
 ENCODER = Encoder("sentence-transformers/all-MiniLM-L6-v2", dimensions=32, static=True)
 

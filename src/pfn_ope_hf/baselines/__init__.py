@@ -1,6 +1,6 @@
 """Other estimators, behind one interface: `BASELINES[name](estimator.observe(prompts=..., ...), level)`."""
 
-from ..evaluation.answer import Answer, Baseline, NotRun
+from ..protocol.answer import Answer, Baseline, NotRun
 from .direct import dm_features, dm_kernel, dm_mlp, dm_ridge, dm_tabicl, dm_tabpfn, mips
 from .history import history_boosting, history_mean, history_ridge, nearest_system
 from .labelled import cje, label_mean, ppi

@@ -13,9 +13,9 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.neural_network import MLPRegressor
 
-from ..evaluation.answer import Answer, NotRun, point
 from ..modeling.observation import Floats, Observation
 from ..modeling.pair_likeness import relevance
+from ..protocol.answer import Answer, NotRun, point
 
 PENALTIES = np.logspace(-2, 5, 15)
 TABULAR_COLUMNS = 32  # principal components given to the tabular models

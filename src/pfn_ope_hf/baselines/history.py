@@ -6,13 +6,13 @@ import numpy as np
 from scipy.special import stdtrit
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from ..evaluation.answer import Answer, NotRun, point
 from ..modeling.batching import Features
 from ..modeling.grid import CANDIDATE, Grid
 from ..modeling.grid_features import text_features
 from ..modeling.grid_rewards import shared_rewards
 from ..modeling.observation import Floats, Observation
 from ..modeling.pooled_ridge import PENALTY, cell_features, ridge_differences
+from ..protocol.answer import Answer, NotRun, point
 
 TREES, LEAVES, LEARNING_RATE = 40, 4, 0.15  # chosen on the training pools, by benchmarks/tune_baselines.py
 

@@ -6,8 +6,8 @@ import warnings
 import numpy as np
 from scipy.special import stdtrit
 
-from ..evaluation.answer import Answer, NotRun, point
 from ..modeling.observation import Floats, Observation
+from ..protocol.answer import Answer, NotRun, point
 
 
 def label_mean(o: Observation, level: float = 0.9) -> Answer:

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.special import ndtri
 
-from ..evaluation.answer import Answer
 from ..modeling.calibration import Calibration, exposure
 from ..modeling.observation import Floats, Observation
 from ..modeling.quantiles import central_interval, quantile_levels
+from ..protocol.answer import Answer
 
 UNCALIBRATED = Calibration()
 

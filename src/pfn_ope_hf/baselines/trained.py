@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from sklearn.ensemble import HistGradientBoostingRegressor
 from tqdm import trange
 
-from ..evaluation.answer import Answer, Baseline, point
-from ..evaluation.protocol import Setting, draw_cases, eligible_systems
 from ..modeling.calibration import exposure
 from ..modeling.features import RELATIVE_CHANNELS, featurise
 from ..modeling.observation import Floats, Observation
 from ..pools.pool import Pool
 from ..prior import Prior
+from ..protocol.answer import Answer, Baseline, point
+from ..protocol.tasks import Setting, draw_cases, eligible_systems
 from ..train.config import RunConfig
 from ..train.validation import Trial, fit_calibration
 from .simple import logged_mean, sampling_quantiles

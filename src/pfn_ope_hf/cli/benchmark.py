@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ..atomic import atomic_path, json_with, refuse_foreign
 from ..modeling.errors import InputError
 from ..report.wording import one_line
+from ..storage.atomic import atomic_path, json_with, refuse_foreign
 from . import options
 
 COLUMNS = {
@@ -44,10 +44,10 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..benchmark.run import Plan, benchmark
     from ..estimator import Estimator
-    from ..evaluation.protocol import Setting
-    from ..evaluation.results import PAPERS_BASELINES
+    from ..experiments.benchmark import Plan, benchmark
+    from ..protocol.results import PAPERS_BASELINES
+    from ..protocol.tasks import Setting
 
     a = arguments
     if a.rows < 2 or a.seed < 0 or not 0 <= a.labels <= a.rows:

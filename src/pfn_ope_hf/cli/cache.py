@@ -8,7 +8,7 @@ from ..report.wording import one_line
 from . import options
 
 if TYPE_CHECKING:
-    from ..cache import CacheFile
+    from ..storage.cache import CacheFile
 
 
 def add_parser(subparsers: options.Subparsers) -> None:
@@ -21,7 +21,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
 def run(arguments: argparse.Namespace) -> int:
     import sqlite3
 
-    from ..cache import TextCache
+    from ..storage.cache import TextCache
 
     cache = TextCache()
     try:

@@ -57,9 +57,9 @@ def run(arguments: argparse.Namespace) -> int:
     if len(study.joins) > MAX_CANDIDATES:
         raise InputError(f"decide takes up to {MAX_CANDIDATES} candidates. Screen them with `estimate` first.")
 
-    from ..comparison import decide_study
     from ..labelling.purchases import Purchases
     from ..labelling.rounds import Question
+    from ..study.comparison import decide_study
 
     settings = options.settings(arguments, count_failed_calls=arguments.failed_calls == "worst").of(study.rewards[0])
     scorer, ledger = _open_scorer(arguments, study, settings.reward_range)

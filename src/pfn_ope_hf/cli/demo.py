@@ -19,8 +19,8 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..comparison import Settings, compare
     from ..report.terminal import print_comparison
+    from ..study.comparison import Settings, compare
 
     logged, candidate, history = (EXAMPLE / f"{name}.jsonl" for name in ("logged", "candidate", "history"))
     estimator = options.load_estimator(arguments)

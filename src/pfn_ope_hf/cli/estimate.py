@@ -35,8 +35,8 @@ def run(arguments: argparse.Namespace) -> int:
     study = options.read_study(arguments)
 
     _import_torch_and_transformers()
-    from ..comparison import compare
-    from ..verdicts import Gate
+    from ..result.verdicts import Gate
+    from ..study.comparison import compare
 
     gate = Gate(arguments.margin or 0.0, arguments.if_unsure == "fail") if arguments.fail_if_worse else None
     count_failed_calls = (arguments.failed_calls or ("worst" if gate else "ignore")) == "worst"

@@ -23,8 +23,8 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..estimator import DEFAULT_CHECKPOINT
     from ..pools.table import find_pools
+    from ..storage.checkpoints import DEFAULT_CHECKPOINT
     from ..train.finetune import finetune
     from ..train.finetune_config import FinetuneConfig
 
@@ -60,7 +60,7 @@ def describe(comparison: dict[str, Any]) -> str:
 def _table(estimators: dict[str, Any]) -> str:
     import pandas as pd
 
-    from ..evaluation.results import OURS
+    from ..protocol.results import OURS
 
     def cell(scores: dict[str, list[float]], score: str, form: str) -> str:
         return "{} [{}, {}]".format(*(format(number, form) for number in scores[score])) if score in scores else ""

@@ -17,8 +17,8 @@ from ..readers.records import show, show_all
 from ..readers.study import Sources, Study, check_estimable, load_study
 
 if TYPE_CHECKING:
-    from ..comparison import Settings
     from ..estimator import Estimator
+    from ..study.comparison import Settings
 
 Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
@@ -149,7 +149,7 @@ def read_study(arguments: argparse.Namespace) -> Study:
 
 
 def settings(arguments: argparse.Namespace, **more: Any) -> "Settings":
-    from ..comparison import Settings
+    from ..study.comparison import Settings
 
     return Settings(
         level=arguments.level,

@@ -7,13 +7,13 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..atomic import atomic_path, refuse_foreign
 from ..modeling.errors import InputError
 from ..report.wording import one_line
+from ..storage.atomic import atomic_path, refuse_foreign
 from . import options
 
 if TYPE_CHECKING:
-    from ..comparison import Comparison
+    from ..study.comparison import Comparison
 
 REPORT_START, REPORT_FOOTER = b"<!doctype html>", b"<footer>pfn-ope "  # as in report/page.html
 

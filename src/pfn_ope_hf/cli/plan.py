@@ -14,7 +14,7 @@ from ..report.wording import one_line
 from . import options
 
 if TYPE_CHECKING:
-    from ..estimate import Estimate
+    from ..result.estimate import Estimate
 
 
 def add_parser(subparsers: options.Subparsers) -> None:
@@ -37,8 +37,8 @@ def run(arguments: argparse.Namespace) -> int:
     study = options.read_study(arguments)
     _check(arguments, study)
 
-    from ..comparison import estimate_pairs
-    from ..planning import mixed, plan_budget
+    from ..study.comparison import estimate_pairs
+    from ..study.planning import mixed, plan_budget
 
     (reward,), estimator = study.rewards, options.load_estimator(arguments)
     settings = options.settings(arguments).of(reward)
@@ -77,7 +77,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _for_width(join: Join, estimate: "Estimate", reward: str, arguments: argparse.Namespace) -> list[Drawn]:
-    from ..planning import even_sample
+    from ..study.planning import even_sample
 
     low, high = estimate.difference_interval
     if high - low <= arguments.width:

@@ -180,6 +180,7 @@ def _embed(a: Arguments) -> None:
     from ..pools.table import find_pools
     from ..train.config import DataConfig, RunConfig
 
+    version: int
     if a.config:
         run = RunConfig.read(a.config)
         encoder, data, version, damage = run.encoder, run.data, run.model.generation, run.prior.damages

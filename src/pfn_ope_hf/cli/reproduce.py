@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from ..atomic import json_with, refuse_foreign
 from ..report.wording import one_line
+from ..storage.atomic import json_with, refuse_foreign
 from . import options
 
 
@@ -23,10 +23,10 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..estimator import DEFAULT_CHECKPOINT
-    from ..reproduction.claims import claims_table
-    from ..reproduction.config import ReproductionConfig
-    from ..reproduction.run import reproduce, write_results
+    from ..experiments.reproduction.claims import claims_table
+    from ..experiments.reproduction.config import ReproductionConfig
+    from ..experiments.reproduction.run import reproduce, write_results
+    from ..storage.checkpoints import DEFAULT_CHECKPOINT
 
     a = arguments
     config = ReproductionConfig.read(a.config) if a.config else ReproductionConfig()
@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _refuse_foreign_results(output: Path) -> None:
     """Figures are ours only where the results that they were drawn from lie beside them."""
-    from ..reproduction.figures import DRAWINGS
+    from ..experiments.reproduction.figures import DRAWINGS
 
     results, advice = output / "results" / "reproduction.json", "Give another --output."
     refuse_foreign(results, json_with("reproduction_version"), advice)

@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from ..atomic import atomic_path, refuse_foreign
 from ..modeling.errors import InputError
 from ..pools.table import POOL_VERSION
+from ..storage.atomic import atomic_path, refuse_foreign
 from .converters import CONVERTERS
 from .converters.source import Source
 from .download import download

@@ -9,13 +9,13 @@ from typing import Any
 from huggingface_hub import ModelCardData
 from jinja2 import Environment, StrictUndefined, UndefinedError
 
-from ..benchmark.run import BENCHMARK_VERSION
 from ..estimator import Estimator
-from ..evaluation.results import OURS
+from ..experiments.benchmark import BENCHMARK_VERSION
+from ..experiments.reproduction.claims import claims_table
+from ..experiments.reproduction.run import REPRODUCTION_VERSION
 from ..modeling.errors import InputError
+from ..protocol.results import OURS
 from ..report.wording import one_line
-from ..reproduction.claims import claims_table
-from ..reproduction.run import REPRODUCTION_VERSION
 from ..train.before_after import COMPARISON_VERSION, verdict
 from ..train.record import read_record, read_versioned, trained_pools
 

@@ -11,9 +11,9 @@ from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]  # public, but exported lazily
 
 from .. import modeling
-from ..atomic import atomic_folder
-from ..estimator import locate
 from ..modeling.errors import InputError
+from ..storage.atomic import atomic_folder
+from ..storage.checkpoints import locate
 from .card import render_card
 from .licences import check_licence
 

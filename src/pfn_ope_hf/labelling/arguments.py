@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..diagnostics import Terms
-from ..failed_calls import FailedCalls
 from ..modeling.columns import as_list, is_missing
 from ..modeling.errors import InputError
 from ..modeling.limits import MAX_CANDIDATES
 from ..modeling.rows import read_rows
+from ..result.diagnostics import Terms
+from ..result.failed_calls import FailedCalls
 from .decide import Entry
 
 

@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from ..diagnostics import Terms
-from ..estimate import Estimate
-from ..failed_calls import FailedCalls
 from ..modeling.belief import Belief
 from ..modeling.labelled_mean import FEWEST_LABELS
 from ..modeling.rows import Rows
 from ..modeling.track_record import TrackRecord
-from ..verdicts import GOOD_ENOUGH, UNSURE
+from ..result.diagnostics import Terms
+from ..result.estimate import Estimate
+from ..result.failed_calls import FailedCalls
+from ..result.verdicts import GOOD_ENOUGH, UNSURE
 from .contender import Contender, with_known_rewards
 from .decision import Decision, advise
 from .ledger import Request

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..estimate import Estimate
-from ..verdicts import BETTER, GOOD_ENOUGH, WORSE
+from ..result.estimate import Estimate
+from ..result.verdicts import BETTER, GOOD_ENOUGH, WORSE
 from .ledger import Label
 
 

@@ -9,10 +9,10 @@ from typing import Protocol
 
 import numpy as np
 
-from ..failed_calls import FailedCalls
 from ..modeling.conclusion import Conclusion
 from ..modeling.observation import Floats
-from ..verdicts import UNSURE, WORSE, verdict_on
+from ..result.failed_calls import FailedCalls
+from ..result.verdicts import UNSURE, WORSE, verdict_on
 from .allocation import Race, importance, next_candidate, run_race
 from .contender import Contender
 

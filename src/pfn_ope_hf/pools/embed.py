@@ -12,10 +12,10 @@ import pandas as pd
 import safetensors.torch
 from safetensors.numpy import load_file, save
 
-from ..atomic import atomic_folder
-from ..cache import cache_folder
 from ..modeling.encoder import Encoder
 from ..modeling.texts import describe, record_type
+from ..storage.atomic import atomic_folder
+from ..storage.cache import cache_folder
 from .damage import STOCK_TEXTS, damage_responses
 from .pool import Pool
 from .shards import fill_shards, processes

@@ -13,7 +13,7 @@ from accelerate import PartialState
 from accelerate.utils import parse_flag_from_env
 from tqdm import tqdm
 
-from ..atomic import atomic_path
+from ..storage.atomic import atomic_path
 
 SHARD_VERSION = 1
 PATIENCE = timedelta(hours=24)  # of a process that has done its share and waits for the others

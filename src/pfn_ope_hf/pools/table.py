@@ -12,8 +12,8 @@ import pyarrow as pa
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from ..atomic import atomic_path
 from ..modeling.errors import InputError
+from ..storage.atomic import atomic_path
 
 POOL_VERSION = 1
 TEXT_COLUMNS = ["prompt_id", "prompt", "system", "response"]

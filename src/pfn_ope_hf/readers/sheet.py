@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..atomic import atomic_path
 from ..modeling.errors import InputError
+from ..storage.atomic import atomic_path
 from .columns import Columns, known_names
 from .containers import read_records
 from .records import dig, show

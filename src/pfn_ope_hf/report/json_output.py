@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from ..comparison import Comparison, Ranking
+from ..study.comparison import Comparison, Ranking
 from .wording import gate_state
 
 SCHEMA_VERSION = 1

@@ -5,8 +5,8 @@ import math
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from .. import __version__
-from ..comparison import Comparison, Finding, Ranking
 from ..readers.join import Pair
+from ..study.comparison import Comparison, Finding, Ranking
 from . import wording
 from .plots import difference_plot, track_record_plot
 from .tool_use import tool_use

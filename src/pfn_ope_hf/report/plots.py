@@ -13,9 +13,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..comparison import Ranking
-from ..track_record import TrackRecord
-from ..verdicts import BETTER, NO_WORSE, WORSE
+from ..result.track_record import TrackRecord
+from ..result.verdicts import BETTER, NO_WORSE, WORSE
+from ..study.comparison import Ranking
 from .wording import one_line
 
 _COLOURS = {BETTER: "#0b7a5b", NO_WORSE: "#0b7a5b", WORSE: "#c2410c"}

@@ -5,8 +5,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ..comparison import Comparison, Ranking
-from ..verdicts import BETTER, NO_WORSE, WORSE
+from ..result.verdicts import BETTER, NO_WORSE, WORSE
+from ..study.comparison import Comparison, Ranking
 from . import wording
 from .wording import one_line
 

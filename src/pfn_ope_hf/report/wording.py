@@ -5,8 +5,8 @@ import re
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ..comparison import Comparison, Finding, Ranking
     from ..labelling.decision import Decision
+    from ..study.comparison import Comparison, Finding, Ranking
 
 _MOST_CHANCES = 3
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..evaluation.answer import Baseline, answer_all, answer_with, point
-from ..evaluation.protocol import Setting, draw_cases
-from ..evaluation.results import OURS, Results
 from ..modeling.modeling_pfn_ope import PFNOPEModel
 from ..modeling.processing_pfn_ope import PFNOPEProcessor
 from ..pools.pool import Pool
+from ..protocol.answer import Baseline, answer_all, answer_with, point
+from ..protocol.results import OURS, Results
+from ..protocol.tasks import Setting, draw_cases
 from .finetune_config import FinetuneConfig
 from .validation import LEVEL
 

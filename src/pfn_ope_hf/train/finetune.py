@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ..estimator import Estimator, locate
+from ..estimator import Estimator
 from ..modeling.calibration import Calibration
 from ..modeling.encoder import Encoder
 from ..modeling.errors import InputError
@@ -14,6 +14,7 @@ from ..modeling.grid_calibration import GridCalibration
 from ..modeling.modeling_pfn_ope import PFNOPEModel
 from ..pools.embed import load_pool
 from ..pools.pool import Pool
+from ..storage.checkpoints import locate
 from .before_after import compare
 from .config import DataConfig, ModelConfig, RunConfig, ValidationConfig
 from .data import prior_over

@@ -10,8 +10,6 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import gather_object
 
-from ..evaluation.metrics import interval_scores
-from ..evaluation.protocol import Case, Setting, draw_cases, eligible_systems
 from ..modeling.forecast import forecast
 from ..modeling.grid import CANDIDATE, Grid
 from ..modeling.grid_calibration import GridCalibration
@@ -21,6 +19,8 @@ from ..modeling.observation import Floats
 from ..modeling.quantiles import interval_ends
 from ..modeling.track_record import track_record
 from ..pools.pool import Pool
+from ..protocol.metrics import interval_scores
+from ..protocol.tasks import Case, Setting, draw_cases, eligible_systems
 from .config import ValidationConfig
 from .validation import HARM_PENALTY, LEAST_COVERAGE, LEVEL, UNDER_COVERAGE_PENALTY, minimise
 

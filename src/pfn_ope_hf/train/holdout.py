@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ..evaluation.protocol import Setting, eligible_systems
 from ..pools.pool import Pool
 from ..pools.table import hashed
+from ..protocol.tasks import Setting, eligible_systems
 
 FEWEST_SYSTEMS = 4  # that can be divided, since each part needs a pair
 

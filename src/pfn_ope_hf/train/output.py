@@ -9,11 +9,11 @@ from typing import Any
 from accelerate import Accelerator
 
 from .. import __version__
-from ..atomic import atomic_folder, atomic_path, json_with, refuse_foreign
 from ..modeling.encoder import quiet_loading
 from ..modeling.errors import InputError
 from ..modeling.modeling_pfn_ope import PFNOPEModel
 from ..modeling.processing_pfn_ope import PFNOPEProcessor
+from ..storage.atomic import atomic_folder, atomic_path, json_with, refuse_foreign
 
 
 def claim(output: Path, record: dict[str, Any], accelerator: Accelerator) -> None:

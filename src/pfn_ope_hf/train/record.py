@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..estimator import SHIPPED
 from ..modeling.errors import InputError
 from ..pools.pool import HELD_OUT_SHARE
 from ..pools.table import fingerprint, read_info
+from ..storage.checkpoints import SHIPPED
 from .config import RunConfig
 
 RECORD_VERSION = 1

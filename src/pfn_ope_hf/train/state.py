@@ -6,8 +6,8 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 
-from ..atomic import atomic_path
 from ..modeling.errors import InputError
+from ..storage.atomic import atomic_path
 
 STATE_VERSION = 1
 

@@ -10,14 +10,14 @@ from accelerate import Accelerator
 from accelerate.utils import gather_object
 from scipy.optimize import minimize
 
-from ..evaluation.metrics import interval_scores
-from ..evaluation.protocol import Case, Setting, draw_cases, eligible_systems
 from ..modeling.calibration import Calibration
 from ..modeling.modeling_pfn_ope import PFNOPEModel
 from ..modeling.observation import Floats
 from ..modeling.processing_pfn_ope import PFNOPEProcessor
 from ..modeling.quantiles import centre, deviation, interval_ends
 from ..pools.pool import Pool
+from ..protocol.metrics import interval_scores
+from ..protocol.tasks import Case, Setting, draw_cases, eligible_systems
 from .config import ValidationConfig
 
 LEVEL = 0.9

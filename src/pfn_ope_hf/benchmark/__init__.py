@@ -1,1 +1,0 @@
-"""Measures estimators on pools whose true values are known."""

@@ -1,0 +1,69 @@
+"""A benchmark's JSON: every score of every estimator, by pool and over pools."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .metrics import resample
+from .table import BEST, Answers, Figure, figures, lowest, resampled_means, score_tables
+from .tasks import Case
+
+OURS = "pfn_ope"
+PAPERS_BASELINES = ("dm_ridge", "dm_kernel", "dm_mlp", "dm_tabpfn", "dm_tabicl", "mips")
+BEST_OF = {
+    "best_of_mean_and_ridge": ("logged_mean", "dm_ridge"),
+    "best_paper_baseline": ("logged_mean", *PAPERS_BASELINES),
+    "best_with_labels": ("label_mean", "ppi"),
+}
+ERRORS = ("mse", "varied_logs_mse")
+COMPARED = (*ERRORS, "interval_score", "difference_interval_score")  # the scores that get a ratio
+
+Means = dict[str, pd.DataFrame]  # by score
+
+
+class Results:
+    def __init__(self, seed: int, level: float) -> None:
+        self.seed, self.level = seed, level
+        self.pools: dict[str, Means] = {}
+
+    def add(self, pool: str, cases: Sequence[Case], answers: Answers) -> None:
+        """A score that ends in `_ratio` is the estimator's over ours, so above 1 is in our favour."""
+        weights = resample([case.pair for case in cases], [self.seed, *pool.encode()])
+        tables = score_tables(cases, answers, self.level)
+        means = {score: resampled_means(table, weights) for score, table in tables.items()}
+        is_flat = np.array([case.observation.is_flat for case in cases])
+        if is_flat.any() and not is_flat.all():  # constant logs leave every estimator at the constant
+            means["varied_logs_mse"] = resampled_means(tables["mse"], weights, only=~is_flat)
+        for group, members in (BEST_OF | {BEST: tuple(answers.keys() - {OURS})}).items():
+            if len(answers.keys() & members) > 1:
+                best = lowest(means["mse"], members)
+                for score in means.keys() & ERRORS:
+                    means[score][group] = means[score][best]
+        for score in means.keys() & COMPARED:
+            above_zero = means[score] + 1e-12
+            means[f"{score}_ratio"] = above_zero.div(above_zero[OURS], axis=0).drop(columns=OURS)
+        self.pools[pool] = means
+
+    def to_dict(self) -> dict[str, Any]:
+        scores = dict.fromkeys(score for means in self.pools.values() for score in means)
+        overall = {score: self._over_pools(score) for score in scores}
+        by_pool = {pool: _by_estimator(means) for pool, means in self.pools.items()}
+        return {"pools": by_pool, "overall": _by_estimator(overall)}
+
+    def _over_pools(self, score: str) -> pd.DataFrame:
+        """A ratio's mean is geometric, and any other's is arithmetic."""
+        stacked = pd.concat([means[score] for means in self.pools.values() if score in means])
+        if score.endswith("_ratio"):
+            return np.exp(np.log(stacked).groupby(level=0).mean())
+        return stacked.groupby(level=0).mean()
+
+
+def _by_estimator(means: Means) -> dict[str, dict[str, Figure]]:
+    found: dict[str, dict[str, Figure]] = defaultdict(dict)
+    for score in sorted(means):
+        for name, figure in figures(means[score]).items():
+            found[name][score] = figure
+    return {name: found[name] for name in means["mse"]}

@@ -1,0 +1,1 @@
+"""One candidate's answer: its figures, warnings, track record and verdict."""

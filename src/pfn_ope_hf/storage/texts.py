@@ -1,0 +1,159 @@
+"""Embeds each text once: looks in memory, then on disk, and only then loads the encoder."""
+
+import hashlib
+import sqlite3
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from ..modeling.encoder import Encoder
+from ..modeling.encoder_files import has_default_prompt
+from ..modeling.texts import Records, describe, record_type
+from .cache import ScratchCache, TextCache, warn_of_damage
+
+CHUNK_TEXTS = 512  # looked up, or embedded and saved, at a time
+MEMORY_BYTES = 64 * 2**20  # of records. Any more are kept in the cache or, without one, in a temporary file.
+KEY_BYTES = 16
+NORM_TOLERANCE = 1e-5  # of a unit vector in float32
+
+Texts = dict[bytes, str]  # by key
+Packed = dict[bytes, bytes]  # records, by key
+
+
+class TextStore:
+    def __init__(
+        self, encoder: Encoder, device: str | None, cache: TextCache | None, progress: bool, features_version: int = 1
+    ) -> None:
+        self.encoder, self.device, self.cache, self.progress = encoder, device, cache, progress
+        self.features_version = features_version
+        self._dtype = record_type(encoder.dimensions, features_version)
+        self._salt = f"{features_version} {encoder!r} ".encode()
+        self._memory: Packed = {}
+        self._scratch: ScratchCache | None = None
+        self._scratch_failed = False
+
+    def describe(self, texts: list[str]) -> Records:
+        """One record for each text. Beside the result, only a chunk of records and `MEMORY_BYTES` are held."""
+        first_rows: dict[bytes, int] = {}
+        sources = np.array([first_rows.setdefault(self._key(text), row) for row, text in enumerate(texts)], np.int64)
+        records = np.empty(len(texts), f"V{self._dtype.itemsize}")
+        for packed in self._find_or_embed({key: texts[row] for key, row in first_rows.items()}):
+            records[[first_rows[key] for key in packed]] = np.frombuffer(b"".join(packed.values()), records.dtype)
+        for row in np.flatnonzero(sources != np.arange(len(texts))):  # a text that came before
+            records[row] = records[sources[row]]
+        return records.view(self._dtype)
+
+    def _key(self, text: str) -> bytes:
+        return hashlib.sha256(self._salt + text.encode()).digest()[:KEY_BYTES]
+
+    def _find_or_embed(self, texts: Texts) -> Iterator[Packed]:
+        new: list[bytes] = []
+        for keys in _chunks(list(texts)):
+            found = self._find({key: texts[key] for key in keys})
+            new += [key for key in keys if key not in found]
+            yield found
+        # A transformer pads least on texts of one length. Otherwise, the cache's index grows fastest in its own order.
+        new.sort(key=None if self.encoder.static else lambda key: len(texts[key]))
+        with tqdm(
+            total=len(new), desc="Embedding", unit="text", leave=False, disable=not (self.progress and new)
+        ) as bar:
+            for keys in _chunks(new):
+                records = describe([texts[key] for key in keys], self.encoder, self.device, self.features_version)
+                made = _pack(keys, records)
+                self._keep(made)
+                bar.update(len(keys))
+                yield made
+
+    def _find(self, texts: Texts) -> Packed:
+        found = {key: self._memory[key] for key in texts if key in self._memory}
+        if self._scratch and len(found) < len(texts):
+            with self._or_without_scratch():
+                found |= self._scratch.get([key for key in texts if key not in found])
+        if self.cache and len(found) < len(texts):
+            with self._or_without_cache():
+                found |= self._find_in_cache(self.cache, {key: texts[key] for key in texts if key not in found})
+        return found
+
+    def _find_in_cache(self, cache: TextCache, texts: Texts) -> Packed:
+        found = cache.get(list(texts))
+        self._remember(found)
+        unchecked = cache.earlier.get([key for key in texts if key not in found])
+        # Release 0.1 left out an encoder's default prompt, so what it stored of such an encoder is wrong.
+        if unchecked and not has_default_prompt(self.encoder.name, self.encoder.revision):
+            restored = self._restore(unchecked, texts)
+            self._keep(restored)
+            found |= restored
+        return found
+
+    def _restore(self, unchecked: Packed, texts: Texts) -> Packed:
+        """Of records without a checksum, keep each embedding that is a unit vector, and measure its text again."""
+        keys = [key for key, record in unchecked.items() if record and len(record) == self._dtype.itemsize]
+        stored = np.frombuffer(b"".join(unchecked[key] for key in keys), self._dtype)
+        with np.errstate(invalid="ignore"):
+            norms = np.linalg.norm(stored["embedding"].astype(float), axis=1)
+        has_no_tokens = np.array([self.encoder.static and not texts[key].strip() for key in keys], bool)
+        is_sound = (np.abs(norms - 1) < NORM_TOLERANCE) | (has_no_tokens & (norms == 0))
+        keys = [key for key, sound in zip(keys, is_sound, strict=True) if sound]
+        if len(keys) < len(unchecked):
+            warn_of_damage()
+        encoder = _Replay(self.encoder.name, dimensions=self.encoder.dimensions, records=stored[is_sound])
+        return _pack(keys, describe([texts[key] for key in keys], encoder, version=self.features_version))
+
+    def _keep(self, packed: Packed) -> None:
+        in_memory = self._remember(packed)
+        if self.cache:
+            with self._or_without_cache():
+                self.cache.put(packed.items())
+        if not (in_memory or self.cache or self._scratch_failed):
+            with self._or_without_scratch():
+                self._scratch = self._scratch or ScratchCache()
+                self._scratch.put(packed.items())
+
+    def _remember(self, packed: Packed) -> bool:
+        """Hold records in memory if there is room, and say whether there was."""
+        has_room = (len(self._memory) + len(packed)) * self._dtype.itemsize <= MEMORY_BYTES
+        if has_room:
+            self._memory |= packed
+        return has_room
+
+    @contextmanager
+    def _or_without_cache(self) -> Iterator[None]:
+        """A full disk or a read-only home costs speed, never the answer."""
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            advice = "Free some space, set PFN_OPE_CACHE to another folder, or run `pfn-ope cache clear`."
+            warnings.warn(f"The text cache cannot be used ({error}), so this run goes without. {advice}", stacklevel=1)
+            self.cache = None
+
+    @contextmanager
+    def _or_without_scratch(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            advice = "Free some space, or set TMPDIR to another folder."
+            warnings.warn(f"A temporary file failed ({error}), so texts may be embedded twice. {advice}", stacklevel=1)
+            self._scratch, self._scratch_failed = None, True
+
+
+@dataclass(frozen=True)
+class _Replay(Encoder):
+    """Gives the embeddings that `records` hold, in place of an encoder that would have to be loaded."""
+
+    records: Records = field(kw_only=True)
+
+    def embed(self, texts: Sequence[str], device: str | None = None) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+        return self.records["embedding"], self.records["truncated"]
+
+
+def _chunks(keys: list[bytes]) -> Iterator[list[bytes]]:
+    return (keys[start : start + CHUNK_TEXTS] for start in range(0, len(keys), CHUNK_TEXTS))
+
+
+def _pack(keys: list[bytes], records: Records) -> Packed:
+    return dict(zip(keys, records.view(f"V{records.itemsize}").tolist(), strict=True))

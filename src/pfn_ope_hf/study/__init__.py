@@ -1,0 +1,1 @@
+"""Several candidates, rewards and segments at once."""

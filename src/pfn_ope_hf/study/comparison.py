@@ -1,0 +1,269 @@
+"""Every candidate of a study against its log, for each reward and segment."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from ..estimator import Estimator
+from ..labelling.decide import Entry
+from ..labelling.decision import Decision
+from ..labelling.purchases import Purchases
+from ..labelling.rounds import Question
+from ..modeling.rows import Rows, read_rows
+from ..readers.checks import join_warnings, reward_warnings
+from ..readers.columns import plain
+from ..readers.join import Join, Pair, is_judged, scored_prompts
+from ..readers.log import Log, Row
+from ..readers.records import show
+from ..readers.study import Study
+from ..result.diagnostics import Terms
+from ..result.estimate import Estimate
+from ..result.failed_calls import FailedCalls
+from ..result.track_record import TrackRecord
+from ..result.verdicts import GOOD_ENOUGH, UNSURE, Gate, verdict, what_would_settle
+
+
+@dataclass(frozen=True)
+class Settings:
+    level: float = 0.9
+    reward_range: tuple[float, float] | None = None
+    lower_is_better: bool = False
+    gate: Gate | None = None
+    scope: str = "population"
+    count_failed_calls: bool = False
+    # What differs for single rewards, by their plain names.
+    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    minimised: Collection[str] = ()
+    margins: Mapping[str, float] = field(default_factory=dict)
+
+    def of(self, reward: str) -> "Settings":
+        name = plain(reward)
+        return replace(
+            self,
+            reward_range=self.ranges.get(name, self.reward_range),
+            lower_is_better=self.lower_is_better or name in self.minimised,
+            gate=self.gate and replace(self.gate, margin=self.margins.get(name, self.gate.margin)),
+        )
+
+    @property
+    def sign(self) -> float:
+        return -1.0 if self.lower_is_better else 1.0
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One candidate's result."""
+
+    name: str
+    pairs: list[Pair]
+    estimate: Estimate  # in the user's units; `prob_better` is the chance of the direction that they prefer
+    verdict: str
+    advice: str
+    passed: bool | None  # None without a gate
+    gate_unsure: bool
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The candidates on one reward, over all prompts or one segment."""
+
+    reward: str
+    segment: str | None
+    findings: list[Finding]  # in the order given
+    settings: Settings  # this reward's
+
+    @property
+    def best_first(self) -> list[Finding]:
+        return sorted(self.findings, key=lambda finding: -self.settings.sign * finding.estimate.difference)
+
+    @property
+    def track_record(self) -> TrackRecord | None:
+        """That on the most prompts. It differs between candidates only if they answer different ones."""
+        return max(self.findings, key=lambda finding: finding.estimate.n).estimate.track_record
+
+
+@dataclass(frozen=True)
+class Comparison:
+    study: Study
+    settings: Settings
+    checkpoint_sha256: str
+    rankings: list[Ranking]
+    warnings: list[str]  # those that concern no single finding
+    decision: Decision | None = None  # from `decide`
+
+    @property
+    def passed(self) -> bool:
+        if self.decision:
+            return self.decision.ship is not None
+        return all(finding.passed is not False for ranking in self.rankings for finding in ranking.findings)
+
+
+def compare(estimator: Estimator, study: Study, settings: Settings) -> Comparison:
+    rankings, warnings = [], list(study.warnings)
+    if settings.gate:
+        checks = len(study.rewards) * sum(1 + len(_segments(join)) for join in study.joins)
+        settings = replace(settings, gate=replace(settings.gate, checks=checks, candidates=len(study.joins)))
+    for reward in study.rewards:
+        own = settings.of(reward)
+        findings: dict[str | None, list[Finding]] = defaultdict(list)
+        for join in study.joins:
+            notes = [*join_warnings(join), *reward_warnings(join, reward)]
+            findings[None].append(_find(estimator, study, join, join.pairs, reward, own, notes))
+            for segment, pairs in _segments(join).items():
+                if scored_prompts(pairs, reward) >= 2:
+                    findings[segment].append(_find(estimator, study, join, pairs, reward, own, []))
+                else:
+                    warnings.append(
+                        f"segment_too_small: {show(segment)} has under 2 prompts with a logged {show(reward)} for "
+                        f"{show(join.candidate.name)}, so it has no estimate of its own."
+                    )
+        rankings += [Ranking(reward, name, found, own) for name, found in findings.items()]
+    if len(study.joins) > 1:
+        warnings.append(
+            f"best_of_many: the best of {len(study.joins)} candidates is flattered by having been chosen: part of its "
+            "lead is luck. Confirm it with `pfn-ope decide`."
+        )
+    return Comparison(study, settings, estimator.checkpoint_sha256, rankings, warnings + _different_prompts(study))
+
+
+def decide_study(
+    estimator: Estimator, study: Study, settings: Settings, purchases: Purchases, question: Question, seed: int
+) -> Comparison:
+    """For a study of one reward, whose own `settings` these are."""
+    (reward,), entries = study.rewards, []
+    for join in study.joins:
+        rows = read_pairs(study, join.pairs, reward, settings)
+        terms = _terms(join, join.pairs, settings)
+        entries.append(Entry(join.candidate.name, rows, _failed_calls(join, rows, settings), terms))
+    decision, findings = estimator.decide_entries(entries, purchases, question, seed), []
+    for join in study.joins:
+        name, notes = join.candidate.name, [*join_warnings(join), *reward_warnings(join, reward)]
+        shown, found = _shown(decision.estimates[name], settings, notes), decision.verdicts[name]
+        findings.append(Finding(name, join.pairs, shown, found, "", found in GOOD_ENOUGH, found == UNSURE))
+    warnings = [*study.warnings, *decision.warnings, *_different_prompts(study)]
+    ranking = Ranking(reward, None, findings, settings)
+    return Comparison(study, settings, estimator.checkpoint_sha256, [ranking], warnings, decision)
+
+
+def read_pairs(study: Study, pairs: list[Pair], reward: str, settings: Settings) -> Rows:
+    """The model takes higher for better, so under `lower_is_better` these rows hold the negated reward."""
+    sign = settings.sign
+
+    def signal(rows: Iterable[Row | None], name: str) -> list[float]:
+        return [dict(row.signals).get(name, math.nan) if row else math.nan for row in rows]
+
+    signals = {
+        name: (signal((pair.logged for pair in pairs), name), signal((pair.target for pair in pairs), name))
+        for name in study.signals
+    }
+    history = {}
+    for past in study.history:
+        rows = past.beside(pairs)
+        rewards = [sign * row.rewards.get(reward, math.nan) if row else math.nan for row in rows]
+        own_signals = {name: signal(rows, name) for name in signals}
+        if is_judged(pairs):
+            own_signals["judge_score"] = [sign * row.judge if row else math.nan for row in rows]
+        if not all(map(math.isnan, rewards)):
+            history[past.log.name] = ([row.response if row else None for row in rows], rewards, own_signals)
+    return read_rows(
+        prompts=[pair.prompt for pair in pairs],
+        logged_responses=[pair.logged.response for pair in pairs],
+        rewards=[sign * pair.logged.rewards.get(reward, math.nan) for pair in pairs],
+        target_responses=[pair.target.response for pair in pairs],
+        target_rewards=[sign * pair.target.rewards.get(reward, math.nan) for pair in pairs],
+        prompt_ids=[pair.key for pair in pairs],
+        reward_range=sorted(sign * bound for bound in settings.reward_range) if settings.reward_range else None,
+        logged_judge_scores=[sign * pair.logged.judge for pair in pairs],
+        target_judge_scores=[sign * pair.target.judge for pair in pairs],
+        history=history,
+        signals=signals,
+        scope=settings.scope,
+        clusters=[pair.logged.cluster for pair in pairs] if _has_clusters(pairs) else None,
+        label_chances=[pair.target.chance for pair in pairs],
+    )
+
+
+def estimate_pairs(
+    estimator: Estimator, study: Study, join: Join, pairs: list[Pair], reward: str, settings: Settings
+) -> Estimate:
+    """Under `lower_is_better`, this is the estimate of the negated reward."""
+    rows = read_pairs(study, pairs, reward, settings)
+    estimate = estimator.estimate_rows(rows, settings.level, _terms(join, pairs, settings))
+    return _failed_calls(join, rows, settings).counted_in(estimate)
+
+
+def _has_clusters(pairs: list[Pair]) -> bool:
+    """A segment that is one cluster is asked about by itself."""
+    return len({pair.logged.cluster for pair in pairs}) > 1
+
+
+def _failed_calls(join: Join, rows: Rows, settings: Settings) -> FailedCalls:
+    def count(log: Log) -> int:
+        return sum(row.is_failed_call for row in log.left_out)
+
+    if not settings.count_failed_calls:
+        return FailedCalls()
+    share_in_log = count(join.logged) / (count(join.logged) + len(join.logged.rows))
+    return FailedCalls.of(rows, count(join.candidate), len(join.candidate.rows), share_in_log)
+
+
+def _different_prompts(study: Study) -> list[str]:
+    if len({frozenset(pair.logged.place for pair in join.pairs) for join in study.joins}) == 1:
+        return []
+    return [
+        "different_prompts: the candidates answer different prompts, so compare their differences from the log, "
+        "by which they are ranked, and not their values."
+    ]
+
+
+def _terms(join: Join, pairs: list[Pair], settings: Settings) -> Terms:
+    def place(row: int) -> str:
+        return f"{join.logged.path}, {pairs[row].logged.place} with {join.candidate.path}, {pairs[row].target.place}"
+
+    return Terms(place, settings.sign)
+
+
+def _segments(join: Join) -> dict[str, list[Pair]]:
+    segments = defaultdict(list)
+    if "segment" in join.logged.columns:
+        for pair in join.pairs:
+            segments[pair.logged.segment or "(blank)"].append(pair)
+    return dict(sorted(segments.items()))
+
+
+def _find(
+    estimator: Estimator, study: Study, join: Join, pairs: list[Pair], reward: str, settings: Settings, notes: list[str]
+) -> Finding:
+    estimate, gate = estimate_pairs(estimator, study, join, pairs, reward, settings), settings.gate
+    is_copy = estimate.difference == 0 and all(pair.logged.response == pair.target.response for pair in pairs)
+    return Finding(
+        name=join.candidate.name,
+        pairs=pairs,
+        estimate=_shown(estimate, settings, notes),
+        verdict=verdict(estimate),
+        advice="Its responses are the log's own." if is_copy else what_would_settle(estimate),
+        passed=gate.passes(estimate) if gate else None,
+        gate_unsure=bool(gate and gate.is_unsure(estimate)),
+    )
+
+
+def _shown(estimate: Estimate, settings: Settings, notes: list[str]) -> Estimate:
+    shown = _negated(estimate) if settings.lower_is_better else estimate
+    return replace(shown, warnings=[*notes, *shown.warnings])
+
+
+def _negated(estimate: Estimate) -> Estimate:
+    """`0 - x`, because `-x` would print a zero as -0."""
+    return replace(
+        estimate,
+        value=0 - estimate.value,
+        interval=(0 - estimate.interval[1], 0 - estimate.interval[0]),
+        difference=0 - estimate.difference,
+        difference_interval=(0 - estimate.difference_interval[1], 0 - estimate.difference_interval[0]),
+        logged_mean=0 - estimate.logged_mean,
+        quantiles=0 - estimate.quantiles[::-1],
+        difference_quantiles=0 - estimate.difference_quantiles[::-1],
+        row_differences=0 - estimate.row_differences,
+        track_record=estimate.track_record.negated() if estimate.track_record else None,
+    )

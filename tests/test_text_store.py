@@ -1,0 +1,172 @@
+import json
+import shutil
+import sqlite3
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from pfn_ope_hf.cli import main
+from pfn_ope_hf.modeling.encoder import Encoder
+from pfn_ope_hf.modeling.texts import describe
+from pfn_ope_hf.storage import texts as store_module
+from pfn_ope_hf.storage.cache import ScratchCache, TextCache
+from pfn_ope_hf.storage.texts import TextStore
+
+RELEASE = Path(__file__).parent / "formats" / "0.1.0"
+TEXTS = ["", *(f"The answer is {number}." for number in range(19))]
+
+
+@pytest.fixture(autouse=True)
+def cache(estimator, tmp_path, monkeypatch):
+    monkeypatch.setenv("PFN_OPE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(store_module, "CHUNK_TEXTS", 4)
+    return TextCache()
+
+
+@pytest.fixture
+def encoder(estimator):
+    return Encoder(**estimator.processor.encoder)
+
+
+@pytest.fixture
+def expected(encoder):
+    return describe(TEXTS, encoder).tobytes()
+
+
+@pytest.fixture
+def embedded(expected, monkeypatch):
+    """The texts that reach the encoder."""
+    seen, embed = [], Encoder.embed
+    monkeypatch.setattr(Encoder, "embed", lambda self, texts, device: seen.extend(texts) or embed(self, texts, device))
+    return seen
+
+
+def open_store(encoder, cache):
+    return TextStore(encoder, None, cache, progress=False)
+
+
+def execute(path, statement, *rows):
+    with closing(sqlite3.connect(path)) as database, database:
+        database.executemany(statement, rows) if rows else database.execute(statement)
+
+
+def store_as_release_0_1(encoder, cache, records):
+    size, store = len(records) // len(TEXTS), open_store(encoder, None)
+    rows = [(store._key(text), records[row * size : (row + 1) * size]) for row, text in enumerate(TEXTS)]
+    cache.path.parent.mkdir()
+    execute(cache.earlier.path, "CREATE TABLE texts (key BLOB PRIMARY KEY, record BLOB NOT NULL)")
+    execute(cache.earlier.path, "INSERT INTO texts VALUES (?, ?)", *rows)
+
+
+@pytest.mark.parametrize("on_disk", [True, False])
+@pytest.mark.parametrize("memory", [0, 10_000, 10**6])
+def test_a_text_is_embedded_once_however_little_memory_holds(
+    encoder, cache, expected, embedded, monkeypatch, on_disk, memory
+):
+    monkeypatch.setattr(store_module, "MEMORY_BYTES", memory)
+    store = open_store(encoder, cache if on_disk else None)
+    store.describe(TEXTS[5:15])
+    assert store.describe(TEXTS * 2).tobytes() == expected * 2
+    with ThreadPoolExecutor(2) as threads:
+        assert [records.tobytes() for records in threads.map(store.describe, [TEXTS] * 2)] == [expected] * 2
+    assert sorted(embedded) == sorted(TEXTS)
+    assert cache.path.parent.exists() == on_disk
+    assert len(store.describe([])) == 0
+
+
+def test_the_store_lets_go_of_records_past_its_bound(encoder, monkeypatch):
+    monkeypatch.setattr(store_module, "MEMORY_BYTES", 10_000)
+    store = open_store(encoder, None)
+    store.describe(["word"])
+    tracemalloc.start()
+    size = store.describe(["word " * count for count in range(200)]).nbytes
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < size / 3
+
+
+def test_a_full_temporary_folder_costs_only_speed(encoder, expected, monkeypatch):
+    monkeypatch.setattr(store_module, "MEMORY_BYTES", 0)
+    store = open_store(encoder, None)
+    store._scratch = ScratchCache()
+    store._scratch._database.execute("PRAGMA max_page_count = 4")
+    with pytest.warns(UserWarning, match="disk is full.*TMPDIR"):
+        assert store.describe(TEXTS).tobytes() == expected
+    assert store.describe(TEXTS).tobytes() == expected
+
+
+ZEROED_EMBEDDING = "CAST(substr(record, 1, 800) || zeroblob(200) || substr(record, 1001) AS BLOB)"
+DAMAGE = [ZEROED_EMBEDDING, "zeroblob(length(record))", "substr(record, 1, 100)", "zeroblob(0)", "'text'", "7"]
+
+
+@pytest.mark.parametrize("record", [*DAMAGE, "(SELECT record FROM texts WHERE rowid = 1)"])
+def test_a_damaged_record_is_embedded_again_and_replaced(encoder, cache, expected, embedded, record):
+    open_store(encoder, cache).describe(TEXTS)
+    execute(cache.path, f"UPDATE texts SET record = {record} WHERE rowid = 3")
+    embedded.clear()
+    with pytest.warns(UserWarning, match="damaged records"):
+        assert open_store(encoder, cache).describe(TEXTS).tobytes() == expected
+    assert open_store(encoder, cache).describe(TEXTS).tobytes() == expected
+    assert len(embedded) == 1
+
+
+def test_a_damaged_schema_costs_only_speed(encoder, cache, expected):
+    open_store(encoder, cache).describe(TEXTS)
+    cache.path.write_bytes(cache.path.read_bytes().replace(b"CREATE TABLE", b"CREATE \xff\xffBLE"))
+    with pytest.warns(UserWarning, match="cache clear"):
+        assert open_store(encoder, cache).describe(TEXTS).tobytes() == expected
+
+
+def test_a_file_that_release_0_1_wrote_spares_the_encoder(cache, embedded):
+    cache.path.parent.mkdir()
+    shutil.copy(RELEASE / "cache" / "texts-v1.sqlite", cache.path.parent)
+    files = [str(RELEASE / f"{name}.jsonl") for name in ("logged", "candidate")]
+    assert main(["estimate", *files, "--checkpoint", str(RELEASE / "pretrained")]) == 0
+    assert embedded == []
+
+
+def test_the_cache_of_release_0_1_spares_the_encoder_and_is_left_as_it_was(encoder, cache, expected, embedded):
+    store_as_release_0_1(encoder, cache, expected)
+    before = cache.earlier.path.read_bytes()
+    assert open_store(encoder, cache).describe(TEXTS).tobytes() == expected
+    assert (embedded, cache.count(), cache.earlier.path.read_bytes()) == ([], 20, before)
+
+
+@pytest.mark.parametrize("record", DAMAGE)
+def test_a_damaged_embedding_of_release_0_1_is_made_again(encoder, cache, expected, embedded, record):
+    store_as_release_0_1(encoder, cache, expected)
+    execute(cache.earlier.path, f"UPDATE texts SET record = {record} WHERE rowid = 3")
+    with pytest.warns(UserWarning, match="damaged records"):
+        assert open_store(encoder, cache).describe(TEXTS).tobytes() == expected
+    assert embedded == [TEXTS[2]]
+
+
+def test_damage_to_the_rest_of_a_record_of_release_0_1_changes_nothing(encoder, cache, expected):
+    store_as_release_0_1(encoder, cache, expected)
+    execute(cache.earlier.path, "UPDATE texts SET record = CAST(zeroblob(700) || substr(record, 701) AS BLOB)")
+    assert open_store(encoder, cache).describe(TEXTS).tobytes() == expected
+
+
+def test_what_release_0_1_embedded_without_the_default_prompt_is_not_used(
+    encoder, cache, expected, tmp_path, monkeypatch
+):
+    (tmp_path / "config_sentence_transformers.json").write_text(json.dumps({"default_prompt_name": "query"}))
+    prompted = Encoder(str(tmp_path), dimensions=encoder.dimensions, static=True)
+    store_as_release_0_1(prompted, cache, expected)
+    embed = Encoder.embed
+    monkeypatch.setattr(Encoder, "embed", lambda _, texts, device: embed(encoder, [f"query: {t}" for t in texts]))
+    assert open_store(prompted, cache).describe(TEXTS).tobytes() == describe(TEXTS, prompted).tobytes() != expected
+
+
+def test_the_command_shows_and_clears_both_versions(encoder, cache, expected, capsys):
+    store_as_release_0_1(encoder, cache, expected)
+    open_store(encoder, cache).describe(TEXTS[:3])
+    assert main(["cache"]) == 0
+    newer, earlier = capsys.readouterr().out.splitlines()
+    assert "v2.sqlite: 3 texts" in newer
+    assert "v1.sqlite: 20 texts" in earlier
+    assert main(["cache", "clear"]) == 0
+    assert not list(cache.path.parent.iterdir())
