@@ -1,4 +1,7 @@
-"""Measures the time and the memory that a user waits for: python benchmarks/speed.py POOL.parquet [--only PART ...]"""
+"""Measures the time and the memory that a user waits for: python benchmarks/speed.py POOL.parquet --output FILE
+
+With --only, the file keeps its other parts.
+"""
 
 import argparse
 import json
@@ -8,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,11 +19,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pfn_ope_hf import Estimator
+from pfn_ope_hf import DEFAULT_CHECKPOINT, Estimator
 from pfn_ope_hf.baselines import BASELINES
 from pfn_ope_hf.modeling.encoder import Encoder
 from pfn_ope_hf.modeling.texts import describe
 from pfn_ope_hf.pools.table import read_table, reward_columns
+from pfn_ope_hf.storage.atomic import atomic_path
+from pfn_ope_hf.storage.checkpoints import checkpoint_sha256
 
 COMMAND = str(Path(sys.executable).with_name("pfn-ope"))
 IMPORT = [sys.executable, "-c", "from pfn_ope_hf import PFNOPEModel"]
@@ -41,35 +46,20 @@ print(json.dumps([seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 10
 
 class Cost(NamedTuple):
     seconds: float
-    cpu_seconds: float
-    peak_bytes: float
+    cpu_seconds: float | None = None
+    peak_bytes: float | None = None
 
 
-def show_times(name: str, times: list[float]) -> float:
-    """Print the median time, with the least and the most, and return the median."""
-    print(f"{name:<52}{np.median(times):8.3f} s  [{min(times):.3f}, {max(times):.3f}] of {len(times)}", flush=True)
-    return float(np.median(times))
+Jobs = Iterator[tuple[str, list[Cost]]]  # each job's name, and its repeated runs
 
 
-def show_costs(name: str, costs: list[Cost]) -> Cost:
-    seconds = show_times(name, [cost.seconds for cost in costs])
-    cpu_seconds = show_times("  CPU time", [cost.cpu_seconds for cost in costs])
-    peak = max(cost.peak_bytes for cost in costs)
-    print(f"{'  peak memory':<52}{peak / 1e9:8.3f} GB", flush=True)
-    return Cost(seconds, cpu_seconds, peak)
-
-
-def show_ratio(name: str, value: float) -> None:
-    print(f"{'  ' + name:<52}{value:8.2f} x")
-
-
-def timed(name: str, action: Callable[[], object], repeats: int) -> float:
-    times = []
+def timed(action: Callable[[], object], repeats: int) -> list[Cost]:
+    costs = []
     for _ in range(repeats):
         start = time.perf_counter()
         action()
-        times.append(time.perf_counter() - start)
-    return show_times(name, times)
+        costs.append(Cost(time.perf_counter() - start))
+    return costs
 
 
 def measure(command: list[str], cap_bytes: int = 0) -> Cost:
@@ -77,10 +67,6 @@ def measure(command: list[str], cap_bytes: int = 0) -> Cost:
     if done.returncode:
         sys.exit(done.stderr.decode()[-2000:])
     return Cost(*json.loads(done.stdout))
-
-
-def timed_process(name: str, command: list[str], repeats: int) -> float:
-    return show_costs(name, [measure(command) for _ in range(repeats)]).seconds
 
 
 def chat_rows(pool: Path, count: int) -> pd.DataFrame:
@@ -114,26 +100,19 @@ def write_files(rows: pd.DataFrame, folder: Path) -> list[str]:
     return paths
 
 
-def in_process(pool: Path, folder: Path) -> None:
-    from sentence_transformers import SentenceTransformer
-
+def in_process(pool: Path, folder: Path) -> Jobs:
     rows = chat_rows(pool, 512)
     estimator = Estimator.from_pretrained(cache=False)
     encoder = Encoder(**estimator.processor.encoder)
     texts = [*rows["prompt"], *rows["response"], *rows["target"]]
-    plain = SentenceTransformer(encoder.name, revision=encoder.revision)
     describe(texts[:2], encoder)
     version = estimator.processor.features_version
-    ours = timed("embedding and measuring 512 rows", lambda: describe(texts, encoder, version=version), 3)
-    theirs = timed("plain SentenceTransformer.encode", lambda: plain.encode(texts), 1)
-    show_ratio("plain encode over ours", theirs / ours)
+    yield "Embedding and measuring 512 rows", timed(lambda: describe(texts, encoder, version=version), 3)
 
     columns = [rows[name].tolist() for name in ("prompt", "response", "reward", "target")]
     observation = estimator.observe(*columns)
-    ours = timed("a new reward on 512 embedded rows", lambda: estimator.estimate(*columns), 50)
-    for name in ("dm_kernel", "dm_mlp"):
-        theirs = timed(f"refitting {name}", partial(BASELINES[name], observation, 0.9), 5)
-        show_ratio(f"{name} over ours", theirs / ours)
+    yield "A new reward on 512 embedded rows", timed(lambda: estimator.estimate(*columns), 50)
+    yield "... refitting DM-MLP instead", timed(partial(BASELINES["dm_mlp"], observation, 0.9), 5)
 
 
 def scored_grid(
@@ -161,19 +140,19 @@ def scored_grid(
     return [numbered(asked, 0), *logged], history, new
 
 
-def with_history(pool: Path, folder: Path) -> None:
-    """After embedding. The first call of each size embeds, and is not timed."""
+def with_history(pool: Path, folder: Path) -> Jobs:
+    """The first call of each size embeds, and is not timed. The peak is the whole process's, texts included."""
     estimator = Estimator.from_pretrained()
     for prompts, past, repeats in ((512, 8, 20), (1_250, 50, 2), (5_000, 50, 2)):
         log, history, new = scored_grid(pool, prompts, past, 1)
         estimate = partial(estimator.estimate, *log, *new.values(), history=history)
         estimate()
-        timed(f"{prompts:,} prompts, {past} past systems", estimate, repeats)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    print(f"{'  peak memory, with the texts and their embedding':<52}{peak / 1e9:8.3f} GB", flush=True)
+        costs = timed(estimate, repeats)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        yield f"{prompts:,} embedded prompts, {past} past systems", [cost._replace(peak_bytes=peak) for cost in costs]
 
 
-def deciding(pool: Path, folder: Path) -> None:
+def deciding(pool: Path, folder: Path) -> Jobs:
     """After embedding. The network reads the candidates once, before the first round."""
     log, history, new = scored_grid(pool, 1_000, 8, 6)
     calls: list[float] = []
@@ -188,26 +167,21 @@ def deciding(pool: Path, folder: Path) -> None:
     calls.clear()
     start = time.perf_counter()
     rounds = decide().rounds
-    show_times("1,000 prompts, 6 candidates: to the first label", [calls[0] - start])
-    show_times("  each later round", np.sort(np.diff(calls))[1 - rounds :].tolist())
+    yield "`decide`, 1,000 embedded prompts, 6 candidates, 8 past systems: to the first label", [Cost(calls[0] - start)]
+    yield "... each later round", [Cost(pause) for pause in np.sort(np.diff(calls))[1 - rounds :].tolist()]
 
 
-def commands(pool: Path, folder: Path) -> None:
-    rows = chat_rows(pool, 50_000)
-    for flag in ("--help", "--version"):
-        timed_process(flag, [COMMAND, flag], 5)
-    timed_process("validate, 10,000 rows", [COMMAND, "validate", *write_files(rows[:10_000], folder)], 3)
-    imports = timed_process("importing torch and the model class", IMPORT, 3)
-    again = {}
-    for count in (512, 5_000, 50_000):
-        command = [COMMAND, "estimate", *write_files(rows[:count], folder), "--json"]
-        timed_process(f"estimate, {count:,} rows, first run", command, 1)
-        again[count] = timed_process(f"estimate, {count:,} rows, second run", command, 3 if count == 512 else 1)
-    show_ratio("second run on 512 rows over the imports", again[512] / imports)
-    show_ratio("50,000 over 5,000 cached rows", again[50_000] / again[5_000])
+def commands(pool: Path, folder: Path) -> Jobs:
+    rows = chat_rows(pool, 10_000)
+    yield "`pfn-ope --help`", [measure([COMMAND, "--help"]) for _ in range(5)]
+    yield "`python -m pfn_ope_hf --help`", [measure([sys.executable, "-m", "pfn_ope_hf", "--help"]) for _ in range(5)]
+    files = write_files(rows, folder)
+    yield "`validate`, 10,000 rows", [measure([COMMAND, "validate", *files]) for _ in range(3)]
+    for run in ("first run", "from the cache"):
+        yield f"`estimate`, 10,000 rows, {run}", [measure([COMMAND, "estimate", *files, "--json"])]
 
 
-def cold_start(pool: Path, folder: Path) -> None:
+def cold_start(pool: Path, folder: Path) -> Jobs:
     """First runs, each with an empty cache. They take turns with the imports, so that both meet the same load."""
     command = [COMMAND, "estimate", *write_files(chat_rows(pool, 512), folder), "--json"]
     measure(command)  # downloads the encoder, if need be
@@ -216,24 +190,22 @@ def cold_start(pool: Path, folder: Path) -> None:
         measure([COMMAND, "cache", "clear"])
         imports.append(measure(IMPORT))
         runs.append(measure(command))
-    imported = show_costs("importing torch and the model class", imports)
-    ran = show_costs("estimate, 512 rows, first run", runs)
-    show_ratio("over the imports", ran.seconds / imported.seconds)
-    show_ratio("over the imports, in CPU time", ran.cpu_seconds / imported.cpu_seconds)
+    yield "Importing torch and the model class", imports
+    yield "`estimate`, 512 rows, first run", runs
 
 
-def many_rows(count: int, cap_bytes: int, pool: Path, folder: Path) -> None:
+def many_rows(count: int, cap_bytes: int, pool: Path, folder: Path) -> Jobs:
     command = [COMMAND, "estimate", *write_files(short_rows(count), folder), "--json"]
-    cap = f", capped at {cap_bytes / 1e9:g} GB" if cap_bytes else ""
-    show_costs(f"estimate, {count:,} short rows{cap}", [measure(command, cap_bytes)])
+    cap = f", under a cap of {cap_bytes / 1e9:g} GB" if cap_bytes else ""
+    yield f"`estimate`, {count:,} short rows{cap}", [measure(command, cap_bytes)]
 
 
-PARTS: dict[str, Callable[[Path, Path], None]] = {
+PARTS: dict[str, Callable[[Path, Path], Jobs]] = {
     "in-process": in_process,
     "history": with_history,
     "decide": deciding,
-    "commands": commands,
     "cold-start": cold_start,
+    "commands": commands,
     "half-million": partial(many_rows, 500_000, 0),
     "million": partial(many_rows, 1_000_000, MILLION_ROWS_CAP),
 }
@@ -243,11 +215,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pool", type=Path, help="a pool of real chat")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS), help="default: every part")
-    arguments = parser.parse_args()
-    for part in arguments.only:
+    parser.add_argument("--output", type=Path, required=True)
+    a = parser.parse_args()
+    for part in a.only:
         with tempfile.TemporaryDirectory() as folder:
             os.environ["PFN_OPE_CACHE"] = folder
-            PARTS[part](arguments.pool, Path(folder))
+            jobs = {name: [cost._asdict() for cost in costs] for name, costs in PARTS[part](a.pool, Path(folder))}
+        found = (json.loads(a.output.read_bytes())["parts"] if a.output.exists() else {}) | {part: jobs}
+        header = {"speed_version": 1, "checkpoint_sha256": checkpoint_sha256(Path(DEFAULT_CHECKPOINT))}
+        with atomic_path(a.output) as temporary:
+            parts = {name: found[name] for name in PARTS if name in found}
+            temporary.write_text(json.dumps(header | {"parts": parts}) + "\n")
 
 
 if __name__ == "__main__":

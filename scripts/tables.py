@@ -7,6 +7,8 @@ from typing import Any
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "hub_card" / "results"
+OVERALL = "**over pools**"
+SHARES = ("coverage", "accuracy", "worse", "warned", "better", "_verdict")  # in the name of a score that is a share
 Column = tuple[str, str, str, str]  # title, results file, estimator, score
 
 
@@ -16,12 +18,18 @@ def read(name: str) -> dict[str, Any]:
 
 def load(name: str) -> dict[str, Any]:
     results = read(name)
-    return results["pools"] | ({"**over pools**": results["overall"]} if "overall" in results else {})
+    return results["pools"] | ({OVERALL: results["overall"]} if "overall" in results else {})
 
 
 def figure(scores: dict[str, list[float]], score: str) -> str:
-    is_share = any(word in score for word in ("coverage", "accuracy", "worse", "warned"))
-    form = ".2f" if score.endswith("ratio") else ".0%" if is_share else ".3f"
+    if score.endswith("ratio"):
+        form = ".2f"
+    elif score.endswith("labels_to_verdict"):
+        form = ".0f"
+    elif score in ("wrong_verdict", "false_verdict"):
+        form = ".1%"
+    else:
+        form = ".0%" if any(word in score for word in SHARES) else ".3f"
     if score not in scores:
         return ""
     value, low, high = (format(number, form) for number in scores[score])
