@@ -46,6 +46,15 @@ revision = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
 dimensions = 40
 static = true
 """
+PRETRAIN_GRID = """\
+model = { generation = 2, hidden_size = 8, num_attention_heads = 2, num_quantiles = 20 }
+data.held_out_share = 0.3
+prior = { median_rows = 16, max_rows = 32 }
+training = { steps = 6, batch_size = 2, save_every = 3 }
+validation = { rows = [16], tasks = 8 }
+
+""" + PRETRAIN[PRETRAIN.index("[encoder]") :]
+DECIDE = "decide logged.jsonl candidate.jsonl --history history.jsonl --checkpoint grid --spend-all --budget 8 --json"
 FINETUNE = """\
 rows = 16
 tasks = 10
@@ -71,6 +80,7 @@ def main() -> None:
         make_reproduction()
         make_sheets()
         make_shards()
+        make_second_generation()
         shutil.copytree(ROOT / "training" / "configs", "configs")
         shutil.copytree(folder, output, ignore=shutil.ignore_patterns("*.lock", "*.py", "*.md"))
 
@@ -178,17 +188,41 @@ def make_shards() -> None:
         run("pool embed unfinished/embed.parquet --config pretrain.toml")
 
 
+def make_second_generation() -> None:
+    """A checkpoint that reads a history, a run cut in half, and what `decide` stores for a function and for people."""
+    Path("grid.toml").write_text(PRETRAIN_GRID)
+    pretrain("grid.toml --pools pools --output run")
+    shutil.move("run/checkpoint", "grid")
+    shutil.rmtree("run")
+    with cut_before("final.safetensors", 2):
+        pretrain("grid.toml --pools pools --output half-grid")
+
+    logged = [json.loads(line) for line in Path("logged.jsonl").read_text().splitlines()]
+    past = (
+        row | {"system": name, "response": f"{name}: {row['response']}", "reward": row["reward"] + lead}
+        for name, lead in (("march", -1), ("april", 0.5))
+        for row in logged
+    )
+    write_rows("history.jsonl", past)
+    study = "logged.jsonl candidate.jsonl --history history.jsonl --checkpoint grid"
+    Path("results/grid.json").write_text(run(f"estimate {study} --json"))
+    Path("results/decided.json").write_text(
+        run(f"{DECIDE} --scorer reward.txt:length --labels-file bought.jsonl", 0, 1)
+    )
+    run(f"{DECIDE} --sheet round.csv --labels-file by-people.jsonl", 0, 1)
+
+
 def write_rows(name: str, rows: Iterable[dict[str, Any]]) -> None:
     Path(name).write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 
-def run(command: str) -> str:
-    """What `pfn-ope COMMAND` prints."""
+def run(command: str, *codes: int) -> str:
+    """What `pfn-ope COMMAND` prints. It must exit with one of `codes`, or else with 0."""
     with redirect_stdout(io.StringIO()) as printed:
         code = cli.main(command.split())
     if code == cli.INTERRUPTED:
         raise KeyboardInterrupt
-    assert code == 0, f"pfn-ope {command} exited with {code}"
+    assert code in (codes or (0,)), f"pfn-ope {command} exited with {code}"
     return printed.getvalue()
 
 

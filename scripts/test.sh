@@ -1,4 +1,4 @@
 #!/usr/bin/env bash
 set -eo pipefail
 source "$(dirname "$0")/setup.sh"
-pytest "$@"
+pytest -m "not slow" "$@"

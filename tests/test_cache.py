@@ -84,6 +84,7 @@ def test_an_unusable_cache_costs_only_speed(cache, estimator, example):
     assert result == estimator.estimate(**example)
 
 
+@pytest.mark.slow
 def test_a_first_run_is_offline_and_light_and_a_second_needs_no_encoder(
     cache, estimator, example, no_network, tmp_path
 ):

@@ -26,20 +26,22 @@ def test_the_readme_the_manual_and_the_card_say_what_the_results_do():
 
 @pytest.mark.parametrize("path", sorted(RESULTS.rglob("*.json")), ids=lambda path: path.stem)
 def test_a_result_is_of_a_shipped_checkpoint(path, estimator):
-    shipped = Estimator.from_pretrained("permissive") if path.stem == "permissive" else estimator
+    shipped = Estimator.from_pretrained("0.1") if path.stem in ("reproduction", "population-0.1") else estimator
     assert json.loads(path.read_bytes())["checkpoint_sha256"] == shipped.checkpoint_sha256, "Run scripts/measure.sh."
 
 
 def test_the_claims_follow_from_the_experiments():
-    results = json.loads((RESULTS / "reproduction.json").read_bytes())
-    assert results["claims"] == judge_claims(results)
+    public, miniature = (json.loads((RESULTS / f"{name}.json").read_bytes()) for name in ("reproduction", "miniature"))
+    for results in (public, miniature["papers"], miniature["default"]):
+        assert results["claims"] == judge_claims(results)
 
 
 @pytest.mark.skipif(not POOL.exists(), reason="needs the pools in ../shared")
+@pytest.mark.slow
 def test_a_published_figure_comes_out_again(estimator):
     """The weights' hash covers neither the calibration nor the code."""
-    found = benchmark(estimator, [POOL], Plan(Setting()), [])["pools"]["elyza"]["pfn_ope"]
-    published = json.loads((RESULTS / "test.json").read_bytes())["pools"]["elyza"]["pfn_ope"]
+    found = benchmark(estimator, [POOL], Plan(Setting(history=4), tasks=200), [])["pools"]["elyza"]["pfn_ope"]
+    published = json.loads((RESULTS / "history-4.json").read_bytes())["pools"]["elyza"]["pfn_ope"]
     for score in ("mse", "coverage", "width"):
         assert found[score] == pytest.approx(published[score], rel=0.005)
 

@@ -246,7 +246,10 @@ def test_a_taste_that_no_training_pool_has_is_learned_from_the_history(estimator
 
     def system(rate):
         asks = rng.random(80) < rate
-        texts = [f"Once there were {rng.integers(10**6)} cats{'???' if ask else '.'}" for ask in asks]
+        ages = rng.integers(10**6, size=80)  # so that no two responses are the same
+        texts = [
+            f"Story {row} of {row * 7} cats is {ages[row]} days old{'???' if asks[row] else '.'}" for row in range(80)
+        ]
         return texts, asks + rng.normal(0, 0.2, 80)
 
     (*past, log), (candidate, truth) = map(system, (0.1, 0.2, 0.4, 0.5, 0.3)), system(0.9)

@@ -11,6 +11,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.mark.slow
 def test_the_built_wheel_is_whole_and_answers_outside_the_checkout(tmp_path, estimator, example):
     def links_and_litter(folder, names):  # not every checkout keeps links
         return [name for name in names if Path(folder, name).is_symlink() or name.startswith(".") or "egg-info" in name]

@@ -76,6 +76,7 @@ def test_a_crash_is_not_a_verdict(logged, candidate):
     assert done.returncode == 3 and "no verdict" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_is_not_a_failed_gate(logged, candidate):
     reader, writer = os.pipe()
     os.close(reader)
@@ -124,6 +125,7 @@ def test_help_as_a_module_loads_no_heavy_library(flags):
     assert "decide" in done.stdout and "pfn_ope_hf.cli" in imported and not imported & {"torch", "numpy"}
 
 
+@pytest.mark.slow
 def test_the_public_names_exist_under_the_command_line_too():
     code = "import _pfn_ope_launcher, pfn_ope_hf as p, transformers as t; p.Estimator.from_pretrained; "
     code += "print(type(t.AutoConfig.from_pretrained(p.DEFAULT_CHECKPOINT)).__name__)"

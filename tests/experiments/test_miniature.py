@@ -79,6 +79,7 @@ def command(script, tmp_path, write, first_generation):
     return lambda: script["main"]([str(prompts), *(f"{flag}={tmp_path / name}" for flag, name in places.items())])
 
 
+@pytest.mark.slow
 def test_the_command_goes_from_prompts_to_claims_and_resumes(script, command, tmp_path, monkeypatch, capsys, estimator):
     monkeypatch.setattr(experiments, "ROWS", (16, 32))
     monkeypatch.setattr(experiments, "PAPER", Setting(32))

@@ -14,7 +14,7 @@ from pfn_ope_hf.experiments.reproduction import experiments
 from pfn_ope_hf.experiments.reproduction.bench import TASK, Bench
 from pfn_ope_hf.experiments.reproduction.claims import CLAIMS, judge_claims
 from pfn_ope_hf.experiments.reproduction.config import ReproductionConfig
-from pfn_ope_hf.experiments.reproduction.networks import training_prior, variants
+from pfn_ope_hf.experiments.reproduction.networks import training_prior, variants, withholding_recipe
 from pfn_ope_hf.experiments.reproduction.plane import place
 from pfn_ope_hf.experiments.reproduction.suites import make_suites
 from pfn_ope_hf.pools.embed import load_pool
@@ -23,9 +23,8 @@ from pfn_ope_hf.protocol.tasks import Setting
 from pfn_ope_hf.storage.cache import cache_folder
 from pfn_ope_hf.storage.checkpoints import locate
 from pfn_ope_hf.train.batches import Batches
-from pfn_ope_hf.train.record import papers_recipe
 
-RECIPE = papers_recipe(locate(DEFAULT_CHECKPOINT))
+RECIPE = withholding_recipe(locate(DEFAULT_CHECKPOINT))
 WITHHELD = {"held_out_rewards": {"words": ["reward_short"]}, "other_scorers": {"words": ["reward_other"]}}
 TINY = """
 steps = 2
@@ -81,6 +80,7 @@ def reproduce(folder, *flags):
     )
 
 
+@pytest.mark.slow
 def test_the_command_runs_every_experiment_and_resumes(folder, pool, estimator, monkeypatch, capsys):
     monkeypatch.setattr(experiments, "ROWS", (16, 32))
     monkeypatch.setattr(experiments, "FEWEST_IN_A_BIN", 1)
@@ -103,7 +103,7 @@ def test_the_command_runs_every_experiment_and_resumes(folder, pool, estimator, 
 
     # As a kill would leave it: one network without its checkpoint, and some answers missing.
     shutil.rmtree(folder / "runs" / "paper-0" / "checkpoint")
-    lost, *kept = sorted((cache_folder() / "benchmark").glob("network-*"))
+    lost, *kept = sorted((cache_folder() / "benchmark").iterdir())
     lost.unlink()
     kept += (folder / "runs").glob("*/final.safetensors")
     times = [path.stat().st_mtime_ns for path in kept]

@@ -16,7 +16,9 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from transformers import AutoModel, AutoProcessor
 
 import pfn_ope_hf
+from pfn_ope_hf.experiments.reproduction.config import ReproductionConfig
 from pfn_ope_hf.experiments.reproduction.figures import draw_figures
+from pfn_ope_hf.experiments.reproduction.miniature_plan import MiniaturePlan
 from pfn_ope_hf.train.config import RunConfig
 from pfn_ope_hf.train.finetune_config import FinetuneConfig
 
@@ -147,6 +149,7 @@ def test_an_embedded_pool_spares_the_encoder(release, no_encoder):
     assert_kept(read("results/benchmark.json"), read("new.json"), ignore=["seconds"])
 
 
+@pytest.mark.parametrize("release", RELEASES[:1], indirect=True)  # the newest release may still be this very code
 def test_a_benchmark_gives_its_stored_figures_and_no_answer_of_other_code(release):
     """Only saved answers would give the stored timings."""
     run(f"{BENCHMARK} --output new.json")
@@ -223,5 +226,39 @@ def test_a_config_keeps_its_settings(release):
     paths = list(Path("configs").glob("*.toml"))
     assert paths
     for path in paths:
-        config = (FinetuneConfig if path.stem == "finetune" else RunConfig).read(path)
+        kinds = {"finetune": FinetuneConfig, "reproduction": ReproductionConfig, "miniature-plan": MiniaturePlan}
+        config = kinds.get(path.stem, RunConfig).read(path)
         assert_kept(tomllib.loads(path.read_text()), config.model_dump(mode="json"), place=path.stem)
+
+
+since_0_2 = pytest.mark.parametrize("release", RELEASES[1:], indirect=True)
+
+
+@since_0_2
+@pytest.mark.parametrize("flags", ["", "--no-cache"])
+def test_a_checkpoint_that_reads_a_history_gives_the_stored_json(release, flags):
+    assert_kept(read("results/grid.json"), json.loads(run(f"{ESTIMATE} grid --history history.jsonl {flags}")))
+
+
+@since_0_2
+def test_a_half_done_run_of_generation_2_ends_in_the_stored_weights(release):
+    pretrain("grid.toml --pools pools --output half-grid")
+    found, stored = (load_file(f"{folder}/model.safetensors") for folder in ("half-grid/checkpoint", "grid"))
+    torch.testing.assert_close(found, stored, atol=0.02, rtol=0)
+
+
+@since_0_2
+def test_bought_labels_are_not_bought_again(release, monkeypatch):
+    monkeypatch.setenv("BONUS", "100")
+    bought = Path("bought.jsonl").read_bytes()
+    found = run(f"{SCRIPT['DECIDE']} --scorer reward.txt:length --labels-file bought.jsonl", 0, 1)
+    assert_kept(read("results/decided.json"), json.loads(found))
+    assert bought and Path("bought.jsonl").read_bytes() == bought
+
+
+@since_0_2
+def test_a_sheet_of_decide_is_taken_up(release):
+    sheet = pd.read_csv("round.csv").assign(reward=3)
+    sheet.to_csv("round.csv", index=False)
+    run(f"{SCRIPT['DECIDE']} --sheet round.csv --labels-file by-people.jsonl", 0, 1)
+    assert list(pd.read_json("by-people.jsonl", lines=True)["reward"]) == [3] * len(sheet) != []

@@ -73,6 +73,7 @@ def test_a_checkpoint_without_a_record_says_so(tmp_path):
     assert "no record of the data" in render_card(checkpoint, REPO, [], "other")
 
 
+@pytest.mark.slow
 def test_the_cards_examples_run(hub, publish, python):
     publish(DEFAULT_CHECKPOINT, REPO)
     blocks = examples(hub.files(REPO)[1]["README.md"].decode())

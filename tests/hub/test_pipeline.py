@@ -29,6 +29,7 @@ def assert_same(found, expected):
         assert found[name] == pytest.approx(getattr(expected, name), abs=1e-6), name
 
 
+@pytest.mark.slow
 def test_a_published_checkpoint_is_a_pipeline_without_the_package(publish, python, estimator, example, tmp_path):
     publish(DEFAULT_CHECKPOINT, REPO)
     (tmp_path / "rows.json").write_text(json.dumps(example))

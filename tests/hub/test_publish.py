@@ -48,7 +48,7 @@ def test_what_is_published_loads_without_the_package_pinned_and_offline(hub, pub
 
     later = shutil.copytree(DEFAULT_CHECKPOINT, tmp_path / "later")
     config = json.loads((later / "config.json").read_text())
-    (later / "config.json").write_text(json.dumps(config | {"calibration": {"widen_correction": 9.0}}))
+    (later / "config.json").write_text(json.dumps(config | {"calibration": {"widen_alone": 9.0}}))
     publish(later, REPO)
     publish(DEFAULT_CHECKPOINT, REPO, "--dry-run", tmp_path / "dry")
     names, expected = [REPO, f"{REPO}@{first}", tmp_path / "dry"], [local(later), *[local(DEFAULT_CHECKPOINT)] * 2]
@@ -60,6 +60,7 @@ def test_what_is_published_loads_without_the_package_pinned_and_offline(hub, pub
     assert not hub.requests
 
 
+@pytest.mark.slow
 def test_push_to_hub_carries_the_code(python, load, local):
     push = f"""
 import pfn_ope_hf, transformers

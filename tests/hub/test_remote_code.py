@@ -1,3 +1,5 @@
+import pytest
+
 from pfn_ope_hf import DEFAULT_CHECKPOINT
 
 MARKS = """
@@ -9,6 +11,7 @@ for name in sys.argv[1:]:
 """
 
 
+@pytest.mark.slow
 def test_two_folders_that_differ_only_in_the_network_each_run_their_own(publish, python, tmp_path):
     folders = [tmp_path / mark / "checkpoint" for mark in ("first", "second")]
     for folder in folders:

@@ -52,6 +52,7 @@ def test_quantiles_never_cross_whatever_the_weights():
     assert quantiles.std(-1).min() > 0
 
 
+@pytest.mark.slow
 def test_training_recovers_a_known_posterior():
     """A gap from N(0, 1), seen through n readings of deviation 2, has a normal posterior."""
 

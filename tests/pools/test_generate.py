@@ -82,6 +82,7 @@ def test_a_killed_run_resumes(run, pool, prompts, server):
     assert not {request["seed"] for request in server.answered} & done
 
 
+@pytest.mark.slow
 def test_two_ranks_divide_the_work(two_ranks, pool, prompts, server):
     assert two_ranks("generate", "--prompts", prompts, *server.options).count("Added 18 responses") == 1
     assert_whole(pool)

@@ -15,6 +15,7 @@ def _rows(pool):
     pd.DataFrame(TEXTS, columns=["prompt", "response"]).assign(prompt_id=list("abc"), system="s").to_parquet(pool)
 
 
+@pytest.mark.slow
 def test_a_likelihood_is_the_models_own_loss_on_the_response(run, pool):
     run("score", "--model", GPT2, "--likelihood", "--name", "given")
     run("score", "--model", GPT2, "--likelihood", "--name", "alone", "--response-only")

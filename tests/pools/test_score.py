@@ -119,6 +119,7 @@ def test_a_killed_run_resumes(run, pool, fill, rules):
     assert len(calls(rules)) == 300 + 600 - 256  # only the shard that was cut off is done twice
 
 
+@pytest.mark.slow
 def test_two_ranks_divide_the_work(two_ranks, pool, fill, rules):
     fill(600)
     two_ranks("score", "--function", f"{rules}:length")

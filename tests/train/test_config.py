@@ -49,7 +49,14 @@ def test_the_papers_configs_have_its_tokens_and_only_its_prior(name):
     run = RunConfig.read(TRAINING / "configs" / f"{name}.toml")
     assert run.model.channels == ["embeddings"]
     used = {key for key, value in run.prior if isinstance(value, float) and value}
-    assert used == {"combination", "combination_sigma", "tilt", "eta_mean", "routing", "rows_sigma"}
+    assert used - {"amplify", "offsets", "relative", "gaps"} == {  # those four are read by generation 2 alone
+        "combination",
+        "combination_sigma",
+        "tilt",
+        "eta_mean",
+        "routing",
+        "rows_sigma",
+    }
 
 
 def test_the_papers_tokens_and_prior_train(config, pools, tmp_path):

@@ -28,6 +28,7 @@ def finetune(finished, tmp_path, capsys):
     return finetune
 
 
+@pytest.mark.slow
 def test_it_learns_what_only_the_teams_pool_teaches(finetune, finished, write_pool, tmp_path, example):
     out = finetune(write_pool(tmp_path / "team.parquet", systems=12, by_system=True), steps=60)
     assert "team: 12 prompts and 4 systems held out" in out
@@ -43,6 +44,7 @@ def test_it_learns_what_only_the_teams_pool_teaches(finetune, finished, write_po
     assert before.checkpoint_sha256 in card
 
 
+@pytest.mark.slow
 def test_the_held_out_part_changes_neither_weights_nor_calibration(finetune, finished, write_pool, tmp_path):
     pool = write_pool(tmp_path / "team.parquet", systems=6)
     finetune(pool, "first")

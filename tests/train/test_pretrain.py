@@ -57,6 +57,7 @@ def test_weights_are_as_readable_as_any_other_file(finished):
     assert {path.stat().st_mode for path in finished.rglob("*.safetensors")} == {(finished / "run.json").stat().st_mode}
 
 
+@pytest.mark.slow
 def test_two_ranks_embed_and_train_as_one_process_does(finished, config, pools, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -112,6 +113,7 @@ def test_the_loss_reaches_a_tracker(config, pools, tmp_path):
     assert [event.step for event in logged] == [26, 46]  # after the fold's 6
 
 
+@pytest.mark.slow
 def test_a_run_killed_while_saving_resumes_to_the_same_weights(finished, config, pools, tmp_path):
     arguments = [SCRIPT, config(), "--pools", pools, "--output", tmp_path]
     for name, count, step in [("final.safetensors", "3", 10), ("checkpoint", "1", 20)]:

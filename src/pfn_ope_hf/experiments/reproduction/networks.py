@@ -10,13 +10,13 @@ import torch
 
 from ...modeling.processing_pfn_ope import PFNOPEProcessor
 from ...pools.embed import load_pool
-from ...pools.pool import Pool
+from ...pools.pool import HELD_OUT_SHARE, Pool
 from ...prior import Prior
 from ...train.config import RunConfig
 from ...train.loop import start_accelerator, train
 from ...train.output import claim, save_checkpoint
 from ...train.pretrain import new_model
-from ...train.record import new_record
+from ...train.record import new_record, papers_recipe
 from .config import ReproductionConfig
 
 ADDED_TREATMENTS = (
@@ -28,6 +28,12 @@ PLAINEST = dict.fromkeys((*ADDED_TREATMENTS, "combination", "tilt", "routing"), 
 COMBINED, SHIFTED = {"combination": 1.0}, {"tilt": 1.0, "routing": 0.5}
 PAPERS_PRIOR = PLAINEST | COMBINED | SHIFTED
 ONE_SEED = ("paper", "row_loss", "surface", "similarity", "statistics")  # no claim of the paper rests on these
+
+
+def withholding_recipe(checkpoint: Path) -> RunConfig:
+    """The checkpoint's recipe in the paper's form. It holds prompts and systems out, even if the checkpoint did not."""
+    recipe = papers_recipe(checkpoint)
+    return recipe.changed(data={"held_out_share": recipe.data.held_out_share or HELD_OUT_SHARE})
 
 
 def variants(recipe: RunConfig) -> dict[str, RunConfig]:

@@ -12,13 +12,13 @@ from ...pools.embed import load_pool
 from ...pools.table import find_pools
 from ...storage.atomic import atomic_path
 from ...storage.checkpoints import locate
-from ...train.record import describe_pools, papers_recipe, read_record, read_run, trained_pools
+from ...train.record import describe_pools, read_record, read_run, trained_pools
 from .bench import Bench
 from .claims import judge_claims
 from .config import ReproductionConfig
 from .experiments import Experiments
 from .figures import draw_figures
-from .networks import train_networks, training_prior, variants
+from .networks import train_networks, training_prior, variants, withholding_recipe
 from .plane import FULL, NARROW, coverage_plane
 from .suites import FEWEST_PROMPTS, make_suites
 
@@ -32,7 +32,11 @@ def reproduce(
     if unknown := set(config.baselines) - set(BASELINES):
         raise InputError(f"No baseline is called {sorted(unknown)}. Choose from {list(BASELINES)}.")
     home = locate(checkpoint)
-    recipe, paths, new_paths = papers_recipe(home), find_pools(folder), find_pools(new_folder) if new_folder else []
+    recipe, paths, new_paths = (
+        withholding_recipe(home),
+        find_pools(folder),
+        find_pools(new_folder) if new_folder else [],
+    )
     known = [info for _, info in trained_pools(read_record(home))]
     _refuse_trained_on(new_paths, [*describe_pools(paths).values(), *known])
     version = read_run(home).model.generation  # its records hold all that the other networks read
@@ -52,7 +56,9 @@ def reproduce(
     shipped, uncalibrated = load(home), load(home)
     uncalibrated.model.config.calibration = {}
     bench = Bench(config.seed, config.tasks, asdict(recipe.encoder))
-    baselines, trained_on = ["logged_mean", *config.baselines], {info["fingerprint"] for info in known}
+    baselines = ["logged_mean", *config.baselines]
+    # A checkpoint that held no prompt out has none on which to be measured at home.
+    trained_on = {info["fingerprint"] for info in known} if read_run(home).data.held_out_share else set()
     experiments = Experiments(bench, suites, baselines, networks, shipped, uncalibrated, trained_on)
     priors = {name: training_prior(variants(recipe)[name], pools, config) for name in (NARROW, FULL)}
     measured = {source.pool.name: len(source.pool.prompts) for sources in suites.values() for source in sources}
