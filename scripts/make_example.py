@@ -8,11 +8,12 @@ python scripts/make_example.py src/pfn_ope_hf/example
 
 import json
 import random
-import re
 import sys
 from pathlib import Path
 
 from transformers import pipeline, set_seed
+
+from pfn_ope_hf.example.scorer import score
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -25,14 +26,13 @@ HISTORY = {  # the model and the temperature of each past system
 COUNT, SEED = 120, 0
 
 
-def questions() -> dict[str, int]:
-    rng = random.Random(SEED)
-    asked: dict[str, int] = {}
+def questions() -> list[str]:
+    rng, asked = random.Random(SEED), []
     while len(asked) < COUNT:
         a, b, c = rng.randint(12, 60), rng.randint(2, 11), rng.randint(2, 12)
-        options = [(f"{a} + {b}", a + b), (f"{a} - {b}", a - b), (f"{b} times {c}", b * c), (f"{a} times {b}", a * b)]
-        expression, answer = rng.choice(options)
-        asked[f"What is {expression}?"] = answer
+        expression = rng.choice([f"{a} + {b}", f"{a} - {b}", f"{b} times {c}", f"{a} times {b}"])
+        if (question := f"What is {expression}?") not in asked:
+            asked.append(question)
     return asked
 
 
@@ -47,23 +47,18 @@ def generate(prompts: list[str], model: str, temperature: float, seed: int = SEE
     return [str(output[0]["generated_text"]).strip() for output in outputs]
 
 
-def score(response: str, answer: int) -> int:
-    """1 if the last number in the response is the answer."""
-    return int(re.findall(r"\d+", response)[-1:] == [str(answer)])
-
-
 def main(folder: Path) -> None:
     asked = questions()
     files: dict[str, list[dict[str, object]]] = {"logged": [], "candidate": [], "truth": [], "history": []}
-    responses = [generate(list(asked), MODEL, temperature) for temperature in (1.0, 0.0)]
+    responses = [generate(asked, MODEL, temperature) for temperature in (1.0, 0.0)]
     for number, (prompt, logged, candidate) in enumerate(zip(asked, *responses, strict=True)):
         row = {"prompt_id": number, "prompt": prompt}
-        files["logged"].append(row | {"response": logged, "reward": score(logged, asked[prompt])})
+        files["logged"].append(row | {"response": logged, "reward": score(prompt, logged)})
         files["candidate"].append(row | {"response": candidate})
-        files["truth"].append({"prompt_id": number, "reward": score(candidate, asked[prompt])})
+        files["truth"].append({"prompt_id": number, "reward": score(prompt, candidate)})
     for seed, (name, settings) in enumerate(HISTORY.items(), SEED + 1):
-        for number, (prompt, response) in enumerate(zip(asked, generate(list(asked), *settings, seed), strict=True)):
-            scored = {"response": response, "reward": score(response, asked[prompt])}
+        for number, (prompt, response) in enumerate(zip(asked, generate(asked, *settings, seed), strict=True)):
+            scored = {"response": response, "reward": score(prompt, response)}
             files["history"].append({"system": name, "prompt_id": number, "prompt": prompt} | scored)
     folder.mkdir(exist_ok=True)
     for name, rows in files.items():

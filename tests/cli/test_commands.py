@@ -10,6 +10,7 @@ import pytest
 
 from pfn_ope_hf import __version__
 from pfn_ope_hf.cli.demo import EXAMPLE
+from pfn_ope_hf.example.scorer import score
 
 LAUNCH = "import sys; from _pfn_ope_launcher import main; sys.exit(main())"
 
@@ -116,6 +117,13 @@ def test_the_demo_shows_the_estimate_beside_the_truth(run):
         ("logged mean ", entry["logged_mean"]),
     ]:
         assert f"{label} {value:.3f}" in shown
+    assert "Ship candidate" in shown.partition("$ pfn-ope decide")[2]
+
+
+def test_the_bundled_scorer_gave_the_bundled_rewards(example_files, truth):
+    for row in example_files["logged"] + example_files["history"]:
+        assert score(row["prompt"], row["response"]) == row["reward"]
+    assert [score(row["prompt"], row["response"]) for row in example_files["candidate"]] == truth
 
 
 @pytest.mark.parametrize("flags", [["-m", "pfn_ope_hf"], ["-B", "-mpfn_ope_hf"]])

@@ -31,7 +31,9 @@ def render_page(comparison: Comparison) -> str:
         version=__version__,
         wording=wording,
         level=f"{settings.level * 100:g}%",
-        plot=lambda ranking: difference_plot(ranking, settings.level, _margin(comparison, ranking)),
+        plot=lambda ranking: difference_plot(
+            ranking, settings.level, _margin(comparison, ranking), not comparison.decision
+        ),
         track_record_plot=track_record_plot,
         tool_use=lambda finding: tool_use(finding.pairs),
         worth_a_look=_worth_a_look,

@@ -34,24 +34,29 @@ _STYLE: dict[Any, Any] = {
 }
 
 
-def difference_plot(ranking: Ranking, level: float, margin: float | None) -> str:
-    """A forest plot of the differences beside their predictive distributions, on one axis."""
+def difference_plot(ranking: Ranking, level: float, margin: float | None, with_distributions: bool) -> str:
+    """A forest plot of the differences, and beside it their predictive distributions, on one axis.
+
+    `decide` has none to show: its quantiles are the ends of intervals that are widened for looking every round.
+    """
     findings = ranking.best_first
     with _style():
-        figure = Figure(figsize=(9, 0.95 + 0.42 * len(findings)), layout="constrained")
-        forest, spread = figure.subplots(1, 2, sharex=True, sharey=True)
+        figure = Figure(figsize=(9 if with_distributions else 4.6, 0.95 + 0.42 * len(findings)), layout="constrained")
+        forest, *others = figure.subplots(1, 2 if with_distributions else 1, sharex=True, sharey=True, squeeze=False)[0]
         forest.set_xlim(_visible_range(ranking, margin or 0))
         for row, finding in enumerate(findings):
             estimate, colour = finding.estimate, _COLOURS.get(finding.verdict, _GREY)
             forest.hlines(row, *estimate.difference_interval, color=colour, linewidth=2.5)
             forest.plot(estimate.difference, row, "o", color=colour)
-            _distribution(spread, row, estimate.difference_quantiles, colour)
+            for spread in others:
+                _distribution(spread, row, estimate.difference_quantiles, colour)
         names = [textwrap.fill(one_line(f.name), 30, max_lines=2, placeholder="...") for f in findings]
         forest.set_yticks(range(len(findings)), names)
         forest.set_ylim(len(findings) - 0.5, -0.6)
         forest.set_title(f"Difference, with its {level * 100:g}% interval", loc="left")
-        spread.set_title("Predictive distribution of the difference", loc="left")
-        for axes in (forest, spread):
+        for spread in others:
+            spread.set_title("Predictive distribution of the difference", loc="left")
+        for axes in (forest, *others):
             axes.axvline(0, color="black", linewidth=0.8)
             axes.set_xlabel("candidate minus log" + (" (dashed: the gate's margin)" if margin else ""))
             axes.locator_params("x", nbins=6)

@@ -117,7 +117,8 @@ def gate_state(comparison: "Comparison") -> str:
 
 
 def spending_line(decision: "Decision") -> str:
-    line = f"{decision.labels_used:,} of {decision.budget:,} labels were used, in {decision.rounds:,} round(s)."
+    line = f"{decision.labels_used:,} of {decision.budget:,} labels were used, in {decision.rounds:,} round(s)"
+    line += f", where one for each prompt and candidate would be {sum(e.n for e in decision.estimates.values()):,}."
     if len(decision.verdicts) > 1:
         chances = sorted(decision.chance_best.items(), key=lambda item: -item[1])[:_MOST_CHANCES]
         line += f" The chance of being best: {', '.join(f'{name} {percent(chance)}' for name, chance in chances)}."
