@@ -25,4 +25,5 @@ measure more/unhelpful "$test/cje_arena.parquet" --systems base unhelpful --task
 measure more/population "$test" --tasks 300 --baselines logged_mean
 measure more/population-0.1 "$test" --tasks 300 --baselines logged_mean --checkpoint 0.1
 run more/finetune python benchmarks/finetune.py "$test"/{arena_bench,zeroeval_math,simpeval}.parquet
+run more/speed python benchmarks/speed.py "$test/arena_bench.parquet"
 python scripts/fill_docs.py
