@@ -217,6 +217,15 @@ def test_failed_calls_fail_a_gate_unless_they_are_waived(run):
     assert "Gate passed" in run(*gate, "--failed-calls", "ignore").out
 
 
+def test_calls_that_fail_as_often_as_the_logs_are_not_held_against_a_candidate(run):
+    old, new = table("logged.jsonl"), table("candidate.jsonl").assign(reward=table("truth.jsonl")["reward"])
+    for name, rows in (("old", old), ("new", new)):
+        rows.loc[60:, ["response", "reward"]] = None
+        save(rows, f"{name}.jsonl")
+    done = run("estimate", "old.jsonl", "new.jsonl", "--fail-if-worse")
+    assert "Gate passed" in done.out and "failed_calls" not in done.out
+
+
 def test_each_reward_has_its_own_range_and_direction(run):
     save(table("logged.jsonl").assign(cost=0.002), "old.jsonl")
     save(table("candidate.jsonl").assign(reward=table("truth.jsonl")["reward"], cost=0.001), "new.jsonl")

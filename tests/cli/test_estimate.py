@@ -187,3 +187,11 @@ def test_a_segment_equals_a_run_on_its_rows(run, estimate, write, candidate, log
 def test_a_bad_option_gets_one_message(run, logged, candidate, flags, message):
     done = run("estimate", logged, candidate, "--json", *flags)
     assert (done.code, done.out) == (2, "") and message in done.err and len(done.err.splitlines()) == 1
+
+
+@pytest.mark.parametrize(("shift", "alone"), [(0.34, "Gate passed"), (-0.34, "Gate failed")])
+def test_a_gate_asks_more_of_each_of_many_candidates(run, logged, labelled, shift, alone):
+    """The shift is two standard errors: enough for one candidate at 90%, and what one of eight may show by chance."""
+    candidates = [labelled(f"candidate-{number}", shift) for number in range(8)]
+    assert alone in run("estimate", logged, candidates[0], "--fail-if-worse").out
+    assert "Gate undecided" in run("estimate", logged, *candidates, "--fail-if-worse").out

@@ -88,6 +88,7 @@ def test_a_killed_run_resumes_and_buys_nothing_twice(decide, scorer, tmp_path):
         file.write(b'{"labels_version": 1, "label_')
     resumed = decide(**run)
     assert len(scorer.calls) == len(set(scorer.calls)) == len(run["labels_file"].read_text().splitlines()) == 20
+    assert decide(**run).estimates == resumed.estimates and len(scorer.calls) == 20  # the torn line left no trace
     assert resumed.estimates == decide(budget=20, stop_early=False).estimates
 
 
