@@ -131,8 +131,8 @@ def test_a_label_counts_whole_where_a_prompt_has_four_responses():
 
 def test_among_many_equal_candidates_the_level_holds_for_all_at_once():
     """Every row is labelled in one round, so only Bonferroni's rule stands between chance and a verdict."""
-    false, rows, candidates = [], 40, 12
-    for seed in range(60):
+    false, rows, candidates = [], 30, 40
+    for seed in range(40):
         rng = np.random.default_rng(seed)
         arms = [arm(*rng.normal(size=(2, rows)), 0, 1.0, population=True) for _ in range(candidates)]
         done = contest(arms, rows * candidates, Question(stop_early=False, round_size=rows * candidates), seed)
