@@ -14,7 +14,8 @@ from pfn_ope_hf.train.record import read_record
 def summary(validation: dict[str, list[dict[str, Any]]]) -> str:
     lines = []
     for kind, trials in validation.items():
-        lines.append(f"\n{kind.replace('_', ' ')}: the scored systems' mean's MSE over ours; coverage")
+        if trials:
+            lines.append(f"\n{kind.replace('_', ' ')}: the scored systems' mean's MSE over ours; coverage")
         for trial in trials:
             baseline = "history_mean_mse" if "systems" in trial else "logged_mean_mse"
             ratio = trial[baseline] / max(trial["mse"], 1e-12)
