@@ -40,7 +40,7 @@ def role_of(value: Any) -> str:
     message = _unwrapped(value)
     name = message.get("role") or ("value" in message and message.get("from"))  # ShareGPT says `from`
     if name:
-        return ROLES.get(str(name).lower(), str(name))
+        return ROLES.get(str(name).strip().lower(), str(name))
     is_langchain = first_key(message, ("content", "tool_calls"))  # else `type` is a part's, as in OpenAI's "function"
     return ROLES.get(str(message.get("type")).lower(), "") if is_langchain else ""
 

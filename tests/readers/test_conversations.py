@@ -107,6 +107,11 @@ def test_the_python_api_reads_the_same(provider):
     assert as_texts("target_responses", [TRACES[provider]]) == [RESPONSE]
 
 
+def test_a_role_is_read_however_it_was_typed(write):
+    messages = [turn | {"role": f" {turn['role'].title()} "} for turn in TRACES["openai chat"]]
+    assert only_row(write("log.jsonl", [{"messages": messages, "reward": 1}])) == ("Weather?", RESPONSE, ("forecast",))
+
+
 def test_the_python_api_takes_a_providers_object_and_names_an_unknown_part():
     assert as_texts("logged_responses", [ChatCompletionMessage(role="assistant", content="Rain.")]) == ["Rain."]
     with pytest.raises(InputError, match=r"prompts, row 1 holds .*'hologram' at prompts\.1\.0\.content\.0"):
