@@ -27,7 +27,8 @@ COUNT, SEED = 120, 0
 
 
 def questions() -> list[str]:
-    rng, asked = random.Random(SEED), []
+    rng = random.Random(SEED)
+    asked: list[str] = []
     while len(asked) < COUNT:
         a, b, c = rng.randint(12, 60), rng.randint(2, 11), rng.randint(2, 12)
         expression = rng.choice([f"{a} + {b}", f"{a} - {b}", f"{b} times {c}", f"{a} times {b}"])
