@@ -155,7 +155,7 @@ def _ladder(canvas: Canvas, part: Part) -> None:
 
 def _panels(canvas: Canvas, part: Part, sharey: bool = False) -> Iterator[tuple[Axes, Any]]:
     """One for each suite, and then one legend."""
-    canvas.set_size_inches(min(11, 2 + 4.2 * len(part)), 3.9)
+    canvas.set_size_inches(min(11, 2 + 4.2 * max(len(part), 2)), 3.9)
     panels = canvas.subplots(1, len(part), squeeze=False, sharey=sharey)[0]
     for axes, (name, found) in zip(panels, part.items(), strict=True):
         axes.set_title(SUITES.get(name, name))

@@ -13,6 +13,7 @@ from .miniature_plan import LARGER
 
 def draw_miniature(results: Part) -> dict[str, bytes]:
     parts = results["papers"] | {"training": results["networks"]}
+    parts |= {name: {"Held-out prompts": parts[name]["home"]} for name in ("corrections", "priors")}
     return {file: render(MINIATURE_DRAWINGS[name], parts[name]) for name, file in FIGURE_FILES.items()}
 
 
@@ -27,7 +28,7 @@ def _pairs(canvas: Canvas, part: list[Part]) -> None:
 
 
 def _by_estimator(canvas: Canvas, settings: dict[str, Part]) -> None:
-    canvas.set_size_inches(10, 4.2)
+    canvas.set_size_inches(11.5, 4.2)
     axes = canvas.subplots()
     names = [name for name in LINES if all(name in mse for mse in settings.values())]
     for name, offset in zip(names, np.linspace(-0.3, 0.3, len(names)), strict=True):
