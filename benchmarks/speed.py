@@ -140,10 +140,10 @@ def scored_grid(
     return [numbered(asked, 0), *logged], history, new
 
 
-def with_history(pool: Path, folder: Path) -> Jobs:
+def with_history(sizes: list[tuple[int, int, int]], pool: Path, folder: Path) -> Jobs:
     """The first call of each size embeds, and is not timed. The peak is the whole process's, texts included."""
     estimator = Estimator.from_pretrained()
-    for prompts, past, repeats in ((512, 8, 20), (1_250, 50, 2), (5_000, 50, 2)):
+    for prompts, past, repeats in sizes:
         log, history, new = scored_grid(pool, prompts, past, 1)
         estimate = partial(estimator.estimate, *log, *new.values(), history=history)
         estimate()
@@ -202,7 +202,8 @@ def many_rows(count: int, cap_bytes: int, pool: Path, folder: Path) -> Jobs:
 
 PARTS: dict[str, Callable[[Path, Path], Jobs]] = {
     "in-process": in_process,
-    "history": with_history,
+    "history": partial(with_history, [(512, 8, 20)]),
+    "long-history": partial(with_history, [(1_250, 50, 2), (5_000, 50, 2)]),
     "decide": deciding,
     "cold-start": cold_start,
     "commands": commands,

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from safetensors import SafetensorError
+from threadpoolctl import threadpool_limits
 
 from .labelling.arguments import check_question, read_candidates
 from .labelling.decide import Entry, Reading, decide
@@ -177,7 +178,8 @@ class Estimator:
         """`estimate` for the command line, which names rows by file and line. It is not part of the public API."""
         self._check_level(level)
         observation = rows.observe(self._store.describe, self.model.config.generation)
-        output = self.model(**self.processor.encode([observation]))
+        with threadpool_limits(1, "blas"):  # NumPy's waiting threads would spin on the cores that torch needs
+            output = self.model(**self.processor.encode([observation]))
         answer = {key: item[0].numpy() for key, item in output.items()}
         return summarise(observation, self.model.config, rows, answer, level, terms)
 
