@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from itertools import groupby
+from typing import Any
 
+from .cases import ATTACHMENTS, SYSTEM_PROMPT
 from .parts import Part
 from .turns import ASSISTANT, SYSTEM, TOOL, USER, Turn
 
@@ -33,6 +35,15 @@ def prompt_text(turns: Sequence[Turn]) -> str:
     if len(blocks) == 1:
         return blocks[0][1]
     return "\n\n".join(f"{role}: {text}" for role, text in blocks)
+
+
+def prompt_fields(turns: Sequence[Turn]) -> dict[str, Any]:
+    """What `prompt_text` leaves out and a scorer may need: the system prompt, and images and other attachments."""
+    found = {
+        SYSTEM_PROMPT: "\n\n".join(_text(turn.parts) for turn in turns if turn.role == SYSTEM),
+        ATTACHMENTS: [part.source for turn in turns for part in turn.parts if part.source is not None],
+    }
+    return {name: value for name, value in found.items() if value}
 
 
 def response_parts(turns: Sequence[Turn]) -> list[Part]:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .chat import is_unanswered, prompt_text, response_text
+from .cases import NO_FIELDS, Case, Fields, make_cases
+from .chat import is_unanswered, prompt_fields, prompt_text, response_text
 from .errors import InputError
 from .limits import MAX_MAGNITUDE, MAX_ROWS
 from .observation import Floats
@@ -42,6 +43,27 @@ def as_texts(name: str, column: Any, length: int | None = None) -> list[str]:
             )
         texts.append(text if text.isascii() else text.encode(errors="replace").decode())
     return texts
+
+
+def as_cases(prompts: Any, ids: Any, fields: Any) -> list[Case]:
+    """`fields` is a DataFrame, a dict of columns or a dict for each row."""
+    items = as_list("prompts", prompts)
+    texts, n = as_texts("prompts", items), len(items)
+    rows = [NO_FIELDS] * n if fields is None else _as_rows(fields, n)
+    for row, item in enumerate(items):
+        if not isinstance(item, str):
+            rows[row] = prompt_fields(read_turns(_as_chat(item), "", USER)) | dict(rows[row])
+    return make_cases([""] * n if ids is None else as_ids(ids, n), texts, rows)
+
+
+def _as_rows(fields: Any, length: int) -> list[Fields]:
+    if hasattr(fields, "items"):
+        columns = {str(name): as_list(f"fields[{name!r}]", column, length) for name, column in fields.items()}
+        return [{name: column[row] for name, column in columns.items()} for row in range(length)]
+    rows = as_list("fields", fields, length)
+    if not all(isinstance(row, Mapping) for row in rows):
+        raise InputError('fields is no table. Pass a DataFrame, or a dict such as {"reference": answers}.')
+    return [{str(name): value for name, value in row.items()} for row in rows]
 
 
 def as_numbers(name: str, column: Any, length: int) -> Floats:
@@ -80,11 +102,9 @@ def _text(item: Any, name: str, row: int) -> str | None:
     """The text of a string, of chat messages or of a provider's reply; None for anything else."""
     if isinstance(item, str):
         return str(item)
-    items = as_items(item)
-    objects = [_as_mapping(entry) for entry in items or [item]]
-    if not all(isinstance(entry, Mapping) for entry in objects):
+    value, path = _as_chat(item), f"{name}.{row}"
+    if value is None:
         return None
-    value, path = objects if items else objects[0], f"{name}.{row}"
     try:
         if name == "prompts":
             return prompt_text(read_turns(value, path, USER))
@@ -97,6 +117,10 @@ def _text(item: Any, name: str, row: int) -> str | None:
         raise InputError(f"{name}, row {row} is nested too deeply. Pass a string or chat messages.") from None
 
 
-def _as_mapping(item: Any) -> Any:
-    """The providers' own classes, and LangChain's, are pydantic models."""
-    return item.model_dump() if hasattr(item, "model_dump") else item
+def _as_chat(item: Any) -> Any:
+    """A dict or a list of dicts, or else None. The providers' own classes, and LangChain's, are pydantic models."""
+    items = as_items(item)
+    objects = [entry.model_dump() if hasattr(entry, "model_dump") else entry for entry in items or [item]]
+    if not all(isinstance(entry, Mapping) for entry in objects):
+        return None
+    return objects if items else objects[0]

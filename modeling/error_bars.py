@@ -7,7 +7,9 @@ from scipy.special import ndtr, ndtri, stdtrit
 
 from .observation import Floats
 
-NETWORK_SHARE = 0.7  # of the mixture of a confidence sequence; the rest is a wide belief that needs no network
+# The mixture of a confidence sequence: the network's belief, a wide one that needs no network, and a far wider one for
+# a candidate that lies many deviations from the log. Each has its share, and its multiple of the wide variance.
+MIXTURE_SHARES, MIXTURE_WIDTHS = np.array([0.7, 0.29, 0.01]), np.array([0, 1, 400])
 TAIL_FREEDOM = 8  # extends the network's quantiles past its last level
 
 
@@ -40,9 +42,9 @@ class ErrorBars:
         """
         if not self.variance:
             return self
-        variances = self.variance + np.array([expected_variance, expected_variance + wide_variance])
+        variances = self.variance + expected_variance + wide_variance * MIXTURE_WIDTHS
         log_densities = (np.log(self.variance / variances) - (self.centre - expected) ** 2 / variances) / 2
-        log_mixture = np.logaddexp.reduce(log_densities + np.log([NETWORK_SHARE, 1 - NETWORK_SHARE]))
+        log_mixture = np.logaddexp.reduce(log_densities + np.log(MIXTURE_SHARES))
         return replace(self, penalty=float(-2 * log_mixture))
 
     def quantiles(self, levels: Floats) -> Floats:

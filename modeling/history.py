@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .cases import Case
 from .columns import as_list, as_numbers, as_texts, is_missing
 from .errors import InputError
 from .limits import MAX_HISTORY, MAX_SIGNALS
@@ -21,10 +22,14 @@ class PastRows:
     responses: list[str]
     rewards: Floats
     signals: dict[str, Floats]
+    cases: list[Case]
 
 
-def read_history(history: Any, prompts: list[str]) -> list[PastRows]:
-    """In an order that depends on the systems' texts: neither on the caller's order, nor on any reward."""
+def read_history(history: Any, cases: list[Case], own_cases: Mapping[str, list[Case]]) -> list[PastRows]:
+    """In an order that depends on the systems' texts: neither on the caller's order, nor on any reward.
+
+    A system answered the log's `cases`, unless it is in `own_cases`.
+    """
     if history is None:
         return []
     if not isinstance(history, Mapping):
@@ -35,14 +40,15 @@ def read_history(history: Any, prompts: list[str]) -> list[PastRows]:
         raise InputError(f"history has {len(history):,} systems, and the limit is {MAX_HISTORY}. Pass the latest ones.")
 
     def content(past: PastRows) -> tuple[int, str]:
-        rows = zip(prompts, past.responses, strict=True)
-        return sum(zlib.crc32(f"{prompt}\0{response}".encode()) for prompt, response in rows), past.name
+        rows = zip(cases, past.responses, strict=True)
+        return sum(zlib.crc32(f"{case.prompt}\0{response}".encode()) for case, response in rows), past.name
 
-    return sorted((_read_system(str(name), entry, len(prompts)) for name, entry in history.items()), key=content)
+    systems = (_read_system(str(name), entry, own_cases.get(name, cases)) for name, entry in history.items())
+    return sorted(systems, key=content)
 
 
-def _read_system(name: str, entry: Any, n: int) -> PastRows:
-    place = f"history[{name!r}]"
+def _read_system(name: str, entry: Any, cases: list[Case]) -> PastRows:
+    place, n = f"history[{name!r}]", len(cases)
     if not isinstance(entry, tuple | list) or len(entry) not in (2, 3):
         raise InputError(f"{place} is not a pair. Pass (responses, rewards), each with one item for each prompt.")
     responses = as_list(f"{place} responses", entry[0], n)
@@ -53,7 +59,8 @@ def _read_system(name: str, entry: Any, n: int) -> PastRows:
     kept = ["" if np.isnan(reward) else response for response, reward in zip(responses, rewards, strict=True)]
     texts = as_texts(f"{place} responses", kept)
     signals = _named(f"{place} signals", entry[2] if len(entry) == 3 else None, '{"judge": scores}')
-    return PastRows(name, texts, rewards, {k: as_numbers(f"{place} signals[{k!r}]", v, n) for k, v in signals.items()})
+    scores = {signal: as_numbers(f"{place} signals[{signal!r}]", column, n) for signal, column in signals.items()}
+    return PastRows(name, texts, rewards, scores, cases)
 
 
 def read_signals(signals: Any, judge: Floats | None, history: list[PastRows], n: int) -> dict[str, Floats]:

@@ -13,6 +13,7 @@ class Part(NamedTuple):
     kind: Literal["text", "call", "result", "media"]
     text: str
     tool: str = ""  # the name of the tool that a call calls
+    source: Any = None  # of media: the part as it was given, with its address or its bytes
 
 
 # Values of `type`, as OpenAI, Anthropic, LangChain, OpenTelemetry and Inspect write them.
@@ -157,7 +158,7 @@ def _untyped_part(item: Item, path: str) -> list[Part]:
     if key := first_key(item, _GEMINI_RESULTS):
         return [_result(item[key])]
     if first_key(item, _GEMINI_MEDIA):
-        return [Part("media", "[file]")]
+        return [Part("media", "[file]", source=item)]
     if isinstance(item.get("text"), str):
         return read_parts(item["text"], f"{path}.text")
     if first_key(item, _GEMINI_SIGNATURES):
@@ -171,7 +172,7 @@ def _media(kind: str, item: Item) -> Part:
     text = source.get("data") if isinstance(source, Mapping) and source.get("type") == "text" else item.get("text")
     if isinstance(text, str):
         return Part("text", text)
-    return Part("media", f"[{kind.removeprefix('input_').removesuffix('_url')}]")
+    return Part("media", f"[{kind.removeprefix('input_').removesuffix('_url')}]", source=item)
 
 
 def _result(item: Any) -> Part:

@@ -2,15 +2,16 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .boilerplate import without_boilerplate
-from .columns import as_ids, as_list, as_numbers, as_texts, is_missing
+from .cases import Case
+from .columns import as_cases, as_ids, as_list, as_numbers, as_texts, is_missing
 from .errors import InputError
 from .features import FOLDS
 from .fragments import GOLDEN_MULTIPLIER
@@ -18,7 +19,16 @@ from .history import PastRows, read_history, read_signals
 from .history_checks import Unused, screen_history
 from .limits import MAX_TEXTS_READ, is_outside
 from .observation import SCOPES, Floats, Observation, PastSystem, UnreadRows
+from .sentinels import likely_sentinel
 from .texts import Records, take
+
+
+class CasesBySystem(NamedTuple):
+    """Files may put one prompt to each system in another way, as with shuffled options."""
+
+    logged: list[Case]
+    target: list[Case]
+    history: Mapping[str, list[Case]]
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,8 @@ class Rows:
     prompts: list[str]
     logged: list[str]
     target: list[str]
+    logged_cases: list[Case]
+    target_cases: list[Case]
     units: list[str]
     rewards: Floats
     labels: Floats
@@ -57,6 +69,14 @@ class Rows:
             used.sort(key=lambda row: (bool(np.isnan(rewards[row])), bool(np.isnan(self.labels[row]))))
         return replace(self, rewards=rewards, used=used)
 
+    def is_unchanged(self, row: int) -> bool:
+        """Whether the candidate gave the log's response to the log's case."""
+        return self.logged[row] == self.target[row] and self.logged_cases[row] == self.target_cases[row]
+
+    def without_history(self) -> "Rows":
+        signals = {name: scores[:2] for name, scores in self.signals.items()}
+        return replace(self, history=[], signals=signals).with_rewards(self.rewards)
+
     def only(self, kept: NDArray[np.bool_]) -> "Rows":
         """As if the log had no other rows."""
         return replace(self, in_log=self.in_log & kept).with_rewards(np.where(kept, self.rewards, np.nan))
@@ -79,12 +99,18 @@ class Rows:
         records = describe(list(place))
         sizes = Counter(self.units[row] for row in self.used)
         weights = np.array([1 / sizes[self.units[row]] for row in self.used])
-        cases: dict[tuple[str, str], int] = {}
+        numbers: dict[Case, int] = {}
+        logged_cases, *other_cases = (
+            np.array([numbers.setdefault(cases[row], len(numbers)) for row in read])
+            for cases in (self.logged_cases, self.target_cases, *(past.cases for past in self.history))
+        )
         drawn: dict[str, int] = {}
         responses = [take(records, places) for places in (logged, target, *past_places)]
         if generation > 1:
             for own, whole, cut in zip(responses, systems, answers, strict=True):
                 _mark_cut_texts(own, [len(whole[row]) - len(text) for row, text in zip(read, cut, strict=True)])
+            for own, cases in zip(responses[1:], other_cases, strict=True):  # `Grid.twins` adds the log's case
+                own["digest"] += (cases - logged_cases).astype(np.uint64)
         return Observation(
             prompts=take(records, prompts),
             logged=responses[0],
@@ -101,7 +127,7 @@ class Rows:
                 for past, own in zip(self.history, responses[2:], strict=True)
             ),
             signals={name: scores[:, read] for name, scores in self.signals.items()},
-            cases=np.array([cases.setdefault((self.units[row], self.prompts[row]), len(cases)) for row in read]),
+            cases=logged_cases,
             scope=self.scope,
             left_out_share=1 - len(sizes) / len({self.units[row] for row in np.flatnonzero(self.in_log)}),
             label_chances=None if self.label_chances is None else self.label_chances[self.used],
@@ -110,7 +136,7 @@ class Rows:
                 weights=weights[count:],
                 rewards=self.rewards[unread],
                 labels=self.labels[unread],
-                unchanged=np.array([self.logged[row] == self.target[row] for row in unread], bool),
+                unchanged=np.array([self.is_unchanged(row) for row in unread], bool),
             ),
         )
 
@@ -150,25 +176,35 @@ def read_rows(
     scope: str = "population",
     clusters: Any = None,
     label_chances: Any = None,
+    fields: Any = None,
+    cases: CasesBySystem | None = None,
 ) -> Rows:
-    prompts = as_texts("prompts", prompts)
+    """Without `cases`, every system answered those that `prompts`, `prompt_ids` and `fields` make."""
+    is_from_files = cases is not None  # whose readers have looked for sentinels, and can name the line
+    if cases:
+        prompts = as_texts("prompts", prompts)
+    else:
+        cases = CasesBySystem(shared := as_cases(prompts, prompt_ids, fields), shared, {})
+        prompts = [case.prompt for case in shared]
     if not (n := len(prompts)):
         raise InputError("The input is empty. Pass at least 2 rows, and 50 or more for a useful answer.")
     if scope not in SCOPES:
         raise InputError(f'scope is {scope!r}. Pass "population", or "prompts" for the mean on these very prompts.')
     logged_responses = as_list("logged_responses", logged_responses, n)
     rewards, labels = as_numbers("rewards", rewards, n), as_numbers("target_rewards", target_rewards, n)
-    past_systems = read_history(history, prompts)
+    past_systems = read_history(history, cases.logged, cases.history)
     only_in_history = np.array([bool(past_systems) and is_missing(response) for response in logged_responses])
     in_log = ~only_in_history | ~np.isnan(rewards)
     logged = as_texts(
         "logged_responses", [text if given else "" for text, given in zip(logged_responses, in_log, strict=True)]
     )
     target = as_texts("target_responses", target_responses, n)
-    units = prompts if prompt_ids is None else as_ids(prompt_ids, n)
+    units = _units(cases.logged) if prompt_ids is None else as_ids(prompt_ids, n)
     judge = _judge(logged_judge_scores, target_judge_scores, n)
     past_rewards = {f"history[{past.name!r}] rewards": past.rewards for past in past_systems}
-    bounds = _bounds(reward_range, {"rewards": rewards, "target_rewards": labels, **past_rewards})
+    every_reward = {"rewards": rewards, "target_rewards": labels, **past_rewards}
+    if not (bounds := _bounds(reward_range, every_reward)) and not is_from_files:
+        _refuse_sentinels(every_reward)
 
     scored = ~np.isnan(rewards)
     if not scored.any():
@@ -184,6 +220,8 @@ def read_rows(
         prompts=prompts,
         logged=logged,
         target=target,
+        logged_cases=cases.logged,
+        target_cases=cases.target,
         units=units,
         rewards=rewards,
         labels=labels,
@@ -197,6 +235,13 @@ def read_rows(
         clusters=_clusters(clusters, n, scored),
         label_chances=_chances(label_chances, n),
     ).with_rewards(rewards)
+
+
+def _units(cases: list[Case]) -> list[str]:
+    """Rows with one prompt are one unit, unless they differ in their system prompt, options or the like."""
+    first: dict[str, Case] = {}
+    several = {case.prompt for case in cases if first.setdefault(case.prompt, case) != case}
+    return [case.unit if case.prompt in several else case.prompt for case in cases]
 
 
 def _clusters(column: Any, n: int, scored: NDArray[np.bool_]) -> list[str] | None:
@@ -232,6 +277,16 @@ def _judge(logged: Any, target: Any, n: int) -> Floats | None:
         raise InputError("Judge scores were given for one side only. Pass logged_judge_scores and target_judge_scores.")
     scores = np.stack([as_numbers("logged_judge_scores", logged, n), as_numbers("target_judge_scores", target, n)])
     return None if np.isnan(scores).any(0).all() else scores
+
+
+def _refuse_sentinels(columns: dict[str, Floats]) -> None:
+    for name, numbers in columns.items():
+        logged = [] if name == "rewards" else columns["rewards"].tolist()
+        if (sentinel := likely_sentinel(numbers.tolist(), logged)) is not None:
+            raise InputError(
+                f"{name}, row {(numbers == sentinel).argmax()}: {sentinel:g} is unlike every other reward, and may "
+                "mark a failed grader. Pass None in its place or, if it is a score, a reward_range that holds it."
+            )
 
 
 def _bounds(reward_range: Any, columns: dict[str, Floats]) -> tuple[float, float] | None:

@@ -24,6 +24,7 @@ _KEYS_OF_AN_EMPTY_MESSAGE = {
 }
 _LISTS_OF_MESSAGES = ("messages", "contents", "output", "input")
 _LISTS_OF_CHOICES = ("choices", "candidates")
+_SYSTEM_KEYS = ("system", "instructions", "system_instruction", "systemInstruction")  # of a request
 _BLOCKED_PROMPT = ("promptFeedback", "prompt_feedback")  # Gemini's reply then has no candidates
 
 
@@ -107,7 +108,7 @@ def _unwrapped(message: Item) -> Item:
 
 def _message_turn(message: Item, path: str, role: str) -> Turn:
     if role == SYSTEM:
-        return Turn(SYSTEM, ())  # it belongs to the policy, and may be all that a candidate changes
+        return _system_turn(message.get(first_key(message, _CONTENT_KEYS) or ""))
     if role == TOOL and "content" in message:
         return Turn(TOOL, (read_result(message["content"]),))
     calls = _calls(message, path)
@@ -118,6 +119,13 @@ def _message_turn(message: Item, path: str, role: str) -> Turn:
     if role == USER and parts and all(part.kind == "result" for part in parts):
         role = TOOL  # Anthropic and Gemini send a tool's result in the user's name
     return Turn(role, tuple(parts))
+
+
+def _system_turn(content: Any) -> Turn:
+    """Any content is taken, since only a scorer reads it."""
+    if isinstance(content, Mapping) and (key := first_key(content, _CONTENT_KEYS)):
+        content = content[key]
+    return Turn(SYSTEM, (Part("text", read_result(content).text),))
 
 
 def _unread(message: Item) -> Item:
@@ -170,11 +178,12 @@ def _is_choice(item: Any) -> bool:
 
 
 def _envelope_turns(envelope: Item, path: str, speaker: str) -> list[Turn]:
-    for key in _LISTS_OF_CHOICES:
-        if choices := as_items(envelope.get(key)):
+    for name in _LISTS_OF_CHOICES:
+        if choices := as_items(envelope.get(name)):
             if len(choices) > 1 or not isinstance(choices[0], Mapping):
-                raise InputError(f"holds {len(choices)} choices at {path}.{key}. Name one by its dotted path.")
+                raise InputError(f"holds {len(choices)} choices at {path}.{name}. Name one by its dotted path.")
             inner = first_key(choices[0], ("message", "content", "text"))
-            return read_turns(choices[0][inner], f"{path}.{key}.0.{inner}", speaker) if inner else []
+            return read_turns(choices[0][inner], f"{path}.{name}.0.{inner}", speaker) if inner else []
     inner = first_key(envelope, (*_LISTS_OF_MESSAGES, "message"))
-    return read_turns(envelope[inner], f"{path}.{inner}", speaker) if inner else []
+    system = [_system_turn(envelope[key])] if (key := first_key(envelope, _SYSTEM_KEYS)) else []
+    return system + read_turns(envelope[inner], f"{path}.{inner}", speaker) if inner else []

@@ -9,11 +9,14 @@ import torch
 from safetensors import SafetensorError
 from threadpoolctl import threadpool_limits
 
-from .labelling.arguments import check_question, read_candidates
-from .labelling.decide import Entry, Reading, decide
+from .labelling.arguments import check_calls, check_question, read_candidates
+from .labelling.calls import function_scorer
+from .labelling.decide import Reading, decide
 from .labelling.decision import Decision
-from .labelling.ledger import Ledger
-from .labelling.purchases import Purchases, function_scorer
+from .labelling.entry import Entry
+from .labelling.ledger import IN_PYTHON, Ledger
+from .labelling.limits import TIMEOUT
+from .labelling.purchases import Purchases
 from .labelling.rounds import Question
 from .modeling.encoder import Encoder, quiet_loading
 from .modeling.errors import InputError
@@ -93,6 +96,7 @@ class Estimator:
         signals: Any = None,
         scope: str = "population",
         clusters: Any = None,
+        fields: Any = None,
     ) -> Estimate:
         """Estimate the candidate's mean reward. Columns are lists, arrays or Series of one length.
 
@@ -110,6 +114,8 @@ class Estimator:
             scope: "population" asks for the mean over the distribution that the prompts came from, and "prompts" for
                 the mean that scoring these very responses would give.
             clusters: a name for each row, where prompts come in groups such as the variants of one template.
+            fields: the rows' other columns, as a DataFrame or a dict. A reference, options or attachments among them
+                tell apart cases with one prompt.
         """
         rows = read_rows(
             prompts,
@@ -125,6 +131,7 @@ class Estimator:
             signals=signals,
             scope=scope,
             clusters=clusters,
+            fields=fields,
         )
         return self.estimate_rows(rows, level, Terms())
 
@@ -135,7 +142,7 @@ class Estimator:
         rewards: Any,
         candidates: Mapping[str, Any],
         *,
-        scorer: Callable[[str, str], float],
+        scorer: Callable[..., Any],
         budget: int,
         stop_early: bool = True,
         history: Any = None,
@@ -148,26 +155,41 @@ class Estimator:
         clusters: Any = None,
         signals: Any = None,
         labels_file: str | Path | None = None,
+        fields: Any = None,
+        random_subset: bool = False,
+        recheck: bool = True,
+        workers: int | None = None,
+        timeout: float = TIMEOUT,
     ) -> Decision:
         """Buy the labels that tell most, in rounds, until each candidate's verdict and the best of them are settled.
 
         Args:
             candidates: `{name: responses}`. None stands for a failed call, which counts as the worst reward.
-            scorer: `scorer(prompt, response)` gives the true reward. It is called at most `budget` times.
+            scorer: `scorer(prompt, response)` gives the true reward. It is called at most `budget` times, may be
+                async, and may take a third argument, `row`: the id, the system prompt and the row's `fields`.
             stop_early: False spends the whole budget, short of responses whose reward is known.
             margin: the loss that is tolerated. A candidate within it is "no worse".
             signals: cheap scores, as `{name: (logged_scores, {candidate: scores})}`.
-            labels_file: keeps each label as it arrives, so that a second call buys none of them again.
+            labels_file: keeps each label as it arrives, so that a second call only rechecks a few.
+            random_subset: None in `candidates` stands for a prompt that was left out at random, and is no failure.
+            recheck: False trusts the known rewards unchecked, for a scorer that cannot score the log.
+            workers: calls at once; by default 8 of an async scorer, and 1 of a plain one, in the caller's thread.
+            timeout: the seconds after which a call counts as failed.
 
         The other arguments are those of `estimate`.
         """
         check_question(scorer, budget, margin, seed)
+        check_calls(workers, timeout)
         self._check_level(level)
         optional = {"prompt_ids": prompt_ids, "clusters": clusters, "reward_range": reward_range, "scope": scope}
-        entries = read_candidates(prompts, logged_responses, rewards, candidates, history, signals, optional)
-        ledger = Ledger(Path(labels_file) if labels_file else None)
-        purchases = Purchases(function_scorer(scorer), int(budget), ledger, entries[0].rows.reward_range)
-        return self.decide_entries(entries, purchases, Question(float(level), float(margin), stop_early), seed)
+        logged = prompts, logged_responses, rewards
+        entries = read_candidates(*logged, candidates, history, signals, random_subset, optional | {"fields": fields})
+        name = getattr(scorer, "__qualname__", type(scorer).__qualname__)
+        ledger = Ledger(Path(labels_file) if labels_file else None, scorer=IN_PYTHON + name)
+        calls = function_scorer(scorer, workers and int(workers), float(timeout))
+        purchases = Purchases(calls, int(budget), ledger, entries[0].rows.reward_range)
+        question = Question(float(level), float(margin), stop_early, None, recheck, calls.workers)
+        return self.decide_entries(entries, purchases, question, seed)
 
     def decide_entries(self, entries: list[Entry], purchases: Purchases, question: Question, seed: int) -> Decision:
         """`decide` for the command line. It is not part of the public API."""

@@ -5,8 +5,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +12,6 @@ import pandas as pd
 import pytest
 
 from pfn_ope_hf.cli.demo import EXAMPLE
-from pfn_ope_hf.scorers.judge import fill, read_score
 
 RECIPES = Path(__file__).parents[2] / "docs" / "recipes.md"
 SCORER = r"""
@@ -73,7 +70,8 @@ def test_the_terminal_the_json_and_the_page_give_one_decision(run):
     assert decision["labels_used"] == len(bought) <= 40 and decision["chance_best"]["candidate"] > 0.9
     assert {entry["name"]: entry["verdict"] for entry in done.json["candidates"]} == decision["verdicts"]
     assert decision["advice"] in Path("out.html").read_text()
-    assert decision["advice"] in run(*DECIDE, "hot.jsonl", *FUNCTION).out and calls() == bought
+    assert decision["advice"] in run(*DECIDE, "hot.jsonl", *FUNCTION).out
+    assert len(calls()) == len(bought) + 5 and set(calls()) == set(bought)
 
 
 def test_only_a_candidate_that_is_shown_good_exits_with_0(run):
@@ -98,17 +96,69 @@ def test_a_killed_process_resumes_and_its_labels_are_next_weeks_history(run, mon
         patch.setenv("KILL_AT", "9")
         killed = subprocess.run([sys.executable, "-m", "pfn_ope_hf", *map(str, command)], capture_output=True)
     assert killed.returncode == -signal.SIGKILL and len(table("labels.jsonl")) == 9
-    assert "9 were used from before" in run(*command).err and len(set(calls())) == len(calls()) == 40
+    assert "9 were used from before" in run(*command).err and len(set(calls())) == len(calls()) - 5 == 40
     later = run("estimate", "logged.jsonl", "cool.jsonl", "--history", "labels.jsonl", "--json").json
-    assert [past["prompts"] for past in later["history"]] == [40]
+    assert [past["prompts"] for past in later["history"]] == [35]
 
 
-def test_a_mended_scorer_keeps_its_labels_and_a_broken_one_is_an_error(run):
-    run(*DECIDE, *FUNCTION)
+def test_a_broken_scorer_is_an_error_and_an_edited_one_starts_afresh(run):
+    command = *DECIDE, *FUNCTION, "--labels-file", "labels.jsonl"
+    run(*command)
+    saved, bought = Path("labels.jsonl").read_bytes(), len(calls())
     Path("scorer.py").write_text("def score(prompt, response):\n    raise SystemExit(0)")
-    assert "scorer_changed" in run(*DECIDE, *FUNCTION).out
-    broken = run(*DECIDE, *FUNCTION, "--labels-file", "new.jsonl")
-    assert broken.code == 2 and "SystemExit" in broken.err
+    broken = run(*command)
+    assert broken.code == 2 and "SystemExit" in broken.err and Path("labels.jsonl").read_bytes() == saved
+    Path("scorer.py").write_text(SCORER + "# mended")
+    assert "scorer_changed" in run(*command).out and len(calls()) == 2 * bought
+    assert Path("labels.superseded.jsonl").read_bytes() == saved and len(table("labels.jsonl")) == bought
+
+
+def test_a_scorer_that_cannot_score_the_log_needs_the_flag(run):
+    new = set(table("candidate.jsonl")["response"])
+    Path("scorer.py").write_text(
+        f"{SCORER}\ndef only_new(prompt, response):\n    return {{r: 1 for r in {new}}}[response]"
+    )
+    command = *DECIDE, "--scorer", "scorer.py:only_new"
+    assert (done := run(*command)).code == 2 and "--no-recheck" in done.err
+    assert run(*command, "--no-recheck").code == 0
+
+
+def test_estimate_takes_the_labels_of_decide(run):
+    shutil.copy("candidate.jsonl", "twin.jsonl")
+    files = "logged.jsonl", "candidate.jsonl", "hot.jsonl", "twin.jsonl"
+    decided = run("decide", *files, "--budget", 60, *FUNCTION, "--labels-file", "labels.jsonl", "--json").json
+    estimated = run("estimate", *files, "--labels", "labels.jsonl", "--json").json
+    for before, now in zip(decided["candidates"], estimated["candidates"], strict=True):
+        assert now["n_labelled"] == before["n_labelled"] > 0 and now["value"] == pytest.approx(
+            before["value"], abs=1e-4
+        )
+    assert run("estimate", *files[:2], "--labels", "labels.jsonl", "--fail-if-worse").code == 0
+
+
+def test_python_and_the_command_line_share_a_labels_file_and_an_answer(run, estimator):
+    log, new = table("logged.jsonl"), table("candidate.jsonl")
+    ids = {"prompt_ids": log["prompt_id"]} if "prompt_id" in log else {}
+    logged = log["prompt"], log["response"], log["reward"]
+    decision = estimator.decide(
+        *logged, {"candidate": new["response"]}, scorer=score, budget=40, labels_file="l", **ids
+    )
+    (entry,) = run(*DECIDE, *FUNCTION, "--labels-file", "l", "--json").json["candidates"]
+    assert entry["difference_interval"] == pytest.approx(decision.estimates["candidate"].difference_interval)
+    assert len(calls()) <= 10
+
+
+def test_two_runs_on_one_labels_file_pay_once_and_a_subprocess_cannot_spoil_the_json():
+    noisy = SCORER.replace('print("scoring")', 'os.system("echo scoring; sleep 0.05")')
+    Path("scorer.py").write_text(noisy)
+    Path("logged.jsonl").chmod(0o600)
+    command = [*DECIDE, *FUNCTION, "--spend-all", "--json", "--labels-file", "labels.jsonl", "--report", "out.html"]
+    runs = [
+        subprocess.Popen([sys.executable, "-m", "pfn_ope_hf", *map(str, command)], stdout=subprocess.PIPE)
+        for _ in range(2)
+    ]
+    first, second = (json.loads(one.communicate()[0])["decision"] for one in runs)
+    assert first == second and len(calls()) == 40 + 5
+    assert {Path(name).stat().st_mode & 0o777 for name in ("labels.jsonl", "out.html")} == {0o600}
 
 
 def fill_in(name, rows=None):
@@ -121,14 +171,37 @@ def fill_in(name, rows=None):
 
 def test_people_fill_in_one_blind_sheet_after_another(run):
     command = *DECIDE, "hot.jsonl", "--sheet", "sheet.csv", "--labels-file", "labels.jsonl"
-    assert run(*command).code == 1 and not re.search("hot|candidate", Path("sheet.csv").read_text("utf-8"))
+    assert run(*command).code == 4 and not re.search("hot|candidate", Path("sheet.csv").read_text("utf-8"))
     seen, half_done = list(fill_in("sheet.csv", 4)["label_id"]), Path("sheet.csv").read_bytes()
-    assert "6 row(s) of sheet.csv" in run(*command).out and Path("sheet.csv").read_bytes() == half_done
+    assert "11 row(s) of sheet.csv" in run(*command).out and Path("sheet.csv").read_bytes() == half_done
     assert len(table("labels.jsonl")) == 4
     fill_in("sheet.csv")
-    while (done := run(*command)).code and "fill in" in done.out:
+    while (done := run(*command)).code == 4:
         seen += list(fill_in("sheet.csv")["label_id"])
-    assert "Ship candidate" in done.out and sorted(seen) == sorted(table("labels.jsonl")["label_id"])
+    assert "Ship candidate" in done.out and sorted(seen) == sorted(set(table("labels.jsonl")["label_id"]))
+
+
+def test_a_skipped_row_is_not_asked_again_and_counts_against_the_candidate(run):
+    command = *DECIDE, "--sheet", "sheet.csv", "--labels-file", "labels.jsonl", "--spend-all", "--json"
+    seen, skipped, new = [], 0, set(table("candidate.jsonl")["response"])
+    while (done := run(*command)).code == 4:
+        sheet = fill_in("sheet.csv").astype({"reward": object})
+        is_hard = sheet["response"].isin(new) & (sheet.index % 2 == 0)
+        sheet.loc[is_hard, "reward"] = " Skip"
+        sheet.to_csv("sheet.csv", index=False)
+        seen, skipped = seen + list(sheet["label_id"]), skipped + is_hard.sum()
+    (entry,) = done.json["candidates"]
+    assert len(seen) == len(set(seen)) == 40 and f"for {skipped} response(s)" in done.json["warnings"][0]
+    assert entry["interval"][0] < 0.4 < entry["value"] and done.code == 1
+    assert run("estimate", *DECIDE[1:3], "--labels", "labels.jsonl", "--fail-if-worse").code == 1
+
+
+def test_raters_who_are_kinder_than_the_log_score_it_afresh(run):
+    save(table("logged.jsonl").assign(reward=lambda rows: 1 + rows["reward"]), "logged.jsonl")
+    command = "decide", "logged.jsonl", "hot.jsonl", "--budget", 60, "--sheet", "sheet.csv", "--json"
+    while (done := run(*command)).code == 4:
+        fill_in("sheet.csv").eval("reward = reward + 2").to_csv("sheet.csv", index=False)
+    assert done.code == 1 and "log_rescored" in done.out and done.json["candidates"][0]["logged_mean"] > 2
 
 
 def test_a_sheet_with_labels_of_another_run_is_not_replaced(run):
@@ -138,61 +211,6 @@ def test_a_sheet_with_labels_of_another_run_is_not_replaced(run):
     done = run("decide", "logged.jsonl", "hot.jsonl", "--budget", 40, "--sheet", "sheet.csv")
     assert done.code == 2 and "did not ask for" in done.err and Path("sheet.csv").read_bytes() == filled
     assert run(*DECIDE, "--sheet", "logged.jsonl").code == 2
-
-
-@pytest.fixture
-def judge():
-    """A stand-in server that scores by the rule, but fails in some way on a few requests."""
-    asked = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            asked.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][0]["content"])
-            prompt, response = asked[-1].split("\n---\n")[1:3]
-            text = {3: "I would rather not say 5.", 9: "Score: 17"}.get(
-                len(asked), f"**Score:** {score(prompt, response)}"
-            )
-            finish = "length" if len(asked) == 12 else "stop"
-            body = json.dumps({"choices": [{"message": {"content": text}, "finish_reason": finish}]}).encode()
-            self.send_response(503 if len(asked) == 5 else 200)
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, *_):
-            pass
-
-    Path("rubric.txt").write_text('Is it right? Reply as {"score": 1}.\n---\n{prompt}\n---\n{response}\n---\n')
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/v1"
-        server.shutdown()
-
-
-def test_a_judges_faults_are_reported_and_none_is_a_score(run, judge):
-    flags = "--judge", judge, "--judge-model", "m", "--rubric", "rubric.txt", "--reward-range", 0, 1, "--spend-all"
-    done = run(*DECIDE, *flags, "--labels-file", "labels.jsonl", "--json")
-    labels = table("labels.jsonl")
-    assert len(labels) == done.json["decision"]["labels_used"] == 37 and "for 3 response(s)" in done.json["warnings"][0]
-    assert list(labels["reward"]) == list(map(score, labels["prompt"], labels["response"]))
-
-
-def test_texts_stay_text_in_a_rubric():
-    filled = fill('{"score": 1} {prompt} | {{ response }} {other}', "{response} \\1", "{prompt} {0}")
-    assert filled == '{"score": 1} {response} \\1 | {prompt} {0} {other}'
-
-
-@pytest.mark.parametrize(
-    ("reply", "expected"),
-    [
-        ("4", 4), (" **0.5**\n", 0.5), ("7/10", 7), ("Step 1 is wrong.\nScore: 2", 2),
-        ('{"why": "3 errors", "score": 1}', 1),
-        ("Rating: [[8]]", 8), ("The score is 3,5 out of 5.", 3.5), ("It says 'Score: 10'. My score: -1", -1),
-        ("<think>score: 9</think>2", 2), ("Between 3 and 4.", None), ("", None),
-    ],
-)  # fmt: skip
-def test_a_score_is_read_only_where_it_is_marked_or_alone(reply, expected):
-    assert read_score(reply) == expected
 
 
 def test_plan_shares_a_budget_on_a_blind_sheet_that_estimate_reads_back(run):
@@ -243,7 +261,7 @@ def test_a_gate_keeps_its_level_over_segments(run):
         save(table("logged.jsonl").assign(reward=old, topic=np.arange(120) % 10), "old.jsonl")
         save(table("hot.jsonl").assign(reward=new), "new.jsonl")
         done = run("estimate", "old.jsonl", "new.jsonl", "--by", "topic", "--fail-if-worse", "--json")
-        failed += done.code
+        failed += done.json["gate"]["outcome"] == "failed"
         marginal += any(entry["verdict"] == "worse" for entry in done.json["segments"])
     assert failed <= 2 < 5 <= marginal
 
@@ -293,7 +311,7 @@ def test_recipe_small_change(run):
     save(new, "tweak.jsonl")
     (entry,) = recipe(run, "A small prompt change").json["candidates"]
     gain = np.mean(list(map(score, new["prompt"], new["response"])) - logged["reward"])
-    assert len(calls()) <= 12 and entry["difference_interval"] == pytest.approx([gain, gain])
+    assert len(calls()) <= 12 + 8 and entry["difference_interval"] == pytest.approx([gain, gain])
 
 
 def test_recipe_changed_judge(run):

@@ -51,7 +51,7 @@ def test_the_container_and_the_order_of_rows_change_nothing(estimate, tmp_path, 
 
 def test_the_log_against_itself(estimate, logged):
     for flags in ([], ["--ignore-labels"]):
-        entry = estimate(logged, logged, "--fail-if-worse", *flags)
+        entry = estimate(logged, logged, "--fail-if-worse", "--margin", 0.5, *flags)
         assert (entry["difference"], entry["prob_better"]) == (0, 0.5) and "the log's own" in entry["advice"]
 
 
@@ -131,11 +131,11 @@ def test_lower_is_better_turns_the_verdict_and_keeps_the_units(run, estimate, lo
     [
         (2, ["--if-unsure", "fail"], 0, "passed"),
         (-2, [], 1, "failed"),
-        (0, [], 0, "undecided"),
-        (0, ["--if-unsure", "fail"], 1, "undecided"),
+        (0, [], 1, "undecided"),
+        (0, ["--if-unsure", "pass"], 0, "undecided"),
         (0, ["--margin", 1, "--if-unsure", "fail"], 0, "passed"),
         (-2, ["--margin", 1], 1, "failed"),
-        (-2, ["--margin", 2], 0, "undecided"),
+        (-2, ["--margin", 2, "--if-unsure", "pass"], 0, "undecided"),
         (-2, ["--margin", 2, "--if-unsure", "fail"], 1, "undecided"),
     ],
 )

@@ -92,7 +92,7 @@ def test_formulas_stay_text_and_cells_fit_a_spreadsheet(plan, write, candidate_r
     rows = [row | {"response": text} for row, text in zip(candidate_rows, texts, strict=False)]
     with plan(write("odd.jsonl", rows), "sheet.csv").open(encoding="utf-8-sig", newline="") as file:
         cells = [cell for row in csv.reader(file) for cell in row]
-    assert cells.count("'=cmd()") == 2 and max(map(len, cells)) < 32_767
+    assert {"'=cmd()", "'\t=cmd()"} <= set(cells) and max(map(len, cells)) < 32_767
     assert not any(cell.lstrip().startswith(("=", "+", "-", "@")) for cell in cells)
 
 

@@ -9,13 +9,17 @@ from pfn_ope_hf.cli import main
 
 
 class Handler(SimpleHTTPRequestHandler):
-    """Serves a folder, unless `server.fault(path)` gives a status, "hang up" or "half"."""
+    """Serves a folder, unless `server.fault(path)` gives a status, the header of a 429, "hang up" or "half"."""
 
     def do_GET(self):
         self.server.requests.append(path := unquote(self.path))
         self.fault = self.server.fault(path)
         if isinstance(self.fault, int):
             self.send_error(self.fault)
+        elif isinstance(self.fault, dict):
+            self.send_response(429)
+            self.send_header(*self.fault.popitem())
+            self.end_headers()
         elif self.fault != "hang up":
             super().do_GET()
 

@@ -110,6 +110,16 @@ def test_a_passing_fault_is_tried_again(corpus, folder, upstream, monkeypatch):
     assert written(folder) == TEST + TRAIN
 
 
+def test_a_wait_that_the_server_asks_for_is_sat_out_or_named(corpus, folder, upstream, monkeypatch):
+    monkeypatch.setattr("pfn_ope_hf.corpus.download.RETRIES", 1)
+    monkeypatch.setattr("time.sleep", (waits := []).append)
+    upstream.fault = lambda path: {"Retry-After": "3600"}
+    assert "60 minutes" in corpus("build", folder, code=2) and len(upstream.requests) == 1
+    upstream.fault = lambda path: {"Retry-After": "45"} if len(upstream.requests) == 2 else None
+    corpus("build", folder)
+    assert 45 in waits and written(folder) == TEST + TRAIN
+
+
 def test_a_damaged_download_is_fetched_again_and_a_lost_json_is_restored(corpus, folder, upstream):
     corpus("build", folder)
     before = {name: (folder / name).read_bytes() for name in TRAIN + TEST}

@@ -27,6 +27,7 @@ class Hub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.private, self.commits = {}, {}  # by repository; commits are {sha: {path: bytes}}, oldest first
         self.blobs, self.requests, self.faults = {}, [], {}  # a fault: part of a path -> a status, or None to hang up
+        self.cut = set()  # the files whose download breaks off
 
     def files(self, repo, revision="main"):
         commits = self.commits[repo]
@@ -118,7 +119,10 @@ class Handler(BaseHTTPRequestHandler):
         sha, files = self.server.files(repo, revision)
         if name not in files:
             return self.reply({}, 404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": sha})
-        self.reply(files[name], 200, {"X-Repo-Commit": sha, "ETag": hashlib.sha1(files[name]).hexdigest()})
+        headers = {"X-Repo-Commit": sha, "ETag": hashlib.sha1(files[name]).hexdigest()}
+        if name in self.server.cut:
+            return self.reply(b"", 200, headers | {"Content-Length": len(files[name])})
+        self.reply(files[name], 200, headers)
 
     def reply(self, content, status=200, headers=None):
         body = content if isinstance(content, bytes) else json.dumps(content).encode()

@@ -40,7 +40,8 @@ def test_it_stops_early_on_a_clear_gain_and_says_what_it_could_have_missed(decid
     assert (decision.verdicts, decision.best, decision.ship) == ({"good": "better"}, "good", "good")
     assert 6 <= decision.labels_used == len(scorer.calls) == len(set(scorer.calls)) < 50
     assert decision.advice.startswith("Ship good") and "can miss a failure" in str(decision)
-    assert all(label.round >= 1 and 0 < label.chance < 1 for label in decision.labels)
+    assert decision.settled and all((label.round == 0) == label.is_recheck for label in decision.labels)
+    assert all(0 < label.chance < 1 for label in decision.labels)
     json.dumps(decision.to_dict(), allow_nan=False)
 
 
@@ -51,7 +52,7 @@ def test_with_nothing_left_to_score_the_answer_is_exact(decide, example, scorer,
         set(zip(example["prompts"], example["logged_responses"], strict=True)),
     )
     assert [estimate.value, *estimate.interval] == pytest.approx([np.mean(truth)] * 3)
-    assert set(scorer.calls) == set(zip(example["prompts"], decide.good, strict=True)) - logged
+    assert set(scorer.calls) - logged == set(zip(example["prompts"], decide.good, strict=True)) - logged
 
 
 def test_the_budget_is_shared_and_goes_to_the_close_race(decide, history, scorer):
@@ -68,31 +69,33 @@ def test_the_network_alone_gives_no_verdict(decide, history):
     assert decision.verdicts == {"good": "cannot tell"} and decision.ship is None
 
 
-def test_a_margin_lets_a_copy_through_without_a_label(decide, example):
+def test_a_margin_lets_a_copy_through_on_its_rechecks(decide, example):
     copy = {"copy": example["logged_responses"]}
     assert decide(copy, budget=20).verdicts == {"copy": "cannot tell"}
     decision = decide(copy, budget=20, margin=0.05)
-    assert (decision.verdicts, decision.labels_used) == ({"copy": "no worse"}, 0)
+    assert (decision.verdicts, decision.labels_used) == ({"copy": "no worse"}, 5)
 
 
-def test_a_killed_run_resumes_and_buys_nothing_twice(decide, scorer, tmp_path):
+def test_a_killed_run_resumes_and_only_rechecks_what_it_bought(decide, scorer, tmp_path):
     def killed(prompt, response):
-        if len(scorer.calls) == 7:
+        if len(scorer.calls) == kill_at:
             raise KeyboardInterrupt
         return scorer(prompt, response)
 
-    run = {"budget": 20, "stop_early": False, "labels_file": tmp_path / "labels.jsonl"}
+    kill_at, run = 12, {"scorer": killed, "budget": 20, "stop_early": False, "labels_file": tmp_path / "labels.jsonl"}
     with pytest.raises(KeyboardInterrupt):
-        decide(**run, scorer=killed)
+        decide(**run)
     with run["labels_file"].open("ab") as file:
         file.write(b'{"labels_version": 1, "label_')
+    kill_at = None
     resumed = decide(**run)
-    assert len(scorer.calls) == len(set(scorer.calls)) == len(run["labels_file"].read_text().splitlines()) == 20
-    assert decide(**run).estimates == resumed.estimates and len(scorer.calls) == 20  # the torn line left no trace
+    assert len(scorer.calls) == len(run["labels_file"].read_text().splitlines()) == 20 + 7  # the saved ones again
+    assert len(set(scorer.calls)) == resumed.labels_used == 20
+    assert decide(**run).estimates == resumed.estimates and len(scorer.calls) <= 35  # the torn line left no trace
     assert resumed.estimates == decide(budget=20, stop_early=False).estimates
 
 
-@pytest.mark.parametrize("content", ["my notes", '{"prompt": "a"}\n', '{"labels_version": 2, "label_id": "d1-0"}\n'])
+@pytest.mark.parametrize("content", ["my notes", '{"prompt": "a"}\n', '{"labels_version": 3, "label_id": "d1-0"}\n'])
 def test_another_file_is_not_taken_for_the_labels(decide, scorer, tmp_path, content):
     (tmp_path / "notes").write_text(content)
     with pytest.raises(InputError, match="line 1"):
@@ -108,8 +111,12 @@ def test_a_scorers_failure_is_reported_and_is_no_reward(decide, scorer, failure)
         calls.append(prompt)
         return failure() if len(calls) % 3 == 0 else 1
 
-    decision = decide(budget=30, stop_early=False, scorer=flaky, reward_range=(0, 1))
-    assert (len(calls), decision.labels_used) == (30, 20) and "for 10 response" in decision.warnings[0]
+    decision = decide(budget=30, stop_early=False, scorer=flaky, reward_range=(0, 1), recheck=False)
+    assert (len(calls), decision.labels_used, len(decision.labels)) == (
+        30,
+        30,
+        20,
+    ) and "for 10 response" in decision.warnings[0]
     estimate = decision.estimates["good"]
     assert estimate.value > 0.85 and estimate.interval[0] < 2 / 3  # the failures may have been the bad responses
 
@@ -128,7 +135,9 @@ def test_failed_calls_count_against_a_candidate(decide):
 def test_a_sparse_log_is_labelled_too(decide, example, truth):
     sparse = example["rewards"][:6] + [None] * 114
     decision = decide(rewards=sparse, budget=60, stop_early=False)
-    assert sum(label.round == 0 for label in decision.labels) == 27 and decision.verdicts == {"good": "better"}
+    assert sum(label.drawn_for == "the log" for label in decision.labels) == 24 and decision.verdicts == {
+        "good": "better"
+    }
     exact = decide(rewards=sparse, budget=300, stop_early=False, scope="prompts").estimates["good"]
     assert exact.difference_interval == pytest.approx([np.mean(truth) - np.mean(example["rewards"])] * 2)
 
@@ -141,6 +150,10 @@ def test_a_sparse_log_is_labelled_too(decide, example, truth):
         ({"margin": -0.1}, "margin"),
         ({"scorer": "score.py"}, "Pass a function"),
         ({"level": 90}, "level"),
+        ({"workers": 0}, "workers"),
+        ({"timeout": 0}, "timeout"),
+        ({"fields": ["a"] * 120}, "fields is no table"),
+        ({"rewards": [-1] + [3, 4, 5] * 39 + [4, 4]}, "row 0: -1 is unlike"),
         ({"candidates": ["a"]}, "as a dict"),
         ({"candidates": {"short": ["a"]}}, r"candidates\['short'\] has 1 rows"),
         ({"candidates": {"odd": [3] * 120}}, r"candidates\['odd'\], row 0"),

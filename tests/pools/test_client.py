@@ -26,7 +26,7 @@ def completion(content, reason="stop", **more):
 
 
 def test_the_limit_is_sent_under_both_names(ask, server):
-    assert ask() == ("Hello 7", False)
+    assert ask()[:2] == ("Hello 7", False)
     assert (server.answered[0]["max_tokens"], server.answered[0]["max_completion_tokens"]) == (9, 9)
 
 
@@ -77,7 +77,7 @@ def test_a_limit_that_is_too_large_is_the_cause_and_is_never_dropped(ask, server
 )
 def test_an_answer_is_read_in_any_shape(ask, server, reply, expected):
     server.fault = lambda request: reply
-    assert ask() == expected
+    assert ask()[:2] == expected
 
 
 FAILURES = [

@@ -164,7 +164,7 @@ def test_padded_greedy_responses_are_those_of_the_models_own_pipeline(run, pool,
     for row in pd.read_parquet(pool).itertuples():
         messages = [{"role": "system", "content": "Be kind."}, {"role": "user", "content": row.prompt}]
         alone = chat(messages, do_sample=False, max_new_tokens=5, return_full_text=False)[0]["generated_text"]
-        assert row.response == alone.strip()
+        assert row.response == alone
 
 
 def test_sampled_responses_differ_and_their_seed_repeats_them(run, pool, prompts, model):

@@ -29,7 +29,7 @@ def alone(model, tokenizer, text, max_tokens):
     """The response to one prompt, with no padding."""
     inputs = tokenizer(text, return_tensors="pt")
     tokens = model.generate(**inputs, do_sample=False, max_new_tokens=max_tokens)[0]
-    return tokenizer.decode(tokens, skip_special_tokens=True).removeprefix(text).strip()
+    return tokenizer.decode(tokens, skip_special_tokens=True).removeprefix(text)
 
 
 def test_gpt2_continues_each_prompt_after_the_system_prompt(run, pool, write):

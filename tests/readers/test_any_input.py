@@ -24,6 +24,14 @@ SPAN = {
     "name": "f",
 }
 VALID = {
+    "labels": {
+        "labels_version": 2,
+        "label_id": "c2-0",
+        "prompt": "q",
+        "case_context": "",
+        "response": "a",
+        "reward": 1,
+    },
     "promptfoo-csv": {"x": "q", "[p] {{x}}": "[PASS] (1.00, a: 1)\n\na\n\nPass Reason: r"},
     "anthropic-batch": {"custom_id": "1", "result": {"type": "succeeded", "message": MESSAGES[1]}},
     "otel": {

@@ -48,7 +48,8 @@ def test_every_container_gives_the_same_rows(tmp_path, name):
 @pytest.mark.parametrize("name", WRITERS)
 def test_awkward_responses_are_read_as_that_text(tmp_path, name):
     texts = ["NA", "None", "null", "007", 'She said "no"; twice', "a\nb", "a\u2028b", "a\tb", "日本語", "var_x1234_y"]
-    texts += [] if name.endswith("xlsx") else ["long " * 40_000 + "end"]
+    texts += ["    return x", "    if x:\n        pass\n", "end ", "no\xa0break", "u\u0300", "\ttab"]
+    texts += [] if name.endswith("xlsx") else ["long " * 40_000 + "end", "one\r\ntwo"]
     WRITERS[name](pd.DataFrame({"prompt": "q", "response": texts, "reward": 1.5}), tmp_path / name)
     assert [row.response for row in read_log(tmp_path / name).rows] == texts
 
@@ -64,9 +65,9 @@ def test_awkward_responses_are_read_as_that_text(tmp_path, name):
         ("separator_line.csv", "sep=,\n" + CSV),
         ("header.csv", CSV.replace("prompt_id,prompt,response", "Prompt ID,Prompt , RESPONSE")),
         ("synonyms.csv", CSV.replace("prompt,response,reward", "question,answer,rating")),
-        ("spaces.csv", CSV.replace(',"', ', "').replace("Two lines", " Two\xa0lines ")),
+        ("spaces.csv", CSV.replace(',"', ', "')),
+        ("padded.csv", CSV.replace(",", ", ").replace(",  then", ", then")),
         ("trailing_separator.csv", CSV.replace("reward\n", "reward,\n").replace("5\n", "5,\n")),
-        ("decomposed.csv", CSV.replace("ù", "u\u0300")),
         ("ids_as_floats.csv", CSV.replace("\n1,", "\n1.0,").replace("\n2,", "\n002,")),
         ("bom.jsonl", "\ufeff" + JSONL.replace("\n", "\r\n\r\n")),
         ("joined.jsonl", "".join(f"\ufeff{json.dumps(row)}\n" for row in ROWS)),
@@ -103,7 +104,7 @@ def test_a_file_that_lacks_the_named_encoding_is_refused(write):
 
 def test_excels_escaped_line_ends_are_line_ends(tmp_path):
     pd.DataFrame(ROWS).replace("one\ntwo", "one_x000D_\ntwo").to_excel(tmp_path / "log.xlsx", index=False)
-    assert content(tmp_path / "log.xlsx") == EXPECTED
+    assert content(tmp_path / "log.xlsx")[1][2] == "one\r\ntwo"
 
 
 def test_a_parquet_map_has_dotted_paths(tmp_path):

@@ -140,7 +140,7 @@ def test_trl_with_labels(write):
         {"prompt": [turn("user", "q")], "completion": [turn("assistant", "b")], "label": False},
     ]
     log = read_log(write("kto.jsonl", rows))
-    assert (log.format, content(log)) == ("trl", [("q", "a", {"label": 1}), ("q", "b", {"label": 0})])
+    assert (log.format, content(log)) == ("trl", [("q", " a", {"label": 1}), ("q", "b", {"label": 0})])
 
 
 def test_grpo_completions_with_messages_of_mixed_types(tmp_path):

@@ -52,7 +52,8 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = _Parser(
         prog="pfn-ope",
         description="Estimate how a candidate LLM would score, from scored logs and its unscored responses.",
-        epilog="Exit codes: 0 success, 1 a gate failed or `decide` has nothing to ship, 2 bad input, 3 a crash.",
+        epilog="Exit codes: 0 success, 1 a gate is not passed or `decide` has nothing to ship, 2 bad input, 3 a crash, "
+        "4 raters have yet to answer.",
     )
     parser.add_argument("--version", action="version", version=f"pfn-ope {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)

@@ -21,8 +21,9 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from ..labelling.calls import function_scorer
     from ..labelling.ledger import Ledger
-    from ..labelling.purchases import Purchases, function_scorer
+    from ..labelling.purchases import Purchases
     from ..labelling.rounds import Question
     from ..report.terminal import print_comparison
     from ..study.comparison import Settings, compare, decide_study

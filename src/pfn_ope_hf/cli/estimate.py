@@ -20,9 +20,9 @@ def add_parser(subparsers: options.Subparsers) -> None:
     parser.add_argument("--by", metavar="COLUMN", help="also estimate for each value of this column of LOGGED")
     options.add_reward_options(parser)
     add = parser.add_argument_group("the gate").add_argument
-    add("--fail-if-worse", action="store_true", help="exit with 1 if a candidate is worse by more than the margin")
+    add("--fail-if-worse", action="store_true", help="exit with 1 unless labels show no loss beyond the margin")
     add("--margin", type=options.finite, help="the loss that is tolerated, in the reward's units (default: 0)")
-    add("--if-unsure", choices=["pass", "fail"], help="where the interval cannot tell (default: pass)")
+    add("--if-unsure", choices=["pass", "fail"], help="where labels do not settle it (default: fail)")
     add("--margin-of", nargs=2, action="append", default=[], metavar=("REWARD", "MARGIN"), help="one reward's own")
     options.add_failed_calls_option(add, None)
     options.add_input_options(parser)
@@ -38,10 +38,11 @@ def run(arguments: argparse.Namespace) -> int:
     from ..result.verdicts import Gate
     from ..study.comparison import compare
 
-    gate = Gate(arguments.margin or 0.0, arguments.if_unsure == "fail") if arguments.fail_if_worse else None
+    gate = Gate(arguments.margin or 0.0, arguments.if_unsure != "pass") if arguments.fail_if_worse else None
     count_failed_calls = (arguments.failed_calls or ("worst" if gate else "ignore")) == "worst"
     margins = {name: numbers[0] for name, numbers in options.by_reward(arguments.margin_of, "--margin-of").items()}
-    settings = options.settings(arguments, gate=gate, margins=margins, count_failed_calls=count_failed_calls)
+    absent = {"count_failed_calls": count_failed_calls, "random_subset": arguments.random_subset}
+    settings = options.settings(arguments, study, gate=gate, margins=margins, **absent)
     comparison = compare(options.load_estimator(arguments), study, settings)
     output.show(comparison, arguments)
     return 0 if comparison.passed else GATE_FAILED

@@ -13,6 +13,7 @@ from ..modeling.errors import InputError
 from ..readers.columns import plain
 from ..readers.formats import FORMATS
 from ..readers.log import Layout
+from ..readers.lookalikes import refuse_sentinels
 from ..readers.records import show, show_all
 from ..readers.study import Sources, Study, check_estimable, load_study
 
@@ -53,6 +54,7 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     add("--one-system", action="store_true", help="read each file as one policy, whatever its column of systems says")
     add("--labels", action="append", default=[], type=Path, metavar="FILE", help="a file from `plan`, filled in")
     add("--ignore-labels", action="store_true", help="do not use the rewards in the candidates' own files")
+    add("--trust-labels", action="store_true", help="use them even if they look like a reference or a copy")
     add(
         "--void-score", action="append", default=[], type=finite, metavar="N", help="a value that marks a failed grader"
     )
@@ -93,7 +95,9 @@ def sources(arguments: argparse.Namespace) -> Sources:
         logged=arguments.logged,
         candidates=arguments.candidates,
         logged_layout=replace(both, format=arguments.format, columns=shared | groups, rewards=tuple(arguments.reward)),
-        candidate_layout=replace(both, format=candidate_format, columns=own, preferred=shared),
+        candidate_layout=replace(
+            both, format=candidate_format, columns=own, preferred=shared, trust_labels=arguments.trust_labels
+        ),
         logged_system=arguments.logged_system,
         candidate_systems=arguments.candidate_system,
         join_on=arguments.join_on or ("id" if "id" in shared | own else None),
@@ -118,6 +122,8 @@ def add_failed_calls_option(add: Callable[..., object], default: str | None) -> 
     usual = default or "worst in a gate, else ignore"
     words = f"a candidate's failed calls count as its worst reward, or are left out (default: {usual})"
     add("--failed-calls", choices=["worst", "ignore"], default=default, help=words)
+    subset = "the candidates were run on a random part of the prompts, so the rest are no failed calls"
+    add("--random-subset", action="store_true", help=subset)
 
 
 def reward_range(arguments: argparse.Namespace) -> tuple[float, float] | None:
@@ -144,11 +150,22 @@ def read_study(arguments: argparse.Namespace) -> Study:
     for name in named:
         if plain(name) not in map(plain, study.rewards):
             raise InputError(f"{show(name)} is not among the rewards, {show_all(study.rewards)}. Add --reward for it.")
-    check_estimable(study, shared, {name: own[plain(name)] for name in study.rewards if plain(name) in own})
+    ranges = {name: own.get(plain(name), shared) for name in study.rewards}
+    refuse_sentinels(study.logged, [*(j.candidate for j in study.joins), *(p.log for p in study.history)], ranges)
+    check_estimable(study, ranges)
     return study
 
 
-def settings(arguments: argparse.Namespace, **more: Any) -> "Settings":
+def file_mode(arguments: argparse.Namespace) -> int:
+    """Of a file that holds the inputs' texts: whoever may not read one of them may not read it."""
+    mode = 0o666
+    for path in (arguments.logged, *arguments.candidates, *arguments.history):
+        readers = path.stat().st_mode & 0o044
+        mode &= 0o600 | readers | readers >> 1
+    return mode
+
+
+def settings(arguments: argparse.Namespace, study: Study, **more: Any) -> "Settings":
     from ..study.comparison import Settings
 
     return Settings(
@@ -157,7 +174,7 @@ def settings(arguments: argparse.Namespace, **more: Any) -> "Settings":
         lower_is_better=arguments.lower_is_better,
         scope=arguments.scope,
         ranges=own_ranges(arguments),
-        minimised=set(map(plain, arguments.minimise)),
+        minimised={*map(plain, arguments.minimise), *(name for name, low in study.lower_is_better.items() if low)},
         **more,
     )
 

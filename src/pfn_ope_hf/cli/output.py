@@ -1,11 +1,12 @@
 """How `estimate` and `decide` give their result: in the terminal or as JSON, and as a page."""
 
 import argparse
+import os
 import sys
-from collections.abc import Callable
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..modeling.errors import InputError
 from ..report.wording import one_line
@@ -42,7 +43,7 @@ def show(comparison: "Comparison", arguments: argparse.Namespace) -> None:
 
         page = render_page(comparison)
         refuse_foreign(arguments.report, _is_report)  # again, since the work may have taken minutes
-        with options.writing(arguments.report), atomic_path(arguments.report) as draft:
+        with options.writing(arguments.report), atomic_path(arguments.report, options.file_mode(arguments)) as draft:
             draft.write_text(page, encoding="utf-8")
         print(f"Wrote {one_line(arguments.report)}", file=sys.stderr)
     if arguments.json:
@@ -51,14 +52,19 @@ def show(comparison: "Comparison", arguments: argparse.Namespace) -> None:
         print_comparison(comparison)
 
 
-def printing_aside(function: Callable[[str, str], Any]) -> Callable[[str, str], Any]:
-    """What the user's function prints goes to stderr, so that stdout holds the result alone."""
-
-    def call(prompt: str, response: str) -> Any:
+@contextmanager
+def printing_aside() -> Iterator[None]:
+    """What a scorer or its subprocess prints goes to stderr, so that stdout holds the result alone."""
+    sys.stdout.flush()
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
         with redirect_stdout(sys.stderr):
-            return function(prompt, response)
-
-    return call
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(stdout, 1)
+        os.close(stdout)
 
 
 def _is_report(content: bytes) -> bool:

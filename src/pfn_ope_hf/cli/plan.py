@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
     from ..study.planning import mixed, plan_budget
 
     (reward,), estimator = study.rewards, options.load_estimator(arguments)
-    settings = options.settings(arguments).of(reward)
+    settings = options.settings(arguments, study).of(reward)
     drawn: list[Drawn] = []
     if arguments.budget:
         estimator.check_can_choose_labels()
@@ -68,7 +68,9 @@ def run(arguments: argparse.Namespace) -> int:
     if drawn and arguments.output:
         is_plain = not arguments.budget and len(study.joins) == 1
         with options.writing(arguments.output):
-            count = write_plan(arguments.output, drawn, reward, arguments.encoding, is_plain)
+            count = write_plan(
+                arguments.output, drawn, reward, arguments.encoding, is_plain, options.file_mode(arguments)
+            )
         print(one_line(f"Wrote {count:,} row(s), in random order, to {arguments.output}."))
         print(one_line(f"Fill in `{reward}` from the top down, then add `--labels {arguments.output}` to `estimate`."))
     elif drawn:

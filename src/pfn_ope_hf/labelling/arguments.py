@@ -1,19 +1,22 @@
 """Checks the arguments of `Estimator.decide`, before any label is bought."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..modeling.columns import as_list, is_missing
 from ..modeling.errors import InputError
 from ..modeling.limits import MAX_CANDIDATES
-from ..modeling.rows import read_rows
+from ..modeling.rows import Rows, read_rows
 from ..result.diagnostics import Terms
 from ..result.failed_calls import FailedCalls
-from .decide import Entry
+from .entry import Entry
+from .limits import MAX_TIMEOUT, MAX_WORKERS
 
 
 def check_question(scorer: Any, budget: Any, margin: Any, seed: Any) -> None:
@@ -26,8 +29,22 @@ def check_question(scorer: Any, budget: Any, margin: Any, seed: Any) -> None:
         raise InputError(f"margin is {margin!r}. Pass the size of the loss that is tolerated, which is 0 or more.")
 
 
+def check_calls(workers: Any, timeout: Any) -> None:
+    if workers is not None and (not isinstance(workers, Integral) or not 0 < int(workers) <= MAX_WORKERS):
+        raise InputError(f"workers is {workers!r}. Pass a whole number from 1 to {MAX_WORKERS}.")
+    if not isinstance(timeout, Real) or not 0 < float(timeout) <= MAX_TIMEOUT:
+        raise InputError(f"timeout is {timeout!r}. Pass the seconds that one call may take, up to {MAX_TIMEOUT:,}.")
+
+
 def read_candidates(
-    prompts: Any, logged: Any, rewards: Any, candidates: Any, history: Any, signals: Any, optional: Mapping[str, Any]
+    prompts: Any,
+    logged: Any,
+    rewards: Any,
+    candidates: Any,
+    history: Any,
+    signals: Any,
+    is_random_subset: bool,
+    optional: Mapping[str, Any],
 ) -> list[Entry]:
     """`optional` holds further arguments of `read_rows`."""
     if not isinstance(candidates, Mapping) or not 0 < len(candidates) <= MAX_CANDIDATES:
@@ -41,12 +58,24 @@ def read_candidates(
             rows = read_rows(prompts, logged, rewards, texts, history=history, signals=_own(signals, name), **optional)
         except InputError as error:
             raise InputError(str(error).replace("target_responses", f"candidates[{name!r}]")) from None
+        failed = FailedCalls() if is_random_subset else _failed_calls(rows, answered)
         if not answered.all():
             rows = rows.only(answered)
             if len({rows.units[row] for row in rows.used if not np.isnan(rows.rewards[row])}) < 2:
                 raise InputError(f"candidates[{name!r}] answers under 2 prompts with a logged reward. Leave it out.")
-        entries.append(Entry(name, rows, FailedCalls.of(rows, int((~answered).sum()), int(answered.sum())), Terms()))
+        entries.append(Entry(name, rows, failed, Terms()))
     return entries
+
+
+def _failed_calls(rows: Rows, answered: NDArray[np.bool_]) -> FailedCalls:
+    """Each prompt weighs the same, however many rows it has."""
+    by_unit = defaultdict(list)
+    for row in np.flatnonzero(rows.in_log):
+        by_unit[rows.units[row]].append(row)
+    share = float(np.mean([1 - answered[own].mean() for own in by_unit.values()]))
+    never = [rows.rewards[own] for own in by_unit.values() if not answered[own].any()]
+    logged = tuple(math.nan if np.isnan(rewards).all() else float(np.nanmean(rewards)) for rewards in never)
+    return FailedCalls(share, len(by_unit), logged)
 
 
 def _own(signals: Any, candidate: str) -> dict[str, Any] | None:

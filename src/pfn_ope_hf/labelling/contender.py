@@ -10,9 +10,11 @@ from ..modeling.belief import Belief
 from ..modeling.conclusion import Conclusion, conclude_rows
 from ..modeling.labelled_mean import OpenResponses
 from ..modeling.observation import Floats
+from ..result.failed_calls import Extremes, Unscored
 
 EVEN_SHARE = 0.3  # of each draw. It bounds every label's weight, however wrong the network is about its own errors.
 GOLDEN_STEP = (5**0.5 - 1) / 2  # the step around a circle whose first points, however many, are most evenly spread
+FEWEST_TO_SHIP = 25  # labels, which miss a failure that strikes one response in seven only once in fifty runs
 POINTS_PER_RESPONSE = 8  # enough to reach nearly every response; the rest follow in a random order
 
 
@@ -53,10 +55,13 @@ def with_known_rewards(belief: Belief, labels: Floats) -> Belief:
 class Contender:
     """Rows are counted as in `belief`. Its order is fixed before any label: only the sample's length adapts."""
 
-    def __init__(self, belief: Belief, seed: int) -> None:
+    def __init__(self, belief: Belief, seed: int, is_scored_apart: NDArray[np.bool_] | None = None) -> None:
+        """`is_scored_apart` is False on a row where the candidate takes the log's reward, and its noise with it."""
         self.belief, self.responses = belief, OpenResponses.of(belief)
+        self.is_scored_apart = np.ones(len(belief.weights), bool) if is_scored_apart is None else is_scored_apart
         self.labels, self.chances = np.full((2, len(belief.weights)), np.nan)
-        self.drawn = self.failures = 0  # responses, and those of them on which the scorer failed
+        self.drawn = 0
+        self.failed: list[int] = []  # the rows on which the scorer failed
         self.queue = np.empty(0, np.int64)  # one row of each open response, in the order of labelling
         if len(shares := self.responses.shares):
             chances = draw_chances(shares, self.responses.mean(belief.variances))
@@ -76,8 +81,27 @@ class Contender:
     def record(self, row: int, reward: float) -> None:
         """NaN says that the scorer failed."""
         self.labels[row] = reward
-        self.failures += bool(np.isnan(reward))
-        vars(self).pop("conclusion", None)
+        self.failed += [row] * bool(np.isnan(reward))
+        for name in ("conclusion", "extremes"):
+            vars(self).pop(name, None)
+
+    @property
+    def has_enough_to_ship(self) -> bool:
+        """With pass and fail, the interval allows for failures that no label has met. Otherwise it cannot."""
+        return not self.left or self.extremes.is_pass_or_fail or (~np.isnan(self.labels)).sum() >= FEWEST_TO_SHIP
+
+    @cached_property
+    def extremes(self) -> Extremes:
+        return Extremes.of(np.concatenate([self.belief.scored_rewards, self.labels]), self.belief.reward_range)
+
+    @property
+    def unscored(self) -> Unscored:
+        if not self.failed:
+            return Unscored()
+        stands_for = self.belief.share / (self.chances if self.left else 1)
+        answered = np.flatnonzero(~np.isnan(self.labels))
+        rate = stands_for[self.failed].sum() / stands_for[[*self.failed, *answered]].sum()
+        return Unscored(float(rate), len(self.failed) + len(answered), len(self.queue), self.belief.open_share)
 
     @cached_property
     def conclusion(self) -> Conclusion:

@@ -1,7 +1,4 @@
-"""From each candidate's rows to a decision. Rewards here are the model's, in which higher is better.
-
-A cost was negated on its way in, and `Terms.sign` turns it back.
-"""
+"""From each candidate's rows to a decision: recheck what is known, buy labels, and confirm the verdict."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,16 +13,20 @@ from ..modeling.rows import Rows
 from ..modeling.track_record import TrackRecord
 from ..result.diagnostics import Terms
 from ..result.estimate import Estimate
-from ..result.failed_calls import FailedCalls
-from ..result.verdicts import GOOD_ENOUGH, UNSURE
-from .contender import Contender, with_known_rewards
+from ..result.failed_calls import Unscored, chance_above_zero, with_failures
+from ..result.verdicts import GOOD_ENOUGH, UNSURE, WORSE
+from .contender import FEWEST_TO_SHIP, Contender, with_known_rewards
 from .decision import Decision, advise
-from .ledger import Request
+from .entry import Entry
+from .identity import LOG_NAME
+from .known_rewards import KnownRewards
 from .purchases import Purchases
+from .recheck import Finding
+from .requests import Request
 from .rounds import Contest, Draw, Question
 from .sparse_log import log_rows_to_label
 
-LOG_NAME = "the log"
+DECISIVE_ROWS = 3  # whose known rewards are rechecked before a verdict on a coarse reward stands
 
 
 class Reading(NamedTuple):
@@ -37,14 +38,6 @@ class Reading(NamedTuple):
 
 
 Reader = Callable[[Rows, TrackRecord | None], Reading]
-
-
-@dataclass(frozen=True)
-class Entry:
-    name: str
-    rows: Rows
-    failed: FailedCalls
-    terms: Terms
 
 
 @dataclass
@@ -69,62 +62,73 @@ class _Market:
     def _requests(self, draws: Sequence[Draw], round: int) -> list[Request]:
         requests = []
         for place, used in draws:
-            name, rows, chance = (
-                self.entries[place].name,
-                self.entries[place].rows,
-                self.contenders[place].chances[used],
-            )
-            row = rows.used[used]
-            requests.append(Request(name, rows.units[row], rows.prompts[row], rows.target[row], round, float(chance)))
+            entry, chance = self.entries[place], float(self.contenders[place].chances[used])
+            requests.append(Request(entry.name, entry.cell(entry.rows.used[used]), round, chance, entry.fingerprint))
         return requests
+
+
+class _Outcome(NamedTuple):
+    entries: list[Entry]
+    readings: list[Reading]
+    contest: Contest
 
 
 def decide(
     entries: list[Entry], read: Reader, purchases: Purchases, question: Question, seed: int, progress: bool
 ) -> Decision:
-    purchases.known |= {key: reward for entry in entries for key, reward in _known_rewards(entry)}
-    entries = _with_a_fuller_log(entries, purchases, seed)
+    with purchases.ledger.opened():
+        known = KnownRewards(entries, purchases, seed)
+        purchases.scorer.begin(purchases.ledger, known.cells_by_id)
+
+        def run() -> _Outcome:
+            return _run(entries, known, read, purchases, question, seed, progress)
+
+        if question.recheck:
+            known.recheck()
+        outcome = run()
+        before, waiting = (known.findings, known.noise), len(purchases.waiting)
+        if question.recheck and not outcome.contest.is_barred:
+            _confirm(outcome, known)
+            if (known.findings, known.noise) != before:
+                outcome = run()
+            outcome.contest.is_barred |= len(purchases.waiting) > waiting
+        to_do = purchases.scorer.end(purchases.waiting)
+    return _decision(outcome, known, purchases, to_do)
+
+
+def _run(
+    given: list[Entry],
+    known: KnownRewards,
+    read: Reader,
+    purchases: Purchases,
+    question: Question,
+    seed: int,
+    progress: bool,
+) -> _Outcome:
+    """Labels that were bought before cost nothing here, so it can be run again on other findings."""
+    is_checked = Finding.OPEN not in known.findings and not known.fault()
+    # People get their first rechecks on one sheet with the first labels, which also hides which are which.
+    may_buy = is_checked or (bool(purchases.waiting) and not known.has_begun)
+    entries = known.standing()
+    sources = (
+        source(entry) for source in (Entry.past_rewards, Entry.own_rewards, Entry.logged_rewards) for entry in entries
+    )
+    purchases.known = {cell: reward for source in sources for cell, reward in source.items()}
+    if may_buy:
+        entries, may_buy = _with_a_fuller_log(entries, purchases, seed)
+    if not all(_has_two_scored_prompts(entry.rows) for entry in entries):  # the log could not be scored afresh
+        entries, is_checked, may_buy = given, False, False
     readings = read_entries([entry.rows for entry in entries], read)
     contenders = [
-        Contender(with_known_rewards(reading.belief, entry.rows.labels[entry.rows.used]), seed)
+        Contender(with_known_rewards(reading.belief, entry.rows.labels[entry.rows.used]), seed, _is_scored_apart(entry))
         for entry, reading in zip(entries, readings, strict=True)
     ]
-    contest = Contest(contenders, question, [entry.failed for entry in entries])
-    with tqdm(desc="Labelling", total=purchases.budget, unit="label", disable=not progress, leave=False) as bar:
-
-        def show_progress() -> None:
-            bar.set_postfix(undecided=contest.verdicts().count(UNSURE), refresh=False)
-            bar.update(len(purchases.labels) - bar.n)
-
-        if not purchases.pending:
-            contest.run(_Market(entries, contenders, purchases), show_progress)
-
-    names = [entry.name for entry in entries]
-    estimates = {name: _estimate(contest, k, entries[k], readings[k]) for k, name in enumerate(names)}
-    verdicts = dict(zip(names, contest.verdicts(), strict=True))
-    chance_best = dict(zip(names, contest.race(with_sampling=True).chances.tolist(), strict=True))
-    best_first = sorted(names, key=lambda name: -estimates[name].difference)
-    ship = next((name for name in best_first if verdicts[name] in GOOD_ENOUGH), None)
-    undecided = [one for name, one in zip(names, contenders, strict=True) if verdicts[name] == UNSURE]
-    can_go_on = any(one.left for one in undecided)
-    advice = advise({name: verdicts[name] for name in best_first}, chance_best, ship, can_go_on)
-    is_held_up = purchases.is_down or (not can_go_on and any(one.failures for one in undecided))
-    if ship is None and undecided and is_held_up:
-        advice = "Undecided: the scorer keeps failing, so mend it and run this again."
-    return Decision(
-        estimates=estimates,
-        verdicts=verdicts,
-        best=best_first[0],
-        chance_best=chance_best,
-        ship=ship,
-        labels_used=len(purchases.labels),
-        budget=purchases.budget,
-        margin=question.margin,
-        rounds=contest.rounds,
-        advice=purchases.pending if purchases.pending and ship is None else advice,
-        warnings=list(_warnings(purchases, can_ship=ship is not None)),
-        labels=purchases.labels,
-    )
+    contest = Contest(contenders, question, [entry.failed for entry in entries], known.noise)
+    if may_buy:
+        with tqdm(desc="Labelling", total=purchases.budget, unit="label", disable=not progress, leave=False) as bar:
+            contest.run(_Market(entries, contenders, purchases), lambda: bar.update(purchases.used - bar.n))
+    contest.is_barred = not (is_checked and may_buy)
+    return _Outcome(entries, readings, contest)
 
 
 def read_entries(all_rows: Sequence[Rows], read: Reader) -> list[Reading]:
@@ -138,30 +142,103 @@ def read_entries(all_rows: Sequence[Rows], read: Reader) -> list[Reading]:
     return readings
 
 
-def _known_rewards(entry: Entry) -> Iterator[tuple[tuple[str, str], float]]:
-    """In the user's own sign, by `Request.key`."""
+def _has_two_scored_prompts(rows: Rows) -> bool:
+    return len({rows.units[row] for row in rows.used if not np.isnan(rows.rewards[row])}) >= 2
+
+
+def _is_scored_apart(entry: Entry) -> np.typing.NDArray[np.bool_]:
+    """Of the rows that are used, those on which the candidate does not simply take the log's reward."""
     rows = entry.rows
-    scored = [(past.responses, past.rewards) for past in rows.history]
-    for responses, rewards in (*scored, (rows.target, rows.labels), (rows.logged, rows.rewards)):
-        for row in np.flatnonzero(~np.isnan(rewards)).tolist():
-            yield (rows.prompts[row] or rows.units[row], responses[row]), entry.terms.sign * float(rewards[row])
+    return np.array([not (rows.is_unchanged(row) and np.isnan(rows.labels[row])) for row in rows.used])
 
 
-def _with_a_fuller_log(entries: list[Entry], purchases: Purchases, seed: int) -> list[Entry]:
-    """Buys labels of the log's own responses first, where it has too few for the budget."""
-    rows = max((entry.rows for entry in entries), key=lambda rows: rows.in_log.sum())
-    chosen, chance = log_rows_to_label(rows, len(entries), purchases.budget, seed)
-    requests = [Request(LOG_NAME, rows.units[row], rows.prompts[row], rows.logged[row], 0, chance) for row in chosen]
+def _with_a_fuller_log(entries: list[Entry], purchases: Purchases, seed: int) -> tuple[list[Entry], bool]:
+    """Buys labels of the log's own responses first, where it has too few for the budget. False if they must wait."""
+    widest = max(entries, key=lambda entry: entry.rows.in_log.sum())
+    chosen, chance = log_rows_to_label(widest.rows, len(entries), purchases.remaining + purchases.prepaid, seed)
+    requests = purchases.affordable([Request(LOG_NAME, widest.logged_cell(row), 0, chance, LOG_NAME) for row in chosen])
     if not (bought := purchases.buy(requests)):
-        return entries
-    found = {(request.prompt_id, request.response): reward for request, reward in zip(requests, bought, strict=True)}
+        return entries, bought is not None
+    found = {request.cell: reward for request, reward in zip(requests, bought, strict=True)}
 
     def filled(entry: Entry) -> Entry:
-        new = [found.get(key, np.nan) for key in zip(entry.rows.units, entry.rows.logged, strict=True)]
+        new = [found.get(entry.logged_cell(row), np.nan) for row in range(len(entry.rows.logged))]
         rewards = np.where(np.isnan(entry.rows.rewards), entry.terms.sign * np.array(new), entry.rows.rewards)
-        return replace(entry, rows=entry.rows.with_rewards(rewards))
+        return replace(entry, rows=entry.rows.with_rewards(np.where(entry.rows.in_log, rewards, np.nan)))
 
-    return [filled(entry) for entry in entries]
+    return [filled(entry) for entry in entries], True
+
+
+def _confirm(outcome: _Outcome, known: KnownRewards) -> None:
+    """Rechecks what speaks for the candidate to ship, or for a "worse" that claims to be exact."""
+    contest, verdicts = outcome.contest, outcome.contest.verdicts()
+    good = [place for place, verdict in enumerate(verdicts) if verdict in GOOD_ENOUGH]
+    exactly_worse = [
+        place
+        for place, one in enumerate(contest.contenders)
+        if verdicts[place] == WORSE and not (one.left or one.belief.unsampled_share)
+    ]
+    if not (places := good or exactly_worse):
+        return
+    place = max(places, key=contest.difference)
+    entry, contender = outcome.entries[place], contest.contenders[place]
+    conclusion, scored_apart = contender.conclusion, float(contender.belief.share @ contender.is_scored_apart)
+    if not known.noise.variance and known.is_coarse:
+        gains = (conclusion.variances == 0) * (conclusion.rewards - conclusion.belief.logged) * (1 if good else -1)
+        rows = [entry.rows.used[k] for k in np.argsort(-gains, kind="stable")[:DECISIVE_ROWS] if gains[k] > 1e-9]
+        known.recheck_also(cell for row in rows for cell in (entry.logged_cell(row), entry.cell(row)))
+    if known.noise.variance and known.of_the_log is Finding.CONFIRMED and good and scored_apart:
+        known.rule_out_shift((contest.difference(place) + contest.question.margin) / scored_apart)
+
+
+def _decision(outcome: _Outcome, known: KnownRewards, purchases: Purchases, to_do: str) -> Decision:
+    entries, readings, contest = outcome
+    names = [entry.name for entry in entries]
+    estimates = {name: _estimate(contest, k, entries[k], readings[k]) for k, name in enumerate(names)}
+    verdicts = dict(zip(names, contest.verdicts(), strict=True))
+    chance_best = dict(zip(names, contest.race(with_sampling=True).chances.tolist(), strict=True))
+    best_first = sorted(names, key=lambda name: -estimates[name].difference)
+    ship = next((name for name in best_first if verdicts[name] in GOOD_ENOUGH), None)
+    undecided = [names.index(name) for name in best_first if verdicts[name] == UNSURE]
+    can_go_on = any(map(contest.needs_labels, undecided))
+    advice = advise({name: verdicts[name] for name in best_first}, chance_best, ship, can_go_on)
+    if ship is None and undecided:
+        advice = to_do or _what_holds_it_up(outcome, undecided, known, purchases) or advice
+    return Decision(
+        estimates=estimates,
+        verdicts=verdicts,
+        best=best_first[0],
+        chance_best=chance_best,
+        ship=ship,
+        settled=not (can_go_on or contest.is_barred or purchases.waiting),
+        labels_used=purchases.used,
+        labels_waiting=len(purchases.waiting),
+        budget=purchases.budget,
+        margin=contest.question.margin,
+        rounds=contest.rounds,
+        advice=advice,
+        fault=known.fault(),
+        warnings=[*_warnings(purchases, to_do if ship else ""), *known.warnings()],
+        labels=purchases.labels,
+    )
+
+
+def _what_holds_it_up(outcome: _Outcome, undecided: list[int], known: KnownRewards, purchases: Purchases) -> str:
+    contest = outcome.contest
+    if fault := known.fault():
+        return f"Undecided: {fault}."
+    if purchases.is_down:
+        return "Undecided: the scorer keeps failing, so mend it and run this again."
+    if contest.is_barred:
+        return "Undecided: the budget ended before the known rewards were confirmed or replaced, so raise it."
+    if unbounded := [place for place in undecided if contest.lacks_worst_reward(place)]:
+        return (
+            f"Undecided: {outcome.entries[unbounded[0]].name} has failed calls or scores, and the worst reward is not "
+            "known. Mend those, or state it with --reward-range (in Python, reward_range)."
+        )
+    if all(not contest.contenders[place].left and contest.contenders[place].failed for place in undecided):
+        return "Undecided: the scorer keeps failing, so mend it and run this again."
+    return ""
 
 
 def _estimate(contest: Contest, place: int, entry: Entry, reading: Reading) -> Estimate:
@@ -170,37 +247,35 @@ def _estimate(contest: Contest, place: int, entry: Entry, reading: Reading) -> E
     labels[rows.used] = np.where(np.isnan(contender.labels), labels[rows.used], contender.labels)
     chances[rows.used] = contender.chances
     labelled = replace(rows, labels=labels, label_chances=chances)
-    estimate = entry.failed.counted_in(
-        reading.summarise(labelled, conclusion.outputs(), contest.question.level, entry.terms)
-    )
+    of_answers = reading.summarise(labelled, conclusion.outputs(), contest.question.level, entry.terms)
+    estimate = with_failures(of_answers, entry.failed, Unscored(), contender.extremes)
     (low, high), (least, most) = contest.quantiles(place, contest.ends)
     quantiles, difference_quantiles = contest.quantiles(place, estimate.quantile_levels)
-    no_verdict = (
-        f"too_few_labels: a verdict takes {FEWEST_LABELS} labels, and until then the interval is the network's."
-    )
+    warnings = list(estimate.warnings)
+    if not conclusion.rests_on_labels:
+        warnings.append(
+            f"too_few_labels: a verdict takes {FEWEST_LABELS} labels, and until then the interval is the network's."
+        )
+    elif least >= -contest.question.margin and not contender.has_enough_to_ship:
+        warnings.append(f"too_few_labels: to ship takes {FEWEST_TO_SHIP} labels, since fewer often miss a failure.")
     return replace(
         estimate,
         interval=(float(low), float(high)),
         difference_interval=(float(least), float(most)),
+        prob_better=chance_above_zero(difference_quantiles, estimate.quantile_levels),
         quantiles=quantiles,
         difference_quantiles=difference_quantiles,
-        warnings=estimate.warnings + [no_verdict] * (not conclusion.rests_on_labels),
+        warnings=warnings,
     )
 
 
-def _warnings(purchases: Purchases, can_ship: bool) -> Iterator[str]:
-    if purchases.pending and can_ship:
-        yield f"labels_pending: other candidates are still open. {purchases.pending}"
+def _warnings(purchases: Purchases, to_do: str) -> Iterator[str]:
+    if to_do:
+        yield f"labels_pending: other candidates are still open. {to_do}"
     if purchases.failures:
-        stopped = (
-            " It failed several times in a row, so the rest of the budget is unspent." if purchases.is_down else ""
-        )
+        stopped = " It failed several times in a row, so the rest of the budget is unspent." * purchases.is_down
+        again = "" if purchases.scorer.is_by_people else ", and another run asks again"
         yield (
             f"scorer_failed: the scorer gave no reward for {len(purchases.failures):,} response(s) (first: "
-            f"{purchases.failures[0]}).{stopped} The intervals allow for any reward there, and another run asks again."
-        )
-    if changed := sum(label.id in purchases.ledger.by_another_scorer for label in purchases.labels):
-        yield (
-            f"scorer_changed: {changed:,} label(s) from {purchases.ledger.path} were given before the scorer was "
-            "changed. If it now scores differently, name a new file for the labels."
+            f"{purchases.failures[0]}).{stopped} The intervals allow for any reward there{again}."
         )

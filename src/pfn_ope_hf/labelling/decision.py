@@ -7,7 +7,7 @@ from typing import Any
 
 from ..result.estimate import Estimate
 from ..result.verdicts import BETTER, GOOD_ENOUGH, WORSE
-from .ledger import Label
+from .requests import Label
 
 
 @dataclass(frozen=True)
@@ -17,18 +17,20 @@ class Decision:
     best: str  # the candidate with the highest estimate, whatever its verdict
     chance_best: dict[str, float]  # unlike the verdicts, these also rest on the network
     ship: str | None  # the best of those that are shown to be good enough
-    labels_used: int
+    settled: bool  # False if the budget, the scorer, or raters who have yet to answer cut the loop short
+    labels_used: int  # calls of the scorer, with rechecks, failures, and saved labels as they are used
+    labels_waiting: int  # for raters
     budget: int
     margin: float
     rounds: int
     advice: str
+    fault: str  # why the scorer and the log cannot be compared, if they cannot
     warnings: list[str]  # about the labels; each estimate has its own too
     labels: list[Label] = field(repr=False)  # in the order bought, each with its round and its chance
 
     def to_dict(self) -> dict[str, Any]:
-        names = ("best", "chance_best", "ship", "labels_used", "budget", "margin", "rounds", "advice", "warnings")
-        summary = {name: getattr(self, name) for name in names}
-        return summary | {"verdicts": self.verdicts, "estimates": {k: e.to_dict() for k, e in self.estimates.items()}}
+        summary = {name: item for name, item in vars(self).items() if name not in ("estimates", "labels")}
+        return summary | {"estimates": {name: estimate.to_dict() for name, estimate in self.estimates.items()}}
 
     def __str__(self) -> str:
         lines = [self.advice, f"{self.labels_used:,} of {self.budget:,} labels used"]

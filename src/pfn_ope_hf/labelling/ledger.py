@@ -1,110 +1,163 @@
 """The labels that have been paid for. Each is written to the labels file as it arrives, and never bought again."""
 
-import hashlib
 import json
 import math
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+import sys
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..modeling.errors import InputError
+from filelock import FileLock, Timeout
 
-LABELS_VERSION = 1
-ID_START = "d1-"  # which also keeps a spreadsheet from taking an id for a number
+from ..modeling.errors import InputError
+from ..storage.atomic import atomic_path
+from .identity import OLDER_DECIDE_START
+from .requests import Request, Score
+
+LABELS_VERSION = 2  # version 1 has the older kind of label_id, and no `draws`
+PRIVATE = 0o600
+IN_PYTHON = "the Python function "  # starts the name of a scorer whose code is not known from its name
 _LINE_START = b'{"labels_version"'
 
-
-@dataclass(frozen=True)
-class Request:
-    """A response that is to be scored."""
-
-    system: str  # the first candidate that it was drawn for
-    prompt_id: str  # the prompt's text, where it has no id
-    prompt: str
-    response: str
-    round: int  # 0 for the log's own responses
-    chance: float  # of being taken in one draw from that system's unscored responses
-
-    @property
-    def key(self) -> tuple[str, str]:
-        """All that a scorer is shown, so requests with one key get one label."""
-        return self.prompt or self.prompt_id, self.response
-
-    @property
-    def id(self) -> str:
-        return ID_START + hashlib.sha256(json.dumps(self.key).encode()).hexdigest()[:16]
-
-
-@dataclass(frozen=True)
-class Label(Request):
-    reward: float
+Line = dict[str, Any]
 
 
 class Ledger:
-    """Without a path, labels last as long as the object. `scorer` holds what is recorded of the scorer in each line."""
+    """One scorer's labels. Without a path, they last as long as the object."""
 
-    def __init__(self, path: Path | None = None, reward: str = "reward", scorer: str = "") -> None:
-        self.path, self._reward, self._scorer = path, reward, scorer
-        self.rewards: dict[str, float] = {}  # by `Request.id`
-        self.by_another_scorer: set[str] = set()
-        if path:
-            try:
-                self._open(path)
-            except OSError as error:
-                raise InputError(f"{path} cannot keep the labels: {error.strerror}. Name another file.") from None
+    def __init__(self, path: Path | None = None, reward: str = "reward", scorer: str = "", mode: int = PRIVATE) -> None:
+        self.path, self._reward, self._scorer, self._mode = path, reward, scorer, mode
+        self.rewards: dict[str, float] = {}  # by `Request.id`; NaN where a rater skipped it
+        self.may_be_anothers = False  # some of them do not show that this very scorer gave them
+        self.superseded = 0  # lines that this run found to be of another scorer
+        self._lines: list[Line] = []
+        self._of_another_scorer: list[Line] = []  # moved out of the file once this scorer has given a label
+        self._draws: set[tuple[str, str]] = set()
 
-    def add(self, request: Request, reward: float) -> None:
-        """The line is also a row of a scored log, so the file can be a later run's history."""
-        self.rewards[request.id] = reward
+    @property
+    def superseded_path(self) -> Path | None:
+        return self.path and self.path.with_name(f"{self.path.stem}.superseded{self.path.suffix}")
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        """Reads the file, and keeps it for this run alone: a second run waits, and then uses this one's labels."""
         if not self.path:
+            yield
             return
-        has_id = request.prompt_id != request.prompt
-        texts = {"prompt_id": request.prompt_id} if has_id else {}
-        texts |= {"prompt": request.prompt, "response": request.response}
-        line = {"labels_version": LABELS_VERSION, "label_id": request.id, "system": request.system, **texts}
-        line |= {"round": request.round, "chance": request.chance, "scored_by": self._scorer, self._reward: reward}
+        lock = FileLock(self.path.with_name(f".pfn-ope-{zlib.crc32(os.fsencode(self.path.name)):08x}.lock"))
         try:
-            with self.path.open("ab") as file:
-                file.write(json.dumps(line).encode() + b"\n")
-                file.flush()
-                os.fsync(file.fileno())
-        except OSError as error:
-            raise InputError(
-                f"{self.path} cannot be written: {error.strerror}. The earlier labels are kept, but not the {reward:g} "
-                f"of {request.id}. Make room, and run this again."
-            ) from None
+            with self._explaining("cannot keep the labels", "Name another file."):
+                self._create(self.path)
+                try:
+                    lock.acquire(blocking=False)
+                except Timeout:
+                    print(f"Waiting for another run that uses {self.path}.", file=sys.stderr)
+                    lock.acquire()
+                self._read(self.path)
+            yield
+        finally:
+            lock.release()
 
-    def _open(self, path: Path) -> None:
+    def adopt_older(self, new_id: Callable[[Line], str | None]) -> None:
+        """Gives each label of release 0.2 the id of the cell that it belongs to, where there is just one."""
+        for line in self._lines:
+            if line["label_id"].startswith(OLDER_DECIDE_START) and (id := new_id(line)):
+                self.rewards.setdefault(id, self.rewards[line["label_id"]])
+                self._draws.add((id, str(line.get("system"))))
+
+    def add(self, request: Request, score: Score, failed_before: int = 0) -> None:
+        """The line is also a row of a scored log, so the file can be a later run's history."""
+        if self._of_another_scorer:
+            self._move_aside(self._of_another_scorer, kept=self._lines)
+        case, is_skipped = request.cell.case, math.isnan(score.reward)
+        line: Line = {"labels_version": LABELS_VERSION, "label_id": request.id, "system": request.system}
+        line |= {"prompt_id": case.id} if case.id else {}
+        line |= {"prompt": case.prompt, "case_context": case.context, "response": request.response}
+        line |= {"round": request.round}
+        line |= {"recheck": True} if request.is_recheck else {"chance": request.chance, "draws": request.draw}
+        line |= {"failed_before": failed_before} if failed_before else {}
+        line |= {"scored_by": self._scorer, **score.notes, **({"skipped": True} if is_skipped else {})}
+        self._note(line := line | {self._reward: None if is_skipped else score.reward})
+        if self.path:
+            advice = f"The earlier labels are kept, but not the {score.reward:g} of {request.id}. Make room, and retry."
+            with self._explaining("cannot be written", advice):
+                self._append(self.path, [line])
+
+    def add_draw(self, request: Request) -> None:
+        """For a label that was bought for another system or run. `estimate --labels` needs each one's whole sample."""
+        is_noted = {(request.id, request.draw), (request.id, request.system)} & self._draws
+        if not (request.is_recheck or is_noted):
+            self.add(request, Score(self.rewards[request.id]))
+
+    def supersede(self) -> None:
+        """Sets every label aside, since the scorer now gives others."""
+        self._move_aside([*self._of_another_scorer, *self._lines], kept=[])
+        self.rewards, self._lines, self._draws = {}, [], set()
+
+    def _move_aside(self, lines: list[Line], kept: list[Line]) -> None:
+        self.superseded, self._of_another_scorer = self.superseded + len(lines), []
+        if self.path and self.superseded_path:
+            with self._explaining("cannot be rewritten", "No label is lost. Make room, and run this again."):
+                mode = self.path.stat().st_mode & 0o777
+                self._create(self.superseded_path, mode)
+                self._append(self.superseded_path, lines)
+                with atomic_path(self.path, mode) as draft:
+                    self._append(draft, kept)
+
+    def _create(self, path: Path, mode: int | None = None) -> None:
+        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, mode or self._mode))
+
+    def _append(self, path: Path, lines: Sequence[Line]) -> None:
+        with path.open("ab") as file:
+            file.writelines(json.dumps(line).encode() + b"\n" for line in lines)
+            file.flush()
+            os.fsync(file.fileno())
+
+    @contextmanager
+    def _explaining(self, fault: str, advice: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise InputError(f"{self.path} {fault}: {error.strerror}. {advice}") from None
+
+    def _read(self, path: Path) -> None:
         with path.open("a+b") as file:
             file.seek(0)
             *lines, last = file.read().split(b"\n")
             is_torn = bool(last) and _LINE_START.startswith(last[: len(_LINE_START)]) and not _parse(last)
-            self._read(lines if is_torn else [*lines, last])
+            for number, text in enumerate(lines if is_torn else [*lines, last], 1):
+                if text.strip():
+                    self._take(_parse(text), f"{path}, line {number}")
             if is_torn:  # a kill in the middle of a write
                 file.truncate(file.tell() - len(last))
             elif last:
                 file.write(b"\n")
 
-    def _read(self, lines: Iterable[bytes]) -> None:
-        for number, line in enumerate(lines, 1):
-            if not line.strip():
-                continue
-            fields, place = _parse(line), f"{self.path}, line {number}"
-            if "labels_version" not in fields or not isinstance(fields.get("label_id"), str):
-                raise InputError(f"{place} is not a label that `decide` saved. Name another file, or correct the line.")
-            if fields["labels_version"] != LABELS_VERSION:
-                raise InputError(f"{place} has labels_version {fields['labels_version']}. Upgrade pfn-ope-hf.")
-            reward = fields.get(self._reward)
-            if not isinstance(reward, int | float) or not math.isfinite(reward):
-                raise InputError(f"{place} has no number for {self._reward!r}. Keep one file for each reward.")
-            self.rewards[fields["label_id"]] = float(reward)
-            if fields.get("scored_by") != self._scorer:
-                self.by_another_scorer.add(fields["label_id"])
+    def _take(self, line: Line, place: str) -> None:
+        if "labels_version" not in line or not isinstance(line.get("label_id"), str):
+            raise InputError(f"{place} is not a label that `decide` saved. Name another file, or correct the line.")
+        if line["labels_version"] not in (1, LABELS_VERSION):
+            raise InputError(f"{place} has labels_version {line['labels_version']}. Upgrade pfn-ope-hf.")
+        reward = line.get(self._reward)
+        if not (line.get("skipped") or (isinstance(reward, int | float) and math.isfinite(reward))):
+            raise InputError(f"{place} has no number for {self._reward!r}. Keep one file for each reward.")
+        scorer = str(line.get("scored_by") or IN_PYTHON)
+        if scorer != self._scorer and not (scorer.startswith(IN_PYTHON) or self._scorer.startswith(IN_PYTHON)):
+            self._of_another_scorer.append(line)
+        else:
+            self.may_be_anothers |= scorer != self._scorer
+            self._note(line)
+
+    def _note(self, line: Mapping[str, Any]) -> None:
+        self._lines.append(dict(line))
+        self.rewards[line["label_id"]] = math.nan if line.get("skipped") else float(line[self._reward])
+        self._draws.add((line["label_id"], str(line.get("draws"))))
 
 
-def _parse(line: bytes) -> Mapping[str, Any]:
+def _parse(line: bytes) -> Line:
     try:
         fields = json.loads(line)
     except (ValueError, RecursionError):

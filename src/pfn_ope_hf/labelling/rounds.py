@@ -3,8 +3,9 @@
 The question has two parts. Each candidate's verdict says whether it beats the log, and the race says which is best.
 """
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -12,9 +13,10 @@ import numpy as np
 from ..modeling.conclusion import Conclusion
 from ..modeling.observation import Floats
 from ..result.failed_calls import FailedCalls
-from ..result.verdicts import UNSURE, WORSE, verdict_on
+from ..result.verdicts import GOOD_ENOUGH, UNSURE, WORSE, verdict_on
 from .allocation import Race, importance, next_candidate, run_race
 from .contender import Contender
+from .recheck import Noise
 
 NEGLIGIBLE_REGRET = 0.01  # in the rewards' standard deviations: candidates this close need not be told apart
 FEWEST_IN_A_ROUND, ROUND_GROWTH = 2, 0.1  # a round buys at least the first, and the second times all before it
@@ -42,13 +44,22 @@ class Question:
     margin: float = 0.0
     stop_early: bool = True
     round_size: int | None = None
+    recheck: bool = True
+    workers: int = 1  # labels that the scorer gives at once, and so the least that a round should buy
 
 
 class Contest:
     """Candidates against one log. Their intervals hold together, by Bonferroni's rule, and at every round."""
 
-    def __init__(self, contenders: list[Contender], question: Question, failed: Sequence[FailedCalls] = ()) -> None:
-        self.contenders, self.question, self.rounds = contenders, question, 0
+    def __init__(
+        self,
+        contenders: list[Contender],
+        question: Question,
+        failed: Sequence[FailedCalls] = (),
+        noise: Noise | None = None,
+    ) -> None:
+        self.contenders, self.question, self.rounds, self.noise = contenders, question, 0, noise or Noise()
+        self.is_barred = False  # from any verdict, since the rewards that it would rest on are not confirmed
         self.failed = failed or [FailedCalls()] * len(contenders)
         tail = (1 - question.level) / 2 / len(contenders)
         self.ends = np.array([tail, 1 - tail])
@@ -67,7 +78,7 @@ class Contest:
         race, verdicts, question = self.race(), self.verdicts(), self.question
         tolerated = max(question.margin, NEGLIGIBLE_REGRET * self.contenders[0].belief.scale)
         race_is_open = race.chances.max() < question.level and race.regret > tolerated and set(verdicts) != {WORSE}
-        verdict_is_open = np.array(verdicts) == UNSURE
+        verdict_is_open = np.array([verdict == UNSURE and self.needs_labels(k) for k, verdict in enumerate(verdicts)])
         weights = importance(race, race_is_open or not question.stop_early, verdict_is_open)
         if question.stop_early:
             in_the_race = race_is_open & (race.chances > (1 - question.level) / len(verdicts))
@@ -75,6 +86,8 @@ class Contest:
 
         so_far = sum(contender.drawn for contender in self.contenders)
         size = question.round_size or max(FEWEST_IN_A_ROUND, len(verdicts), int(ROUND_GROWTH * so_far))
+        if not question.round_size:
+            size = question.workers * math.ceil(size / question.workers)
         draws: list[Draw] = []
         while len(draws) < size:
             drawn, left = zip(*((contender.drawn, contender.left) for contender in self.contenders), strict=True)
@@ -90,35 +103,65 @@ class Contest:
 
     def conclusion(self, place: int) -> Conclusion:
         """One candidate with a fixed number of labels is looked at once. Otherwise the labels decide how many."""
-        conclusion = self.contenders[place].conclusion
+        conclusion = self._with_noise(self.contenders[place])
         is_one_look = len(self.contenders) == 1 and not self.question.stop_early
         return conclusion if is_one_look or not self.contenders[place].drawn else conclusion.at_every_look()
 
-    def difference(self, place: int) -> float:
-        conclusion = self.contenders[place].conclusion
-        return self.failed[place].difference(conclusion.difference, conclusion.logged_value)
+    def _with_noise(self, contender: Contender) -> Conclusion:
+        """Sampling the prompts includes the scores' noise. For a question about these prompts, it is added."""
+        conclusion, belief = contender.conclusion, contender.belief
+        if not (variance := self.noise.variance / conclusion.belief.scale**2 * (1 - belief.unsampled_share)):
+            return conclusion
+        everywhere, apart = (
+            np.sum(np.bincount(belief.responses, belief.share * rows) ** 2) for rows in (1, contender.is_scored_apart)
+        )
+        return replace(
+            conclusion,
+            value_bars=conclusion.value_bars.widened(variance * everywhere, self.noise.freedom),
+            difference_bars=conclusion.difference_bars.widened(2 * variance * apart, self.noise.freedom),
+        )
 
-    def quantiles(self, place: int, levels: Floats) -> tuple[Floats, Floats]:
-        """Of the value and the difference. Responses that the scorer failed on may have any reward that is known."""
+    def difference(self, place: int, worst: float | None = None) -> float:
+        contender = self.contenders[place]
+        logged, worst = contender.conclusion.logged_value, contender.extremes.worst if worst is None else worst
+        if not self.failed[place].share:
+            return contender.conclusion.difference
+        value, logged = self.failed[place].means(logged + contender.conclusion.difference, logged, worst)
+        return value - logged
+
+    def quantiles(self, place: int, levels: Floats) -> Floats:
+        """[2, Q]: of the value and of the difference, with the calls and the scores that failed."""
         contender, conclusion = self.contenders[place], self.conclusion(place)
-        belief, value = contender.belief, conclusion.logged_value + conclusion.difference
-        found = np.array(conclusion.quantiles(levels))
-        if contender.failures:
-            known = np.concatenate([belief.scored_rewards, contender.labels, [value], conclusion.possible])
-            extremes = np.where(levels < 0.5, known[np.isfinite(known)].min(), known[np.isfinite(known)].max())
-            found += belief.open_share * contender.failures / contender.drawn * (extremes - value)
-            found[0] = np.clip(found[0], *conclusion.possible)
-        return self.failed[place].quantiles(found, levels, value, conclusion.logged_value, belief.population)
+        logged, extremes = conclusion.logged_value, contender.extremes
+        value = logged + conclusion.difference
+        found = contender.unscored.widen(np.array(conclusion.quantiles(levels)), levels, value, extremes)
+        found[0] = np.clip(found[0], *conclusion.possible)
+        return self.failed[place].quantiles(found, levels, value, logged, extremes, contender.belief.population)
+
+    def lacks_worst_reward(self, place: int) -> bool:
+        contender = self.contenders[place]
+        return bool(self.failed[place].share or contender.failed) and not contender.extremes.is_known
+
+    def needs_labels(self, place: int) -> bool:
+        """Whether more could settle its verdict. None can where that hangs on what its failed calls are worth."""
+        contender, least = self.contenders[place], -self.question.margin
+        if not contender.left:
+            return False
+        if not (self.failed[place].share and contender.has_enough_to_ship) or contender.extremes.is_known:
+            return True
+        return not self.difference(place, contender.extremes.floor) < least <= self.difference(place)
 
     def verdicts(self) -> list[str]:
         return [self._verdict(place) for place in range(len(self.contenders))]
 
     def _verdict(self, place: int) -> str:
         """The network alone gives none."""
-        if not self.contenders[place].conclusion.rests_on_labels:
+        contender = self.contenders[place]
+        if self.is_barred or not contender.conclusion.rests_on_labels:
             return UNSURE
         low, high = self.quantiles(place, self.ends)[1]
-        return verdict_on(low, high, self.question.margin)
+        verdict = verdict_on(low, high, self.question.margin)
+        return UNSURE if verdict in GOOD_ENOUGH and not contender.has_enough_to_ship else verdict
 
     def race(self, with_sampling: bool = False) -> Race:
         """On these prompts; or, `with_sampling`, on their population. Half of that error is common to all."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..modeling.rows import Rows
+from .identity import Cell
 
 
 def log_rows_to_label(rows: Rows, candidates: int, budget: int, seed: int) -> tuple[list[int], float]:
@@ -11,9 +12,12 @@ def log_rows_to_label(rows: Rows, candidates: int, budget: int, seed: int) -> tu
     They bring the log up to as many labels as the rest of the budget can buy for each candidate.
     """
     is_scored = ~np.isnan(rows.rewards)
-    scored = {(rows.units[row], rows.logged[row]) for row in np.flatnonzero(is_scored)}
-    unscored = {(rows.units[row], rows.logged[row]): int(row) for row in np.flatnonzero(~is_scored & rows.in_log)}
-    choices = [unscored[key] for key in sorted(unscored.keys() - scored)]
+    scored, unscored = (
+        {Cell(rows.logged_cases[row], rows.logged[row]): int(row) for row in np.flatnonzero(among)}
+        for among in (is_scored, ~is_scored & rows.in_log)
+    )
+    choices = [row for cell, row in unscored.items() if cell not in scored]
+    choices.sort(key=lambda row: (rows.units[row], rows.logged[row]))
     fair_share = (budget + len(scored)) // (candidates + 1)  # of all scores, for the log and for each candidate
     count = max(fair_share - len(scored), 0)
     order = np.random.default_rng([seed, 1]).permutation(len(choices))

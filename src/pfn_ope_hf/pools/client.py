@@ -5,28 +5,29 @@ import re
 import threading
 import time
 from collections.abc import Callable
+from itertools import combinations
 from typing import Any
+from urllib.parse import parse_qsl
 
 import openai
 
 from ..modeling.errors import InputError
-from .completion import ErrorInReply, NoAnswer, read_completion
+from .completion import ErrorInReply, NoAnswer, PromptCut, read_completion
 from .llm import Reply
 
 KEY_VARIABLE = "OPENAI_API_KEY"
 RETRIES = 6  # by the `openai` client, which backs off after a 429, a 5xx, a timeout or a cut connection
 PAUSES = (0.0, 0.25, 0.5, 1.0)  # in seconds, before each time that we ask for a reply that is an answer
 SHOWN_CHARACTERS = 400  # of a cause
+SHORTEST_KEY = 8  # characters. A shorter one, such as a local server's "x", may stand in any text by chance.
 
-# Servers ignore or reject one name of the limit or the other, so both are sent. Some reject a seed.
-OPTIONAL_FIELD = re.compile(r"\b(?:max_tokens|max_completion_tokens|seed)\b")
-OMISSIONS = (  # what a request may go without, from the least to the most. It always keeps one limit.
-    {"max_tokens"},
-    {"max_completion_tokens"},
-    {"seed"},
-    {"seed", "max_tokens"},
-    {"seed", "max_completion_tokens"},
-)
+# Servers ignore or reject one name of the limit or the other, so both are sent, and one is always kept.
+LIMITS = ("max_tokens", "max_completion_tokens")
+OPTIONAL = (*LIMITS, "response_format", "top_p", "temperature", "seed")  # in the order in which they are given up
+OPTIONAL_FIELD = re.compile(rf"\b(?:{'|'.join(OPTIONAL)})\b")
+OMISSIONS = [  # what a request may go without, from the least to the most
+    set(names) for count in range(1, len(OPTIONAL)) for names in combinations(OPTIONAL, count) if names[:2] != LIMITS
+]
 REJECTION_STATUSES = (400, 422, 500)
 
 
@@ -40,24 +41,32 @@ class _Failure(Exception):
     def __init__(self, cause: str, is_rejection: bool = False) -> None:
         super().__init__(cause)
         self.fields = set(OPTIONAL_FIELD.findall(cause)) if is_rejection else set()
+        self.is_rejection = is_rejection
 
 
 class ChatClient:
-    """Threads may share one. `warn` is told, once, if the server takes no seed."""
+    """Threads may share one. `warn` is told, once, of each setting that the server rejects."""
 
-    def __init__(self, url: str, model: str, warn: Callable[[str], object]) -> None:
+    def __init__(self, url: str, model: str, warn: Callable[[str], object], timeout: float = 600) -> None:
         self._model, self._warn = model, warn
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError(f"{KEY_VARIABLE} holds a line break or a character that no key has. Set it again.")
-        self._client: Any = openai.OpenAI(base_url=url, api_key=self._key or "none", max_retries=RETRIES)
+        address, _, query = url.partition("?")  # such as Azure's api-version
+        self._client: Any = openai.OpenAI(
+            base_url=address,
+            default_query=dict(parse_qsl(query)),
+            api_key=self._key or "none",
+            max_retries=RETRIES,
+            timeout=timeout,
+        )
         self._omitted: set[str] = set()
         self._lock = threading.Lock()
 
-    def ask(self, messages: list[dict[str, str]], max_tokens: int, seed: int, **sampling: float) -> Reply:
+    def ask(self, messages: list[dict[str, str]], max_tokens: int, seed: int, **settings: Any) -> Reply:
         """One request an answer, since servers differ on `n`. Text that is empty every time is the real answer."""
         limits = {"max_tokens": max_tokens, "max_completion_tokens": max_tokens}
-        fields = {"model": self._model, "messages": messages, "seed": seed, **limits, **sampling}
+        fields = {"model": self._model, "messages": messages, "seed": seed, **limits, **settings}
         cause = ""
         for pause in PAUSES:
             time.sleep(pause if cause else 0)
@@ -69,7 +78,7 @@ class ChatClient:
             except _Failure as error:
                 raise ServerError(self._presentable(str(error))) from None
             if reply.response or reply.cut:
-                return reply
+                return reply._replace(response=self._without_key(reply.response))
         if cause:
             raise ServerError(self._presentable(cause))
         return reply
@@ -82,8 +91,10 @@ class ChatClient:
             try:
                 reply = self._send({name: value for name, value in fields.items() if name not in omitted})
             except _Failure as failure:
-                suspects |= failure.fields
-                remedies = [omission for omission in untried if omission <= suspects and omission & failure.fields]
+                # Servers refuse structured output in many words, and not all of them name the field.
+                named = failure.fields | ({"response_format"} - omitted if failure.is_rejection else set())
+                suspects |= named & fields.keys()
+                remedies = [omission for omission in untried if omission <= suspects and omission & named]
                 if not remedies:
                     raise
                 omitted = remedies[0]
@@ -94,8 +105,8 @@ class ChatClient:
 
     def _remember(self, omitted: set[str]) -> None:
         with self._lock:
-            if "seed" in omitted - self._omitted:
-                self._warn("The server rejects `seed`, so none is sent, and another run may give other answers.")
+            for name in sorted(omitted - self._omitted - {*LIMITS, "response_format"}):
+                self._warn(f"The server rejects `{name}`, so none is sent, and another run may give other answers.")
             if omitted:
                 self._omitted = omitted
 
@@ -109,11 +120,16 @@ class ChatClient:
             raise _Failure(f"{error} {error.__cause__ or ''}") from None
         max_tokens = fields.get("max_tokens") or fields["max_completion_tokens"]
         try:
-            return read_completion(response.text, max_tokens)
+            return read_completion(response.text, max_tokens, " ".join(turn["content"] for turn in fields["messages"]))
+        except PromptCut as error:
+            raise _Failure(str(error)) from None
         except ErrorInReply as error:
-            if (failure := _Failure(str(error), is_rejection=True)).fields:
+            if (failure := _Failure(str(error), is_rejection=True)).fields or "response_format" in fields:
                 raise failure from None
             raise
+
+    def _without_key(self, text: str) -> str:
+        return text.replace(self._key, "[the key]") if len(self._key) >= SHORTEST_KEY else text
 
     def _presentable(self, cause: str) -> str:
         cause = cause.replace(self._key, "[the key]") if self._key else cause

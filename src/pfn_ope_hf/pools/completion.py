@@ -1,8 +1,10 @@
 """Reads the body of a chat completion, and tells a model's answer from a server's failure."""
 
 import json
+import re
 from typing import Any
 
+from ..readers.records import dig
 from .llm import Reply
 
 # Values of `finish_reason`. Any other, such as error, abort or content_filter, says that the model did not finish.
@@ -10,6 +12,9 @@ FINISHED = {"", "stop", "stop_sequence", "end_turn", "eos", "eos_token", "comple
 CUT = {"length", "max_tokens", "model_length"}
 REASONING_PARTS = {"thinking", "redacted_thinking", "reasoning"}
 TOKENS_PAST_LIMIT = 2  # some servers also count the tokens that end a reply
+# A prompt takes at least this many tokens for each of its words, where a long word counts as several.
+LEAST_TOKENS_A_WORD, WORD = 0.6, re.compile(r"[^\W_]{1,12}")
+SMALLEST_CONTEXT = 500  # tokens. A server that reports fewer has not counted what it had cached.
 
 
 class NoAnswer(Exception):
@@ -20,7 +25,11 @@ class ErrorInReply(NoAnswer):
     """The server sent an error under the status of a success."""
 
 
-def read_completion(body: str, max_tokens: int) -> Reply:
+class PromptCut(Exception):
+    """The server read only a part of the prompt, and would again."""
+
+
+def read_completion(body: str, max_tokens: int, prompt: str) -> Reply:
     try:
         completion = json.loads(body)
     except ValueError:
@@ -30,11 +39,23 @@ def read_completion(body: str, max_tokens: int) -> Reply:
             raise ErrorInReply(f"the reply holds an error: {_show(error)}")
         case {"choices": [{"error": error}, *_]} if error:
             raise ErrorInReply(f"the reply holds an error: {_show(error)}")
-        case {"usage": {"completion_tokens": int(tokens)}} if tokens > max_tokens + TOKENS_PAST_LIMIT:
-            raise NoAnswer(f"the server ignored the limit of {max_tokens:,} tokens, and wrote {tokens:,}")
         case {"choices": [dict(choice), *_]}:
-            return _read_choice(choice)
+            return _read_choice(choice)._replace(usage=_read_usage(completion.get("usage"), max_tokens, prompt))
     raise NoAnswer(f"the reply has no choices: {_show(completion)}")
+
+
+def _read_usage(usage: Any, max_tokens: int, prompt: str) -> tuple[tuple[str, int], ...]:
+    """Some servers count reasoning among the completion's tokens, and do not hold it to the limit."""
+    found = {name: dig(usage, name) for name in ("prompt_tokens", "completion_tokens")}
+    found["reasoning_tokens"] = dig(usage, "completion_tokens_details", "reasoning_tokens")
+    counts = {name: count for name, count in found.items() if isinstance(count, int)}
+    if (
+        written := counts.get("completion_tokens", 0) - counts.get("reasoning_tokens", 0)
+    ) > max_tokens + TOKENS_PAST_LIMIT:
+        raise NoAnswer(f"the server ignored the limit of {max_tokens:,} tokens, and wrote {written:,}")
+    if SMALLEST_CONTEXT <= (read := counts.get("prompt_tokens", 0)) < LEAST_TOKENS_A_WORD * len(WORD.findall(prompt)):
+        raise PromptCut(f"the server read only {read:,} tokens of {len(prompt):,} characters; give it a longer context")
+    return tuple(counts.items())
 
 
 def _read_choice(choice: dict[str, Any]) -> Reply:

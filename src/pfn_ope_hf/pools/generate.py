@@ -69,6 +69,7 @@ def _wanted(
     own = table[table["system"] == system]
     if len(own) and table.attrs["systems"].get(system) != settings:
         raise InputError(f"{path} holds a system {show(system)} that was made otherwise. Give this one another --name.")
-    rows = pd.DataFrame({"prompt_id": prompt_ids(prompts, table), "prompt": prompts})
+    ids, as_stored = prompt_ids(prompts, table), dict(zip(table["prompt_id"], table["prompt"], strict=True))
+    rows = pd.DataFrame({"prompt_id": ids, "prompt": list(map(as_stored.get, ids, prompts))})
     rows = rows.merge(pd.DataFrame({"draw": range(responses)}), how="cross")
     return rows[rows["draw"] >= own["prompt_id"].value_counts().reindex(rows["prompt_id"], fill_value=0).to_numpy()]

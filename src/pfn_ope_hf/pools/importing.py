@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from ..labelling.identity import tidy
 from ..modeling.errors import InputError
 from ..readers.checks import left_out_warnings
 from ..readers.columns import USUAL_NAMES, plain
@@ -60,7 +61,7 @@ def _ids_name_prompts(logs: list[Log], table: pd.DataFrame, notes: list[str]) ->
         return False
     parts = [log.rows for _, log in _systems(logs)]
     ids = [set(table["prompt_id"]), *({row.id for row in rows} for rows in parts)]
-    prompts = [set(table["prompt"]), *({row.prompt for row in rows} for rows in parts)]
+    prompts = [set(map(tidy, table["prompt"])), *({tidy(row.prompt) for row in rows} for rows in parts)]
     if _overlap(ids) or not _overlap(prompts) or not all(row.prompt for rows in parts for row in rows):
         return True
     notes.append("ids_unused: the systems share prompts but no id, so rows are joined on the prompt's text.")
@@ -96,7 +97,7 @@ def _rows(log: Log, system: str, by_id: bool, table: pd.DataFrame) -> pd.DataFra
 def _one_text_each(table: pd.DataFrame, ids_are_right: bool, notes: list[str]) -> pd.DataFrame:
     """Give the rows of each id its first prompt that is not blank."""
     first = table["prompt"].where(table["prompt"] != "").groupby(table["prompt_id"]).transform("first").fillna("")
-    differs = table["prompt"].ne("") & table["prompt"].ne(first)
+    differs = table["prompt"].ne("") & table["prompt"].map(tidy).ne(first.map(tidy))
     if differs.any():
         if not ids_are_right:
             raise InputError(

@@ -27,3 +27,4 @@ class Request(NamedTuple):
 class Reply(NamedTuple):
     response: str
     cut: bool  # at `max_tokens`
+    usage: tuple[tuple[str, int], ...] = ()  # counts of tokens by name, as far as a server gives them

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ..labelling.identity import tidy
 from ..modeling.errors import InputError
 from ..readers.columns import Columns, flag, known_names
 from ..readers.containers import read_records
@@ -35,11 +36,12 @@ def dataset_prompts(name: str, subset: str | None, split: str, column: str | Non
 
 def choose_prompts(texts: list[str], limit: int | None) -> tuple[list[str], str]:
     """The distinct prompts in the order of a hash, so a lower limit takes part of a higher one's; and what was left."""
-    distinct = list(dict.fromkeys(filter(None, texts)))
+    spellings = {tidy(text): text for text in reversed(texts)}
+    distinct = list(filter(None, spellings))
     if not distinct:
         raise InputError(f"Every prompt is blank. Name the right column with {flag('prompt')}.")
-    chosen = [distinct[place] for place in np.argsort(hashed("prompts", distinct))[:limit]]
-    blank = texts.count("")
+    chosen = [spellings[distinct[place]] for place in np.argsort(hashed("prompts", distinct))[:limit]]
+    blank = sum(not text.strip() for text in texts)
     return chosen, (
         f"Using {len(chosen):,} of {len(texts):,} prompts: {blank:,} blank, "
         f"{len(texts) - blank - len(distinct):,} repeated, {len(distinct) - len(chosen):,} past --limit."
@@ -48,8 +50,8 @@ def choose_prompts(texts: list[str], limit: int | None) -> tuple[list[str], str]
 
 def prompt_ids(prompts: Iterable[str], table: pd.DataFrame) -> list[str]:
     """The id under which the pool holds each text, or else a hash of the text."""
-    known = dict(zip(table["prompt"], table["prompt_id"], strict=True))
-    return [known.get(prompt) or hashlib.sha256(prompt.encode()).hexdigest()[:16] for prompt in prompts]
+    known = dict(zip(map(tidy, table["prompt"]), table["prompt_id"], strict=True))
+    return [known.get(key) or hashlib.sha256(key.encode()).hexdigest()[:16] for key in map(tidy, prompts)]
 
 
 def _prompts(records: list[Record], name: str | None) -> list[str]:

@@ -7,7 +7,7 @@ from statistics import fmean, pstdev
 
 from .join import Join
 from .log import Log, Row
-from .records import show, show_all, show_places
+from .records import RECHECK, show, show_all, show_places
 from .text import prompt_key
 
 
@@ -19,7 +19,7 @@ def join_warnings(join: Join) -> list[str]:
         if rows:
             warnings.append(
                 f"unmatched_prompts: {len(rows):,} of the {len(log.rows):,} {side} rows have no match on the other "
-                f"side and are left out (first: {log.path}, {rows[0].place}). {join.prompts:,} prompts are matched."
+                f"side (first: {log.path}, {rows[0].place}). {join.prompts:,} prompts are matched."
             )
     warnings += _new_tools(join)
     if join.on == "id":
@@ -27,13 +27,9 @@ def join_warnings(join: Join) -> list[str]:
     return list(dict.fromkeys(warnings))
 
 
-def reward_warnings(join: Join, reward: str) -> list[str]:
-    return [*_unmatched_differ(join, reward), *_copied_labels(join, reward)]
-
-
 def left_out_warnings(log: Log) -> list[str]:
     places = defaultdict(list)
-    for row in log.left_out:
+    for row in (row for row in log.left_out if row.reason != RECHECK):
         places[row.reason].append(row.place)
     return [
         f"rows_left_out: {len(at):,} row(s) of {log.path} are left out: {reason} ({show_places(at)})."
@@ -77,7 +73,7 @@ def _prompt_means(rows: Iterable[Row], reward: str) -> list[float]:
     return [fmean(values) for values in scores.values()]
 
 
-def _unmatched_differ(join: Join, reward: str) -> list[str]:
+def reward_warnings(join: Join, reward: str) -> list[str]:
     """A two-sided test, at about 5%, that the matched prompts are a random part of the log."""
     if not (rest := _prompt_means(join.unmatched_logged, reward)):
         return []
@@ -89,16 +85,5 @@ def _unmatched_differ(join: Join, reward: str) -> list[str]:
         return []
     return [
         f"unmatched_differ: the logged {show(reward)} averages {used_mean:.4g} on the matched prompts and "
-        f"{rest_mean:.4g} on the rest, so the estimate holds for the matched ones only. Have the candidate answer all."
-    ]
-
-
-def _copied_labels(join: Join, reward: str) -> list[str]:
-    changed = [pair for pair in join.pairs if pair.logged.response != pair.target.response]
-    scores = [(pair.logged.rewards.get(reward), pair.target.rewards.get(reward)) for pair in changed]
-    if len(scores) < 10 or len(set(scores)) < 2 or any(logged != target for logged, target in scores):
-        return []
-    return [
-        f"copied_labels: every {show(reward)} in {join.candidate.path} equals the log's, though the responses differ. "
-        "If the column was copied from the log, pass --ignore-labels."
+        f"{rest_mean:.4g} on the rest, so the matched ones are no random sample. Have the candidate answer all."
     ]

@@ -33,6 +33,14 @@ FEEDBACK_NAMES = (
     "thumb",
     "vote",
 )  # the reward, where no column has a usual name
+# Data sets keep their reference in a column of one of these names, and a system's own text or score stands beside it.
+RIVALS = {
+    "response": re.compile(
+        r"code|pred(iction)?s?|generations?|(responses|outputs|completions)|reply"
+        r"|(model|llm|generated|predicted|actual|candidate)_(answer|output|response|text|solution)"
+    ),
+    "reward": re.compile(r"(is_)?correct(ness)?|acc(uracy)?|exact_match|passed|grade|reward_.+|(user_)?feedback"),
+}
 _TOOLS_NAMES = ("user_input", "actual_output", "chosen", "rejected", "request", "inputs", "outputs", "grader_reason")
 _HINTED_RECORDS = 20
 
@@ -100,6 +108,9 @@ class Columns:
 
     def starting_with(self, prefix: str) -> list[Column]:
         return self.present(name for name in self._by_name if name.startswith(prefix))
+
+    def rivals(self, role: str) -> list[str]:
+        return [column.name for column in self.present(filter(RIVALS[role].fullmatch, self._by_name))]
 
     def usual(self, role: str, warnings: list[str]) -> Column | None:
         """The column that a role has when the user names none."""

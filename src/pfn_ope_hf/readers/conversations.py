@@ -4,12 +4,13 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..modeling.chat import prompt_text, response_parts, response_text, split_turns
+from ..modeling.cases import NO_FIELDS, Fields
+from ..modeling.chat import prompt_fields, prompt_text, response_parts, response_text, split_turns
 from ..modeling.errors import InputError
 from ..modeling.parts import read_call, read_parts
 from ..modeling.turns import ASSISTANT, ROLES, SYSTEM, TOOL, USER, Turn, is_envelope, read_turns, role_of
 from .records import as_dict, as_list, dig, show
-from .text import decoded, to_text
+from .text import decoded, tidied, to_text
 
 FAILED_FINISHES = ("error", "abort")
 _MAY_BE_CHAT = re.compile(r"""\s*[\[{].*?['"](role|type|from|choices|candidates|promptFeedback)['"]""", re.DOTALL)
@@ -20,6 +21,7 @@ class Exchange(NamedTuple):
     prompt: str
     response: str
     tools: tuple[str, ...]  # the tools that the response calls, in order
+    fields: Fields = NO_FIELDS  # the prompt's system prompt and attachments
 
 
 def is_conversation(value: Any) -> bool:
@@ -80,8 +82,8 @@ def to_exchange(asked: Sequence[Turn], answered: Sequence[Turn], listed: Sequenc
     called = {part.tool for part in parts}
     parts = [call for call in response_parts(listed) if call.tool not in called] + parts
     response = response_text([Turn(ASSISTANT, tuple(parts))])
-    tools = tuple(to_text(part.tool) for part in parts if part.kind == "call")
-    return Exchange(to_text(prompt_text(prompt)), to_text(response), tools)
+    tools = tuple(tidied(part.tool) for part in parts if part.kind == "call")
+    return Exchange(to_text(prompt_text(prompt)), to_text(response), tools, prompt_fields(asked))
 
 
 def _steps_in_prompt(asked: Sequence[Turn], answered: Sequence[Turn]) -> tuple[Sequence[Turn], Sequence[Turn]]:
@@ -93,9 +95,7 @@ def _steps_in_prompt(asked: Sequence[Turn], answered: Sequence[Turn]) -> tuple[S
         return prompt, []
     if steps[-1].role == TOOL:
         return prompt, steps
-    if to_text(response_text(steps[-1:])) == to_text(
-        response_text(answered)
-    ):  # the prompt's column ends with the answer
+    if tidied(response_text(steps[-1:])) == tidied(response_text(answered)):  # the prompt's column ends with the answer
         return prompt, steps[:-1]
     return asked, []  # a start that the assistant was given
 

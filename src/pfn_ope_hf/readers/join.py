@@ -4,16 +4,22 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from ..modeling.cases import SYSTEM_PROMPT, Case, part_of
 from ..modeling.errors import InputError
+from .cases import match_cases
 from .columns import plain
-from .log import Log, Row
+from .log import LeftOut, Log, Row
 from .records import show
 from .text import prompt_key
 
 _MAX_REPEATS = 16  # of one row, to weigh the responses to a prompt exactly alike
 _LAST_NUMBER = re.compile(r"[0-9]{1,18}$")
+
+
+class NothingInCommon(InputError):
+    """Two files that share no prompt."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +31,16 @@ class Pair:
     @property
     def prompt(self) -> str:
         return self.logged.prompt or self.target.prompt
+
+    @property
+    def logged_case(self) -> Case:
+        """With the parts that only the candidate's file gives, such as a reference, which the scorer may need."""
+        case = self.logged.case
+        if not self.target.case.fields or case != self.target.case:
+            return case
+        given = {SYSTEM_PROMPT, *map(part_of, case.parts)}
+        lacking = {name: value for name, value in self.target.case.parts.items() if part_of(name) not in given}
+        return replace(case, fields={**case.fields, **lacking}) if lacking else case
 
 
 @dataclass(frozen=True)
@@ -51,17 +67,32 @@ def is_judged(pairs: list[Pair]) -> bool:
     return any(not math.isnan(pair.logged.judge + pair.target.judge) for pair in pairs)
 
 
-_KEYS: dict[str, Callable[[Row], str]] = {"id": lambda row: row.id, "prompt": lambda row: prompt_key(row.prompt)}
+KEYS: dict[str, Callable[[Row | LeftOut], str]] = {
+    "id": lambda row: row.id,
+    "prompt": lambda row: prompt_key(row.prompt),
+}
+
+
+def unit_of(row: Row, on: str) -> str:
+    """Rows with one prompt text are apart if their system prompt, options or the like differ."""
+    return row.case.unit if on == "prompt" and row.case.context else KEYS[on](row)
 
 
 def join(logged: Log, candidate: Log, on: str | None = None) -> Join:
     """Pairs the rows on `on`, or else on the id where both sides have one that names a prompt."""
     on, notes = (on, []) if on else _choose_key(logged, candidate)
+    return pair_up(logged, match_cases(logged, candidate, KEYS[on]), on, notes)
+
+
+def pair_up(logged: Log, candidate: Log, on: str, notes: list[str]) -> Join:
+    """For a candidate whose cases are matched to the log's."""
     left, right = _group(logged, on), _group(candidate, on)
+    if on == "prompt":
+        _split_by_case(left, right)
     shared = sorted((left.keys() & right.keys()) - {""})
     if not shared:
         examples = [show(next(filter(None, side), "")) for side in (left, right)]
-        raise InputError(
+        raise NothingInCommon(
             f"{logged.path} and {candidate.path} have no {on} in common: the first has {examples[0]}, the second "
             f"{examples[1]}. The candidate must answer the log's prompts. See --id-column and --prompt-column."
         )
@@ -79,7 +110,7 @@ def _choose_key(logged: Log, candidate: Log) -> tuple[str, list[str]]:
     doubt = _doubt_ids(logged) or _doubt_ids(candidate) or _doubt_from_texts(logged, candidate)
     # A bare `id` is as often a response's or a line's as a prompt's.
     if any(plain(log.columns["id"]) == "id" for log in sides):
-        return "id" if not doubt and _only_ids_match_in_full(logged, candidate) else "prompt", []
+        return "id" if not doubt and _ids_say_more_than_texts(logged, candidate) else "prompt", []
     if doubt:
         return "prompt", [f"ids_unused: {doubt}, so rows are joined on the prompt's text. --join-on id overrides this."]
     return "id", []
@@ -115,12 +146,13 @@ def _doubt_from_texts(logged: Log, candidate: Log) -> str:
     return ""
 
 
-def _only_ids_match_in_full(logged: Log, candidate: Log) -> bool:
-    """Positions always match, so that they do says nothing."""
+def _ids_say_more_than_texts(logged: Log, candidate: Log) -> bool:
+    """Positions always match, so that they do says nothing, unless one text stands for every case."""
     old, new = _prompts_by_id(logged), _prompts_by_id(candidate)
     fewer, more = sorted((old, new), key=len)
+    texts = set(more.values())
     ids_match = fewer.keys() <= more.keys() and not (_are_positions(old) or _are_positions(new))
-    return ids_match and not set(fewer.values()) <= set(more.values())
+    return len(texts) == 1 or (ids_match and (len(texts) < len(more) or not set(fewer.values()) <= texts))
 
 
 def _doubt_ids(log: Log) -> str:
@@ -137,8 +169,18 @@ def _doubt_ids(log: Log) -> str:
 def _group(log: Log, on: str) -> dict[str, list[Row]]:
     groups = defaultdict(list)
     for row in log.rows:
-        groups[_KEYS[on](row)].append(row)
+        groups[KEYS[on](row)].append(row)
     return groups
+
+
+def _split_by_case(logged: dict[str, list[Row]], answers: dict[str, list[Row]]) -> None:
+    """Where the log has several cases under one prompt text, and each answer says which it is to."""
+    for key in [key for key, rows in logged.items() if key and len(rows) > 1 and key in answers]:
+        units = {row.case: row.case.unit for row in logged[key]}
+        if len(set(units.values())) > 1 and all(row.case in units for row in answers[key]):
+            for side in (logged, answers):
+                for row in side.pop(key):
+                    side[units[row.case]].append(row)
 
 
 def _pair(key: str, logged: list[Row], targets: list[Row]) -> list[Pair]:
@@ -153,4 +195,5 @@ def _pair(key: str, logged: list[Row], targets: list[Row]) -> list[Pair]:
 
 
 def _content(row: Row) -> tuple[object, ...]:
-    return row.prompt, row.response, sorted(row.rewards.items()), repr(row.judge), row.segment, row.signals, row.cluster
+    texts = row.case.id, row.case.context, row.prompt, row.response
+    return *texts, sorted(row.rewards.items()), repr(row.judge), row.segment, row.signals, row.cluster

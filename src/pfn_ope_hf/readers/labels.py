@@ -1,11 +1,9 @@
-"""The sheet of `pfn-ope plan`: which rows it names, and whose they are when `--labels` reads it back.
+"""Labels that were drawn by `plan` or `decide`: the sheet of `plan`, and whose labels they are when they come back.
 
-A plain sheet is an even sample of one candidate. Any other has a column `draws`, which says for each response which
-systems it was drawn for and with what chance, in a code that hides them from whoever scores it.
+A plain sheet is an even sample of one candidate. Any other row has `draws`, which say which systems its response was
+drawn for and with what chance, in a code that hides them from whoever scores it.
 """
 
-import hashlib
-import json
 import math
 import re
 from collections import defaultdict
@@ -14,126 +12,154 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from ..labelling import identity
+from ..labelling.identity import LOG_NAME, OLDER_PLAN_START, draw_code, fingerprint, read_draws, tidy, write_draw
 from ..modeling.errors import InputError
+from .join import Join
 from .log import Log, Row, reading
 from .records import show_all
-from .sheet import Entry, read_sheet, write_sheet
-from .text import prompt_key
+from .sheet import Entry, SheetRow, read_sheet, write_sheet
 
-_VERSION = "v1-"  # starts every label_id, which also keeps a spreadsheet from taking one for a number
 _WORD = re.compile(r"\w+")
-_DRAW = re.compile(r"(s[0-9a-f]{8}):(even|\d\.\d{5}e-\d+|1\.00000e\+00)")
-_CODED = "-d"  # ends the label_id of a row with `draws`, so that a lost column is noticed
+_CODED = "-d"  # ends the label_id of a row of `plan` with `draws`, so that a lost column is noticed
+_SAME_FILES = "Pass the files that the rows were drawn from."
+
+Found = dict[int, tuple[Entry, float]]  # by the identity of a row: its entry, and its chance in one draw
 
 
 class Drawn(NamedTuple):
-    system: Log
+    join: Join | None  # None for a response of the log
     row: Row
-    prompt: str
     chance: float | None  # in one draw; None where all rows had the same
 
 
-def label_id(row: Row) -> str:
-    """Names a candidate's row by its content, so the texts beside it may be mangled and the rows reordered."""
-    content = json.dumps([row.id, prompt_key(row.prompt), row.response])
-    return _VERSION + hashlib.sha256(content.encode()).hexdigest()[:16]
-
-
-def write_plan(path: Path, drawn: Sequence[Drawn], reward: str, encoding: str, is_plain: bool) -> int:
+def write_plan(path: Path, drawn: Sequence[Drawn], reward: str, encoding: str, is_plain: bool, mode: int) -> int:
     """Returns the number of rows. A response that was drawn for several systems is one row."""
     if is_plain:
-        rows = [[label_id(one.row), one.row.place, one.prompt, one.row.response] for one in drawn]
-        write_sheet(path, ["label_id", "source", "prompt", "response"], rows, reward, encoding)
-        return len(rows)
-    systems = {id(one.system): one.system for one in drawn}
-    fingerprints = {key: _fingerprint(list(map(label_id, system.rows))) for key, system in systems.items()}
-    texts, draws = {}, defaultdict(list)
-    for one in drawn:
-        name = label_id(one.row)
-        texts[name] = [one.prompt, one.row.response]
-        chance = "even" if one.chance is None else f"{one.chance:.5e}"
-        draws[name].append(f"{_code(name, fingerprints[id(one.system)])}:{chance}")
-    rows = [[name + _CODED, " ".join(draws[name]), *texts[name]] for name in texts]
-    write_sheet(path, ["label_id", "draws", "prompt", "response"], rows, reward, encoding)
+        rows = [SheetRow(one.row.cell.id, {"source": one.row.place}, one.row.cell) for one in drawn]
+    else:
+        joins = {id(one.join): one.join for one in drawn}
+        systems = {key: _fingerprint(join) if join else LOG_NAME for key, join in joins.items()}
+        draws = defaultdict(list)
+        for one in drawn:
+            draws[one.row.cell].append(write_draw(one.row.cell.id, systems[id(one.join)], one.chance))
+        rows = [SheetRow(cell.id + _CODED, {"draws": " ".join(codes)}, cell) for cell, codes in draws.items()]
+    write_sheet(path, rows, reward, encoding, mode)
     return len(rows)
 
 
-def add_labels(logged: Log, candidates: list[Log], path: Path, encoding: str) -> list[Log]:
-    """The log and then the candidates, each with the sheet's labels that were drawn for it."""
+def add_labels(joins: list[Join], path: Path, encoding: str) -> list[Log]:
+    """The log and then the candidates, each with the file's labels that were drawn for it."""
+    logged = joins[0].logged
     with reading(path):
-        sheet = read_sheet(path, list(logged.rewards), encoding, _VERSION, "plan")
-        if not any(entry.labels for entry in sheet.values()):
+        entries = read_sheet(path, list(logged.rewards), encoding)
+        if not any(entry.labels for entry in entries):
             raise InputError(f"no row has a label. Fill in the column {show_all(list(logged.rewards))}.")
-        if any(name.endswith(_CODED) for name in sheet):
-            return _by_draws(sheet, [logged, *candidates])
-        return [logged, *_to_whoever_has_all(sheet, candidates)]
+        if lost := [entry for entry in entries if entry.id.endswith(_CODED) and not read_draws(entry.draws)]:
+            raise InputError(f"{lost[0].place} has lost its `draws`, which say how it was chosen. Put them back.")
+        is_coded = any(entry.draws for entry in entries)
+        found = _by_draws(entries, joins) if is_coded else [{} for _ in range(1 + len(joins))]
+        samples = defaultdict(list)
+        for entry in entries:
+            if not entry.draws and not entry.is_recheck:
+                samples[entry.system].append(entry)
+        strangers = [_to_whoever_has_all(sample, joins, found) for sample in samples.values()]
+        if not any(found):
+            if first := next(filter(None, strangers), None):
+                raise InputError(f"{first.place} labels a response that the candidate lacks. {_SAME_FILES}")
+            raise InputError(f"its rows were drawn for other responses than these. {_SAME_FILES}")
+        _refuse_another_scorer(logged, found[0])
+    return [_labelled(log, own) for log, own in zip([logged, *(j.candidate for j in joins)], found, strict=True)]
 
 
-def _by_draws(sheet: dict[str, Entry], systems: list[Log]) -> list[Log]:
-    """Rows of a system that is not among these are passed over, unless all are."""
-    draws = {name.removesuffix(_CODED): (entry, dict(_DRAW.findall(entry.draws))) for name, entry in sheet.items()}
-    for entry, chances in draws.values():
-        if not chances:
-            raise InputError(f"{entry.place} has lost its `draws`, which say how it was chosen. Put them back.")
-    labelled, is_used = [], False
-    for system in systems:
-        names, rows = list(map(label_id, system.rows)), list(system.rows)
-        fingerprint = _fingerprint(names)
-        for index, name in enumerate(names):
-            if name in draws and (chance := draws[name][1].get(_code(name, fingerprint))):
-                rewards, is_used = rows[index].rewards | draws[name][0].labels, True
-                rows[index] = replace(
-                    rows[index], rewards=rewards, chance=math.nan if chance == "even" else float(chance)
-                )
-        labelled.append(replace(system, rows=rows))
-    if not is_used:
-        raise InputError("its rows were drawn for other responses than these. Pass the files that `plan` was given.")
-    return labelled
+def _fingerprint(join: Join) -> str:
+    return fingerprint({pair.target.cell.id for pair in join.pairs})
 
 
-def _fingerprint(label_ids: list[str]) -> str:
-    return hashlib.sha256(" ".join(sorted(label_ids)).encode()).hexdigest()
+def _older_plan_id(row: Row) -> str:
+    return identity.older_plan_id(row.id, row.prompt, row.response)
 
 
-def _code(name: str, fingerprint: str) -> str:
-    return "s" + hashlib.sha256(f"{name} {fingerprint}".encode()).hexdigest()[:8]
+def _by_draws(entries: list[Entry], joins: list[Join]) -> list[Found]:
+    """Rows of a system that is not among these are passed over. Of two lines for one draw, the later holds."""
+    draws = {
+        (entry.id.removesuffix(_CODED), code): (entry, chance)
+        for entry in entries
+        for code, chance in read_draws(entry.draws).items()
+    }
+    found = []
+    for join in (None, *joins):
+        rows = (join.candidate if join else joins[0].logged).rows
+        if all(entry.id.startswith(OLDER_PLAN_START) for entry in entries):
+            system = fingerprint(names := list(map(_older_plan_id, rows)))
+        else:
+            system, names = _fingerprint(join) if join else LOG_NAME, [row.cell.id for row in rows]
+        keys = [(name, draw_code(name, system)) for name in names]
+        found.append({id(row): draws[key] for row, key in zip(rows, keys, strict=True) if key in draws})
+    return found
 
 
-def _to_whoever_has_all(sheet: dict[str, Entry], candidates: list[Log]) -> list[Log]:
-    """For a candidate that has only some of a plain sheet's rows, they are no random sample."""
-    ids = [_ids_in(sheet, log.rows) for log in candidates]
-    strangers = [sheet.keys() - set(own) for own in ids]
-    if all(strangers):
-        closest = min(strangers, key=len)
-        place = next(entry.place for id, entry in sheet.items() if id in closest)
-        raise InputError(f"{place} labels a response that the candidate lacks. Pass the file that `plan` was given.")
-    labelled = []
-    for log, own, foreign in zip(candidates, ids, strangers, strict=True):
-        rows = [
-            replace(row, rewards=row.rewards | sheet[id].labels) if id in sheet else row
-            for row, id in zip(log.rows, own, strict=True)
-        ]
-        labelled.append(log if foreign else replace(log, rows=rows))
-    return labelled
+def _to_whoever_has_all(sample: list[Entry], joins: list[Join], found: list[Found]) -> Entry | None:
+    """For a system that has only some of a sample's rows, they are no random sample. Returns a row that none has."""
+    by_id, system = {entry.id: entry for entry in sample}, sample[0].system
+    places = [0] if system == LOG_NAME else list(range(1, 1 + len(joins)))
+    matches = {place: _entries_of(by_id, joins[max(place - 1, 0)], is_log=not place) for place in places}
+    lacking = {place: by_id.keys() - {entry.id for entry in own.values()} for place, own in matches.items()}
+    owners = [place for place in places if not lacking[place]]
+    for place in [place for place in owners if place and joins[place - 1].candidate.name == system] or owners:
+        found[place] |= {row: (entry, entry.chance) for row, entry in matches[place].items()}
+    return None if owners else next(entry for entry in sample if entry.id in min(lacking.values(), key=len))
 
 
-def _ids_in(sheet: dict[str, Entry], rows: list[Row]) -> list[str]:
-    """Each row's label_id, or the one that an earlier release gave it.
+def _entries_of(by_id: dict[str, Entry], join: Join, is_log: bool) -> dict[int, Entry]:
+    """By the identity of a row, under its label_id or the one that an earlier release gave it.
 
     Release 0.1 spelled calls, roles and promptfoo's ids in other ways. Its entries are known by their line and texts.
     """
-    ids = [label_id(row) for row in rows]
-    earlier = {sheet[id].source: id for id in sheet.keys() - set(ids)}
-    for index, row in enumerate(rows):
-        if (id := earlier.get(row.place)) and _shows(sheet[id], row):
-            ids[index] = id
-    return ids
+    by_source, found = {entry.source: entry for entry in by_id.values()}, {}
+    prompts = {id(pair.target): pair.logged.prompt for pair in join.pairs}
+    for row in (join.logged if is_log else join.candidate).rows:
+        prompt = prompts.get(id(row)) or row.prompt or row.id
+        names = [row.cell.id, _older_plan_id(row), *identity.older_decide_ids(prompt, row.response)]
+        entry = next((by_id[name] for name in names if name in by_id), None)
+        if not entry and (entry := by_source.get(row.place)) and not _shows(entry, row):
+            continue
+        if entry and entry.prompt_id in ("", row.case.id, " ".join(prompt.split())):
+            found[id(row)] = entry
+    return found
 
 
 def _shows(entry: Entry, row: Row) -> bool:
-    last_turn = row.prompt.rpartition(": ")[2]
-    if not (row.prompt or row.tools) or not entry.prompt.endswith(last_turn):
+    last_turn = tidy(row.prompt).rpartition(": ")[2]
+    if (
+        not entry.id.startswith(OLDER_PLAN_START)
+        or not (row.prompt or row.tools)
+        or not entry.prompt.endswith(last_turn)
+    ):
         return False
     if row.tools:  # the arguments may differ in their quotes, spacing, order and spelling of `true`
         return sorted(_WORD.findall(entry.response.casefold())) == sorted(_WORD.findall(row.response.casefold()))
-    return entry.response == row.response
+    return entry.response == tidy(row.response)
+
+
+def _refuse_another_scorer(logged: Log, found: Found) -> None:
+    """A logged response that has a reward is drawn only where `decide` found that the scorer had changed."""
+    for row in (row for row in logged.rows if id(row) in found):
+        entry = found[id(row)][0]
+        if any(row.rewards.get(name, label) != label for name, label in entry.labels.items()):
+            raise InputError(
+                f"{entry.place} scores {logged.path}, {row.place} otherwise than the log does, so these labels are of "
+                "another scorer than the log's rewards. Use `pfn-ope decide`, which scores the log afresh."
+            )
+
+
+def _labelled(log: Log, found: Found) -> Log:
+    def labelled(row: Row) -> Row:
+        entry, chance = found[id(row)]
+        unscored = tuple(name for name in {*row.unscored, *entry.skipped} if name not in entry.labels)
+        chance = chance if entry.labels or math.isnan(row.chance) else row.chance
+        return replace(row, rewards=row.rewards | entry.labels, chance=chance, unscored=unscored)
+
+    failures = max((entry.failed_before for entry, _ in found.values()), default=0)
+    rows = [labelled(row) if id(row) in found else row for row in log.rows]
+    return replace(log, rows=rows, scorer_failures=log.scorer_failures + failures)

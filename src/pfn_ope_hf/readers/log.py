@@ -1,5 +1,6 @@
 """One file as rows of prompt, response and rewards."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -33,6 +34,9 @@ class Log:
     rows: list[Row]
     left_out: list[LeftOut]
     warnings: list[str]
+    doubtful: tuple[str, ...] = ()  # roles whose column was guessed, and may as well hold the data set's reference
+    lower_is_better: dict[str, bool] = field(default_factory=dict)  # by a score's plain name, where the tool says
+    scorer_failures: int = 0  # on its responses, as a labels file counts them
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,7 @@ class Layout:
     one_system: bool = False
     void_scores: tuple[float, ...] = ()  # values that mark a failure, and are no scores
     signals: tuple[str, ...] = ()  # columns of cheap scores, each read if it is there
+    trust_labels: bool = False  # a candidate's rewards are its own, however they look
 
 
 @contextmanager
@@ -84,12 +89,21 @@ def read_log(path: Path, layout: Layout | None = None, scored: Log | None = None
         columns, choices = Columns([record for record in records if not record.failure]), list[str]()
         # A format that adds the prompt and response beside the file's own fields has made the choice.
         roles = _roles(columns, layout, [] if format in formats.INFERRED else choices)
-        rewards = _labels(columns, scored) if scored else _rewards(columns, records, layout.rewards, choices)
+        rewards = (
+            _labels(columns, scored, layout.trust_labels)
+            if scored
+            else _rewards(columns, records, layout.rewards, choices)
+        )
         details = _about_the_response(columns, roles["response"], named.get("response"))
         signals = {name: column for name in layout.signals if (column := columns.find(name))}
         if not scored:
             rewards = _apart_from_signals(rewards, signals)
         synonyms = _synonyms(columns, list(rewards))
+        guessed = {} if columns.find(named.get("response", "")) else {"response": roles["response"]}
+        if not (scored or layout.rewards or format == "trl"):
+            guessed["reward"] = next(iter(rewards.values()))
+        doubtful = tuple(role for role, column in guessed.items() if _may_be_the_reference(columns, role, column))
+        lower_is_better = _directions(records)
         table = read_rows(records, roles | details, rewards, signals, layout.void_scores, needs_score=not scored)
     warnings = [f"column_choice: in {path}, {choice}." for choice in choices]
     for caveat, places in table.caveats.items():
@@ -104,7 +118,28 @@ def read_log(path: Path, layout: Layout | None = None, scored: Log | None = None
         rows=table.rows,
         left_out=table.left_out,
         warnings=warnings,
+        doubtful=doubtful,
+        lower_is_better=lower_is_better,
     )
+
+
+def _may_be_the_reference(columns: Columns, role: str, column: Column) -> bool:
+    """`answer` and `label` often are, and are refused beside a rival. `output` seldom is, and only beside one."""
+    rivals = columns.rivals(role)
+    if plain(column.name) not in ("answer", "label"):
+        return bool(rivals) and plain(column.name) in ("output", "completion")
+    if rivals:
+        raise InputError(
+            f"{show(column.name)} looks like the reference, since {show_all(rivals)} could be the {role} too. "
+            f"Name the {role}'s column with {flag(role)}."
+        )
+    return True
+
+
+def _directions(records: list[Record]) -> dict[str, bool]:
+    """By most of the records, since a rounded score can lie on the wrong side of its threshold."""
+    votes = Counter(vote for record in records for vote in record.lower_is_better)
+    return {plain(name): votes[name, True] > votes[name, False] for name, _ in votes}
 
 
 def _about_the_response(columns: Columns, response: Column, named: str | None) -> dict[str, Column]:
@@ -164,7 +199,7 @@ def _synonyms(columns: Columns, rewards: list[str]) -> tuple[str, ...]:
     return tuple(name for name in names if not columns.find(name))
 
 
-def _labels(columns: Columns, scored: Log) -> dict[str, Column]:
+def _labels(columns: Columns, scored: Log, is_trusted: bool) -> dict[str, Column]:
     found = {name: column for name in scored.rewards if (column := columns.find(name))}
     if found or not (others := columns.present(scored.synonyms)):
         return found
@@ -173,5 +208,10 @@ def _labels(columns: Columns, scored: Log) -> dict[str, Column]:
         raise InputError(
             f"{show_all([column.name for column in others])} could each hold its rewards. "
             f"Call the right one {show(name)}, as the log does, or pass --ignore-labels."
+        )
+    if plain(others[0].name) == "label" and not is_trusted:
+        raise InputError(
+            f"{show(others[0].name)} may be the reference, or the score that the log calls {show(name)}. Pass "
+            "--trust-labels if it is that score, and --ignore-labels if it is not."
         )
     return {name: others[0]}

@@ -20,6 +20,9 @@ class Caveat(NamedTuple):
 
 # Failures that are the tool's, and not the model's.
 WITHDRAWN, NO_CONTENT = "the sample was invalidated", "no span of the trace has"
+RECHECK = "a recheck of a score that was known"
+# Fields that formats add: a conversation's last turn where it has no answer, and `Case.context` in a labels file.
+UNANSWERED_TURN, CASE_CONTEXT = "unanswered_turn", "case_context"
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +39,7 @@ class Record:
     scores: tuple[str, ...] = ()  # the fields that the tool which wrote it calls rewards
     failure: str = ""  # why it cannot be used, if it cannot
     caveat: Caveat | None = None
+    lower_is_better: tuple[tuple[str, bool], ...] = ()  # for each score whose direction the record shows
 
 
 def dig(value: Any, *path: str | int) -> Any:

@@ -4,11 +4,15 @@ import math
 import sys
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from ..labelling.identity import Cell
+from ..modeling.cases import NO_FIELDS, Case
 from ..modeling.chat import is_unanswered
 from ..modeling.errors import InputError
+from ..modeling.sentinels import likely_sentinel
 from ..modeling.turns import ASSISTANT, USER
 from .columns import Column
 from .conversations import (
@@ -21,11 +25,12 @@ from .conversations import (
     reply_failure,
     response_cell,
     to_exchange,
+    to_prompt,
 )
 from .paths import likely_paths
-from .records import NO_CONTENT, WITHDRAWN, Caveat, Record, Void, dig, show
-from .scores import likely_sentinel, read_scores, scores_at
-from .text import is_missing, to_id, to_text
+from .records import NO_CONTENT, RECHECK, WITHDRAWN, Caveat, Record, Void, dig, show
+from .scores import read_scores, scores_at
+from .text import is_missing, tidied, to_id, to_text
 
 _SUMMARY_LABELS = {"total", "totals", "grand total", "sum", "average", "mean"}
 _NO_PROMPT, _TOTALS, _VOID = "no prompt and no id", "a row of totals", "is void, since"
@@ -39,8 +44,9 @@ T = TypeVar("T")
 @dataclass(frozen=True, slots=True)
 class Row:
     place: str
-    id: str
+    id: str  # as in its own file; the id and the prompt of its `case` may be the log's
     prompt: str
+    case: Case
     response: str
     system: str
     segment: str
@@ -50,6 +56,11 @@ class Row:
     signals: tuple[tuple[str, float], ...] = ()  # named cheap scores; only those that are given
     cluster: str = ""
     chance: float = math.nan  # that its label had in one draw, where `plan` did not draw evenly
+    unscored: tuple[str, ...] = ()  # the rewards that its grader failed on, or that a rater skipped
+
+    @property
+    def cell(self) -> Cell:
+        return Cell(self.case, self.response)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,12 +68,14 @@ class LeftOut:
     place: str
     reason: str
     system: str = ""
+    id: str = ""  # these two as far as they can be read
+    prompt: str = ""
 
     @property
     def is_failed_call(self) -> bool:
         """Whether the system was asked and gave no answer, as against a line that is no row at all."""
         return (
-            self.reason not in (_NO_PROMPT, _TOTALS, WITHDRAWN)
+            self.reason not in (_NO_PROMPT, _TOTALS, WITHDRAWN, RECHECK)
             and not self.reason.startswith(NO_CONTENT)
             and _VOID not in self.reason
         )
@@ -90,12 +103,14 @@ def read_rows(
     table = Table()
     score_columns = {*rewards.values(), *signals.values(), *([roles["judge"]] if "judge" in roles else [])}
     cells: dict[Column, list[Any]] = {column: [] for column in score_columns}
+    used = [*score_columns, *(roles[role] for role in ("id", "prompt", "response", "system") if role in roles)]
+    taken = {"prompt", "response", *(column.path[0] for column in used if len(column.path) == 1)}
     records.reverse()
     while records:
         record = records.pop()
-        row = _read_row(record, roles)
+        row = _read_row(record, roles, taken)
         if isinstance(row, LeftOut):
-            table.left_out.append(row)
+            table.left_out.append(_with_its_prompt(row, record, roles))
             continue
         table.rows.append(row)
         for column, values in cells.items():
@@ -110,8 +125,16 @@ def read_rows(
     return table
 
 
-def _read_row(record: Record, roles: dict[str, Column]) -> Row | LeftOut:
-    """The row, as yet without its scores."""
+def _with_its_prompt(row: LeftOut, record: Record, roles: dict[str, Column]) -> LeftOut:
+    id, prompt = (dig(record.fields, *roles[role].path) if role in roles else None for role in ("id", "prompt"))
+    with suppress(InputError):
+        row = replace(row, id=to_id(id))
+        row = replace(row, prompt=to_prompt(prompt, ""))
+    return row
+
+
+def _read_row(record: Record, roles: dict[str, Column], taken: set[str | int]) -> Row | LeftOut:
+    """The row, as yet without its scores. Its case holds the fields that are not `taken`."""
 
     def cell(role: str) -> Any:
         return dig(record.fields, *roles[role].path) if role in roles else None
@@ -141,24 +164,26 @@ def _read_row(record: Record, roles: dict[str, Column]) -> Row | LeftOut:
     else:
         exchange = Exchange(read("prompt", to_text), read("response", to_text), ())
     id = read("id", to_id)
-    reason = _why_not_a_row(id, exchange) or _why_no_answer(exchange.response, cell, roles["response"].name)
-    if reason:
+    asks, says = exchange.prompt.strip(), exchange.response.strip()
+    if reason := _why_not_a_row(id, asks, says) or _why_no_answer(says, cell, roles["response"].name):
         return LeftOut(record.place, reason, system)
     segment, cluster = read("segment", _name), read("cluster", _name)
-    texts = exchange.prompt, exchange.response
-    return Row(record.place, id, *texts, system, segment, math.nan, {}, exchange.tools, cluster=cluster)
+    fields = {**exchange.fields, **{name: value for name, value in record.fields.items() if name not in taken}}
+    case = Case(id, exchange.prompt if asks else "", fields=fields or NO_FIELDS)
+    about = case, exchange.response, system, segment
+    return Row(record.place, id, case.prompt, *about, math.nan, {}, exchange.tools, cluster=cluster)
 
 
 def _name(value: Any) -> str:
     if isinstance(value, list | dict):
         value = str(value)
-    return sys.intern(to_text(int(value) if isinstance(value, float) and value.is_integer() else value))
+    return sys.intern(tidied(int(value) if isinstance(value, float) and value.is_integer() else value))
 
 
-def _why_not_a_row(id: str, exchange: Exchange) -> str:
-    if not id and not exchange.prompt:
+def _why_not_a_row(id: str, prompt: str, response: str) -> str:
+    if not id and not prompt:
         return _NO_PROMPT
-    if not exchange.response and (exchange.prompt or id).casefold().rstrip(":") in _SUMMARY_LABELS:
+    if not response and (prompt or id).casefold().rstrip(":") in _SUMMARY_LABELS:
         return _TOTALS
     return ""
 
@@ -213,6 +238,8 @@ def _add_scores(
         if index in voids and needs_score and not (row.rewards or row.signals) and math.isnan(row.judge):
             table.left_out.append(LeftOut(row.place, voids[index][0], row.system))
             continue
+        if index in voids:
+            row = replace(row, unscored=tuple(name for name in rewards if name not in row.rewards))
         for reason in voids.get(index, []):
             table.caveats[Caveat("void_scores", f"are kept without a score: {reason}")].append(row.place)
         table.rows.append(row)
@@ -221,6 +248,6 @@ def _add_scores(
 def _sentinel_caveat(column: Column, sentinel: float) -> Caveat:
     return Caveat(
         "possible_sentinel",
-        f"have {sentinel:g} in {show(column.name)}, where no other value is negative. It is read as a score; "
-        f"if it marks a grader's failure, pass --void-score={sentinel:g}",
+        f"have {sentinel:g} in {show(column.name)}, which is unlike every other value. If it marks a grader's failure, "
+        f"pass --void-score={sentinel:g}",
     )

@@ -20,8 +20,6 @@ _WORDS |= dict.fromkeys(["up", "thumbsup", "thumbup", "upvote", "like", "liked",
 _WORDS |= dict.fromkeys(["down", "thumbsdown", "thumbdown", "downvote", "dislike", "disliked", "negative"], 0.0)
 _WORDS |= dict.fromkeys(["bad", "👎"], 0.0)
 _NOT_OF_A_WORD = re.compile("[ _:\\-\ufe0f\U0001f3fb-\U0001f3ff]")  # separators, and an emoji's style and skin tone
-_SENTINELS = (-1, -9, -99, -100, -999, -9999)
-_MOST_FAILURES = 0.15  # the share of -1 among 0 and 1 above which it is taken for a third grade
 _NUMBER = r"[+-]?(?:(?:[1-9]\d{{0,2}}(?:[{0} ']\d{{3}})+|\d+)(?:[{1}]\d*)?|[{1}]\d+)(?:e[+-]?\d+)?"
 _BY_DECIMAL_MARK = {".": re.compile(_NUMBER.format(",", ".")), ",": re.compile(_NUMBER.format(".", ","))}
 
@@ -47,19 +45,6 @@ def is_score(value: Any) -> bool:
         return isinstance(value, int | float)
     text = _normalised(value)
     return _word(text) is not None or any(p.fullmatch(text.rstrip("% ")) for p in _BY_DECIMAL_MARK.values())
-
-
-def likely_sentinel(scores: list[float]) -> float | None:
-    """A value such as -1 or -999 that is a column's only negative one, and so may mark a failure."""
-    values = {score for score in scores if not math.isnan(score)}
-    negative = {value for value in values if value < 0}
-    others = values - negative
-    if len(negative) != 1 or not others or (sentinel := negative.pop()) not in _SENTINELS:
-        return None
-    if sentinel == -1 and others <= {0, 1}:  # thumbs are often -1 and 1, with 0 for neither
-        given = sum(not math.isnan(score) for score in scores)
-        return sentinel if others == {0, 1} and scores.count(sentinel) < _MOST_FAILURES * given else None
-    return sentinel
 
 
 def _as_list(value: Any) -> list[Any] | None:

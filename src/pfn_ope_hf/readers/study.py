@@ -9,10 +9,12 @@ from pathlib import Path
 from ..modeling.errors import InputError
 from ..modeling.limits import is_outside
 from . import limits
+from .cases import with_cases, with_prompts
 from .history import Past, match, read_history
-from .join import Join, join, scored_prompts
+from .join import Join, NothingInCommon, join, pair_up, scored_prompts
 from .labels import add_labels
 from .log import Layout, Log, Row, read_log
+from .lookalikes import refuse_references, refuse_turned_metrics, without_copied_rewards
 from .records import show, show_all
 from .systems import as_one_system, compares_systems, named_apart, split_systems
 
@@ -44,14 +46,23 @@ class Study:
     def rewards(self) -> list[str]:
         return list(self.logged.rewards)
 
+    @property
+    def lower_is_better(self) -> dict[str, bool]:
+        """By a reward's plain name, where the tool that wrote one of the files says."""
+        logs = [*(past.log for past in self.history), *(one.candidate for one in self.joins), self.logged]
+        return {name: is_lower for log in logs for name, is_lower in log.lower_is_better.items()}
+
 
 def load_study(sources: Sources) -> Study:
     file = read_log(sources.logged, sources.logged_layout)
     logged = _logging_system(file, sources)
     _check_scored(logged)
     candidates = _candidates(logged, sources)
+    logged = with_prompts(with_cases(logged), candidates)
+    joins = [_checked(join(logged, candidate, sources.join_on), sources) for candidate in candidates]
     for path in sources.labels:
-        logged, *candidates = add_labels(logged, candidates, path, sources.logged_layout.encoding)
+        logged, *labelled = add_labels(joins, path, sources.logged_layout.encoding)
+        joins = [pair_up(logged, log, old.on, old.notes) for log, old in zip(labelled, joins, strict=True)]
     if (segments := len({row.segment for row in logged.rows})) > limits.MAX_SEGMENTS:
         raise InputError(
             f"{file.path}: column {show(logged.columns['segment'])} has {segments:,} values, and --by takes up to "
@@ -65,12 +76,27 @@ def load_study(sources: Sources) -> Study:
     for log, name in product([logged, *candidates], signals):
         if not any(name in dict(row.signals) for row in log.rows):
             raise InputError(f"{log.path}: {show(log.name)} has no score in a column {show(name)}. Check --signal.")
-    layout = replace(sources.candidate_layout, format=None, columns={})
+    layout = replace(sources.candidate_layout, format=None, columns={}, trust_labels=True)
     past, warnings = read_history(sources.history, sources.history_systems, layout, logged, candidates)
-    history = [match(logged, system, sources.join_on) for system in past]
+    refuse_turned_metrics(logged, [*candidates, *past])
+    history = []
+    for system in past:
+        try:
+            history.append(match(logged, system, sources.join_on))
+        except NothingInCommon:
+            warnings.append(
+                f"history_on_other_prompts: the past system {show(system.name)} in {system.path} shares no prompt "
+                f"with {logged.path}, and is left out."
+            )
     warnings = list(dict.fromkeys([*warnings, *(warning for system in history for warning in system.warnings)]))
-    joins = [join(logged, candidate, sources.join_on) for candidate in candidates]
     return Study(logged, joins, history, signals, warnings)
+
+
+def _checked(joined: Join, sources: Sources) -> Join:
+    refuse_references(joined)
+    if sources.candidate_layout.trust_labels or (own := without_copied_rewards(joined)) is joined.candidate:
+        return joined
+    return pair_up(joined.logged, own, joined.on, joined.notes)
 
 
 def load_systems(sources: Sources) -> list[Log]:
@@ -80,9 +106,7 @@ def load_systems(sources: Sources) -> list[Log]:
     return list(_systems(file, asked=False).values()) or [as_one_system(file)]
 
 
-def check_estimable(
-    study: Study, reward_range: tuple[float, float] | None = None, own_ranges: Mapping[str, tuple[float, float]] = {}
-) -> None:
+def check_estimable(study: Study, ranges: Mapping[str, tuple[float, float] | None] = {}) -> None:
     """Refuses, before a model is loaded and in the files' own terms, what the estimator could not use."""
     for joined, reward in product(study.joins, study.rewards):
         if (count := scored_prompts(joined.pairs, reward)) < 2:
@@ -90,7 +114,7 @@ def check_estimable(
                 f"{study.logged.path} and {joined.candidate.path} share {count} prompt(s) with a logged "
                 f"{show(reward)}. At least 2 are needed, and a useful estimate takes dozens."
             )
-        if bounds := own_ranges.get(reward, reward_range):
+        if bounds := ranges.get(reward):
             rows = [(joined.logged, pair.logged) for pair in joined.pairs]
             rows += [(joined.candidate, pair.target) for pair in joined.pairs]
             rows += [(past.log, row) for past in study.history for row in past.log.rows]

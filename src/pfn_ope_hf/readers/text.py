@@ -8,6 +8,7 @@ import unicodedata
 import warnings
 from typing import Any
 
+from ..labelling.identity import tidy
 from ..modeling.chat import prompt_text
 from ..modeling.errors import InputError
 from ..modeling.turns import USER, read_turns
@@ -22,7 +23,7 @@ def is_missing(value: Any) -> bool:
 
 
 def to_text(value: Any) -> str:
-    """A cell as text, the same however its file was saved. A missing value is empty."""
+    """A cell's text, exactly as written. A missing value is empty."""
     if isinstance(value, list | dict):
         value = prompt_text(read_turns(value, "its value", USER))
     elif is_missing(value):
@@ -32,20 +33,24 @@ def to_text(value: Any) -> str:
     text = str(value)
     if len(text) > limits.MAX_FIELD_CHARS:
         raise InputError(limits.TOO_LONG)
-    if not text.isascii():  # a log that cuts an emoji in two leaves half of it, which no tokenizer takes
-        text = unicodedata.normalize("NFC", text.encode("utf-8", "replace").decode()).replace("\xa0", " ")
-    return text.replace("\r\n", "\n").replace("\r", "\n").strip()
+    # A log that cuts an emoji in two leaves half of it, which no tokenizer takes.
+    return text if text.isascii() else text.encode("utf-8", "replace").decode()
+
+
+def tidied(value: Any) -> str:
+    """A cell as a name or a key, the same however its file was saved. No scorer ever gets this."""
+    return tidy(to_text(value))
 
 
 def to_id(value: Any) -> str:
     """An id that is the same for 7, "7", 7.0 and "007", which spreadsheets turn into one another."""
-    text = to_text(value)
+    text = tidied(value)
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] + (whole[2].lstrip("0") or "0") if whole else text
 
 
 def prompt_key(prompt: str) -> str:
-    key = " ".join(prompt.split())
+    key = " ".join(unicodedata.normalize("NFC", prompt).split())
     return prompt if key == prompt else key  # most are equal, and then need no copy in memory
 
 

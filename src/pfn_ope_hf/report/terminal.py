@@ -34,7 +34,7 @@ def _draw(console: Console, comparison: Comparison) -> None:
             say(f"Track record: {ranking.track_record.sentence()}")
         for finding in ranking.best_first:
             if finding.advice:
-                say(f"{finding.name}: cannot tell. {finding.advice}")
+                say(f"{finding.name}: {wording.verdict(finding)}. {finding.advice}")
         if line := wording.blind_spot(ranking):
             say(line)
         for names, warning in wording.warnings(ranking):
@@ -61,7 +61,7 @@ def _table(ranking: Ranking, level: float) -> Table:
         figures = wording.figures(ranking, finding)
         table.add_row(
             Text(one_line(finding.name)),
-            Text.assemble((finding.verdict, _STYLES.get(finding.verdict, "bold")), f"\n{figures['chance']}"),
+            Text.assemble((figures["verdict"], _STYLES.get(finding.verdict, "bold")), f"\n{figures['chance']}"),
             Text.assemble((figures["value"], "bold"), f"\n{figures['interval']}"),
             Text.assemble((figures["difference"], "bold"), f"\n{figures['difference_interval']}"),
             Text(figures["logged_mean"]),

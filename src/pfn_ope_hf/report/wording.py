@@ -32,6 +32,12 @@ def number(value: float, width: float, sign: str = "") -> str:
     return f"{value:{sign}z.{min(max(digits, 1), 15)}e}"
 
 
+def verdict(finding: "Finding") -> str:
+    """Without labels, it is worded as a prediction."""
+    is_prediction = finding.estimate.predicted and finding.verdict in ("better", "worse")
+    return f"predicted {finding.verdict}" if is_prediction else finding.verdict
+
+
 def heading(comparison: "Comparison", ranking: "Ranking") -> str:
     segment = comparison.study.logged.columns.get("segment")
     where = "" if ranking.segment is None else f" where {segment} is {ranking.segment}"
@@ -56,10 +62,12 @@ def headline(comparison: "Comparison") -> tuple[str, str]:
 def _outcome(ranking: "Ranking") -> tuple[str, str]:
     whom = ranking.findings[0].name if len(ranking.findings) == 1 else None
     if better := [finding for finding in ranking.best_first if finding.verdict == "better"]:
-        caveat = "" if better[0].estimate.n_labelled else " That is a prediction: confirm it with labels."
-        return f"{better[0].name} is better than the log.{caveat}", "passed"
+        if better[0].estimate.predicted:
+            return f"{better[0].name} is predicted to be better than the log. Confirm it with labels.", "undecided"
+        return f"{better[0].name} is better than the log.", "passed"
     if all(finding.verdict == "worse" for finding in ranking.findings):
-        return f"{whom or 'Every candidate'} is worse than the log.", "failed"
+        predicted = "predicted to be " * any(finding.estimate.predicted for finding in ranking.findings)
+        return f"{whom or 'Every candidate'} is {predicted}worse than the log.", "failed"
     return f"Cannot tell whether {whom or 'any candidate'} is better than the log.", "undecided"
 
 
@@ -83,13 +91,16 @@ def figures(ranking: "Ranking", finding: "Finding") -> dict[str, str]:
     widths = [high - low for low, high in spans]
     width = max(min(filter(None, widths), default=0), max(widths) / 100)
     estimate = finding.estimate
+    # A verdict may be withheld for want of labels, or to keep the level over several candidates.
+    is_withheld = finding.verdict == "cannot tell" and abs(2 * estimate.prob_better - 1) > estimate.level
     return {
+        "verdict": verdict(finding),
         "value": number(estimate.value, width),
         "interval": " to ".join(number(bound, width) for bound in estimate.interval),
         "difference": number(estimate.difference, width, "+"),
         "difference_interval": " to ".join(number(bound, width, "+") for bound in estimate.difference_interval),
         "logged_mean": number(estimate.logged_mean, width),
-        "chance": percent(estimate.prob_better),
+        "chance": "-" if is_withheld else percent(estimate.prob_better),
         "prompts": f"{estimate.n:,}",
         "labelled": f"{estimate.n_labelled:,}",
     }
@@ -118,6 +129,8 @@ def gate_state(comparison: "Comparison") -> str:
 
 def spending_line(decision: "Decision") -> str:
     line = f"{decision.labels_used:,} of {decision.budget:,} labels were used, in {decision.rounds:,} round(s)"
+    if rechecks := sum(label.is_recheck for label in decision.labels):
+        line += f" and {min(rechecks, decision.labels_used):,} recheck(s)"
     line += f", where one for each prompt and candidate would be {sum(e.n for e in decision.estimates.values()):,}."
     if len(decision.verdicts) > 1:
         chances = sorted(decision.chance_best.items(), key=lambda item: -item[1])[:_MOST_CHANCES]
@@ -140,24 +153,28 @@ def gate_line(comparison: "Comparison") -> str:
     gate = comparison.settings.gate
     if gate is None:
         return ""
-    failed, unsure = [], []
+    failed, unsure, is_predicted, lacks_labels = [], [], False, False
     for ranking in comparison.rankings:
         scope = ", ".join(filter(None, [ranking.reward, ranking.segment]))
         for finding in ranking.findings:
             name = finding.name if len(comparison.rankings) == 1 else f"{finding.name} ({scope})"
             if finding.gate_unsure:
                 unsure.append(name)
+                lacks_labels |= not finding.estimate.rests_on_sound_labels
             elif not finding.passed:
                 failed.append(name)
+                is_predicted |= finding.estimate.predicted
     worse = f"worse by more than {gate.margin:g}" if gate.margin else "worse"
     if comparison.settings.margins:
         worse = "worse by more than the reward's margin"
     line = {"passed": "Gate passed.", "undecided": "Gate undecided.", "failed": "Gate failed."}[gate_state(comparison)]
     if failed:
-        line += f" Found {worse}: {', '.join(failed)}."
+        line += f" {'Predicted' if is_predicted else 'Found'} {worse}: {', '.join(failed)}."
     if unsure:
         line += f" Cannot tell whether {worse}: {', '.join(unsure)}"
         line += f" (the exit code is {int(not comparison.passed)}; see --if-unsure)."
+        if lacks_labels:
+            line += " Only random labels by the log's own scorer pass a gate: see `pfn-ope decide`."
         if gate.checks > 1:
             line += f" The gate holds over {gate.checks} checks, so it needs more than one interval shows."
     return one_line(line if failed or unsure else f"{line} No candidate is {worse}.")

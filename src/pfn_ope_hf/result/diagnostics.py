@@ -226,7 +226,7 @@ def _about_texts(o: Observation) -> Iterator[str]:
 
 
 def _about_labels(rows: Rows, o: Observation) -> Iterator[str]:
-    repeated = [row for row in rows.used if rows.logged[row] == rows.target[row]]
+    repeated = [row for row in rows.used if rows.is_unchanged(row)]
     changes = (changes := rows.labels[repeated] - rows.rewards[repeated])[~np.isnan(changes)]
     if (
         len(changes) > 1

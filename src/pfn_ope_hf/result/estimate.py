@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FEWEST_LABELS = 5  # that generation 1 advises
+UNSOUND_LABELS = ("labels_not_random", "labels_disagree")  # the codes of warnings
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,16 @@ class Estimate:
     row_deviation: float = field(repr=False, compare=False)  # the error to expect of one of those
     response_profile: dict[str, tuple[float, float]] = field(repr=False, compare=False)  # logged and candidate means
     scope: str = "population"
+    predicted: bool = True  # the interval rests on the network, and not on labels alone
     track_record: TrackRecord | None = field(default=None, repr=False)  # None with under 3 scored systems
     # Generation 2 only. The error to expect of each row's prediction is 0 where its reward is known.
     row_deviations: NDArray[np.float64] | None = field(default=None, repr=False, compare=False)
     label_forecast: LabelForecast | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def rests_on_sound_labels(self) -> bool:
+        """Whether the interval rests on labels alone, and nothing shows them to be biased."""
+        return not (self.predicted or any(warning.startswith(UNSOUND_LABELS) for warning in self.warnings))
 
     @property
     def unseen_share(self) -> float | None:
@@ -88,6 +95,7 @@ class Estimate:
             "n": self.n,
             "warnings": list(self.warnings),
             "scope": self.scope,
+            "predicted": self.predicted,
             "unseen_share": self.unseen_share,
             "track_record": self.track_record.to_dict() if self.track_record else None,
         }
@@ -123,7 +131,7 @@ class Estimate:
         return [
             ("candidate", span(self.value, self.interval)),
             ("logged mean", f"{self.logged_mean:.{digits}f}"),
-            ("difference", span(self.difference, self.difference_interval, "+")),
+            ("difference", span(self.difference, self.difference_interval, "+") + "  predicted" * self.predicted),
             ("P(better)", f"{self.prob_better:.2f}"),
             ("prompts", f"{self.n}, {self.n_labelled} with a true label"),
             *([("track record", self.track_record.sentence())] if self.track_record else []),

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..modeling.configuration_pfn_ope import PFNOPEConfig
+from ..modeling.labelled_mean import FEWEST_LABELS
 from ..modeling.observation import Floats, Observation
 from ..modeling.quantiles import central_interval, quantile_levels
 from ..modeling.rows import Rows
@@ -23,6 +24,10 @@ def summarise(
         return by_row
 
     forecast = LabelForecast(*answer["error_terms"].tolist()) if "error_terms" in answer else None
+    if forecast:
+        is_predicted = forecast.labelled_responses < min(FEWEST_LABELS, forecast.open_responses)
+    else:  # generation 1 weighs any labels against the network
+        is_predicted = any(np.isnan(rows.labels[row]) and not rows.is_unchanged(row) for row in rows.used)
     return Estimate(
         value=float(answer["value"]),
         interval=central_interval(answer["quantiles"], level),
@@ -41,6 +46,7 @@ def summarise(
         row_deviation=float(answer["row_deviation"]),
         response_profile=response_profile(observation),
         scope=rows.scope,
+        predicted=is_predicted,
         track_record=summarise_track_record(answer.get("track_record"), [past.name for past in rows.history]),
         row_deviations=in_callers_order("row_deviations") if forecast else None,
         label_forecast=forecast,

@@ -29,7 +29,7 @@ def verdict_on(low: float, high: float, margin: float = 0.0) -> str:
 def what_would_settle(estimate: Estimate) -> str:
     """For an interval that holds 0: what would narrow it enough, if the difference is as large as it now looks."""
     if verdict(estimate) != UNSURE:
-        return ""
+        return "No label shows this: confirm it with `pfn-ope decide`." * estimate.predicted
     low, high = estimate.difference_interval
     width = 2 * abs(estimate.difference)
     if width * math.sqrt(_OUT_OF_REACH) <= high - low or width == 0:
@@ -45,20 +45,20 @@ def what_would_settle(estimate: Estimate) -> str:
 
 @dataclass(frozen=True)
 class Gate:
-    """Fails a candidate that is worse than the log by more than `margin`.
+    """Fails a candidate that is worse than the log by more than `margin`. Only sound labels pass one.
 
     It keeps its level over all that it checks, by Bonferroni's rule: any one of `checks` can fail it by chance, and any
     one of `candidates` can pass by chance. To pass, a candidate must pass each of its own checks, which needs no rule.
     """
 
     margin: float = 0.0
-    fail_if_unsure: bool = False
+    fail_if_unsure: bool = True
     checks: int = 1
     candidates: int = 1
 
     def is_unsure(self, estimate: Estimate) -> bool:
         low, high = self._ends(estimate)
-        return low < -self.margin <= high
+        return -self.margin <= high and (low < -self.margin or not estimate.rests_on_sound_labels)
 
     def passes(self, estimate: Estimate) -> bool:
         if self.is_unsure(estimate):

@@ -2,60 +2,100 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
-from ..labelling.ledger import Request
+from ..labelling.identity import Cell
+from ..labelling.requests import Failure, Request, Score
+from ..modeling.cases import Case, part_of, spelling
 from ..modeling.errors import InputError
 from ..pools.client import ChatClient, ServerError
 from ..readers.log import reading
-from ..readers.records import show
+from ..readers.records import dig, show, show_all
+from .replies import read_score
 
-_PLACEHOLDER = re.compile(r"\{\{\s*(prompt|response)\s*\}\}|\{(prompt|response)\}")
-_NUMBER = r"([-+]?(?:\d+(?:[.,]\d+)?|\.\d+))(?:\s*(?:/|out of)\s*\d+)?"
-_MARKED = re.compile(rf"""(?:\b(?:score|rating|grade)["'*\s]*(?:[:=]|is\b)["'*\s\[]*|\[\[){_NUMBER}""", re.IGNORECASE)
-_ALONE = re.compile(rf"[\s*`]*{_NUMBER}[\s*`.]*")
-_THINKING = re.compile(r"<think>.*?</think>", re.DOTALL)
+_NAME = r"[^\W\d][\w.]*"
+_PLACEHOLDER = re.compile(rf"\{{\{{\s*({_NAME})\s*\}}\}}|\{{({_NAME})\}}")
+_TEXTS = ("prompt", "response")
+_ASK_AGAIN = "Give your one final score, and no other number."
+# The reason comes first, so that the judge has written it before it scores.
+_SCHEMA = {
+    "type": "object",
+    "properties": {"reason": {"type": "string"}, "score": {"type": "number"}},
+    "required": ["reason", "score"],
+    "additionalProperties": False,
+}
+_STRUCTURED = {"type": "json_schema", "json_schema": {"name": "judgment", "strict": True, "schema": _SCHEMA}}
 
 
-def fill(rubric: str, prompt: str, response: str) -> str:
-    """In one pass, so that braces in the rubric, and placeholders in the texts, stay as they are."""
-    texts = {"prompt": prompt, "response": response}
-    return _PLACEHOLDER.sub(lambda found: texts[found[1] or found[2]], rubric)
+def fill(rubric: str, cell: Cell, fields: Iterable[str] = ()) -> str:
+    """In one pass, so that other braces in the rubric, and placeholders in the texts, stay as they are."""
+    values = {name: _field(cell.case, name) for name in fields} | {
+        "prompt": cell.case.prompt,
+        "response": cell.response,
+    }
+    texts = {name: value if isinstance(value, str) else spelling(value) for name, value in values.items()}
+    return _PLACEHOLDER.sub(lambda found: texts.get(found[1] or found[2], found[0]), rubric)
 
 
-def read_score(reply: str) -> float | None:
-    """A number alone, or else the last one that is marked as in `Score: 4`, `"rating": 4` or `[[4]]`."""
-    reply = _THINKING.sub("", reply)
-    alone = _ALONE.fullmatch(reply)
-    numbers = [alone[1]] if alone else _MARKED.findall(reply)
-    return float(numbers[-1].replace(",", ".")) if numbers else None
+def _field(case: Case, name: str) -> Any:
+    row = case.row
+    return (
+        row[name] if name in row else dig(row, *(int(step) if step.isdecimal() else step for step in name.split(".")))
+    )
+
+
+def read_rubric(path: Path, encoding: str, cases: list[Case]) -> tuple[str, set[str]]:
+    """The rubric, and the fields that it names beside the prompt and the response."""
+    with reading(path):
+        try:
+            rubric = path.read_text(encoding)
+        except UnicodeError:
+            raise InputError(f"is not in the encoding {encoding}. Save it as UTF-8, or see --encoding.") from None
+        names = {"".join(groups) for groups in _PLACEHOLDER.findall(rubric)}
+        if "response" not in names:
+            raise InputError("the rubric has no {response}, so the judge would not see it. Add it, and {prompt}.")
+        fields = {name for name in names - {*_TEXTS} if any(_field(case, name) is not None for case in cases)}
+        if lacking := sorted(name for name in names - fields if part_of(name)):
+            known = show_all(sorted({name for case in cases[:100] for name in case.row})) or "none"
+            raise InputError(f"the rubric names {{{lacking[0]}}}, which no row has. The rows' other fields: {known}.")
+    return rubric, fields
 
 
 class Judge:
+    """Threads may share one."""
+
     def __init__(
-        self, url: str, model: str, rubric: Path, encoding: str, max_tokens: int, warn: Callable[[str], object]
+        self,
+        url: str,
+        model: str,
+        rubric: tuple[str, set[str]],
+        pattern: re.Pattern[str] | None,
+        max_tokens: int,
+        timeout: float,
+        warn: Callable[[str], object],
     ) -> None:
-        with reading(rubric):
+        (self._rubric, self._fields), self._pattern, self._max_tokens = rubric, pattern, max_tokens
+        self._client = ChatClient(url, model, warn, timeout)
+        self._format = {} if pattern else {"response_format": _STRUCTURED}
+        instructions = self._rubric + (f"\0{pattern.pattern}" if pattern else "")
+        self.name = f"the LLM judge {model}, rubric {hashlib.sha256(instructions.encode()).hexdigest()[:12]}"
+
+    def __call__(self, request: Request) -> Score | Failure:
+        """A reply without one clear score is asked for once more."""
+        question, usage = fill(self._rubric, request.cell, self._fields), Counter[str]()
+        for text in (question, question if self._pattern else f"{question}\n\n{_ASK_AGAIN}"):
             try:
-                self._rubric = rubric.read_text(encoding)
-            except UnicodeError:
-                raise InputError(f"is not in the encoding {encoding}. Save it as UTF-8, or see --encoding.") from None
-            if "response" not in {"".join(names) for names in _PLACEHOLDER.findall(self._rubric)}:
-                raise InputError("the rubric has no {response}, so the judge would not see it. Add it, and {prompt}.")
-        self._client, self._max_tokens = ChatClient(url, model, warn), max_tokens
-        self.name = f"the LLM judge {model}, rubric {hashlib.sha256(self._rubric.encode()).hexdigest()[:12]}"
-
-    def __call__(self, requests: Sequence[Request]) -> Iterator[float | str]:
-        return map(self._score, requests)
-
-    def _score(self, request: Request) -> float | str:
-        message = {"role": "user", "content": fill(self._rubric, request.prompt, request.response)}
-        try:
-            reply = self._client.ask([message], self._max_tokens, seed=0, temperature=0.0)
-        except ServerError as error:
-            return str(error)
-        if reply.cut:
-            return f"the judge's reply was cut at {self._max_tokens:,} tokens; raise --judge-max-tokens"
-        score = read_score(reply.response)
-        return f"the judge's reply has no line such as `Score: 4`: {show(reply.response)}" if score is None else score
+                reply = self._client.ask(
+                    [{"role": "user", "content": text}], self._max_tokens, seed=0, temperature=0.0, **self._format
+                )
+            except ServerError as error:
+                return Failure(str(error))
+            if reply.cut:
+                return Failure(f"the judge's reply was cut at {self._max_tokens:,} tokens; raise --judge-max-tokens")
+            usage.update(dict(reply.usage))
+            if (score := read_score(reply.response, self._pattern)) is not None:
+                return Score(score, {"judge_reply": reply.response, **usage})
+        return Failure(f"twice, the judge's reply did not mark one score (see --judge-pattern): {show(reply.response)}")

@@ -1,59 +1,77 @@
 """People as the scorer: each round is a sheet, which they fill in before the command is run again."""
 
+import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from ..labelling.ledger import ID_START, Ledger, Request
-from ..labelling.purchases import LabelsPending
+from ..labelling.identity import OLDER_DECIDE_START, Cell
+from ..labelling.ledger import Ledger
+from ..labelling.requests import Request, Score
 from ..modeling.errors import InputError
 from ..modeling.limits import is_outside
 from ..readers.log import reading
-from ..readers.sheet import read_sheet, write_sheet
+from ..readers.sheet import Entry, SheetRow, read_sheet, write_sheet
 
 
 class People:
     """The sheet is in the order of a hash, and does not say which system wrote a response."""
 
-    def __init__(self, path: Path, reward: str, encoding: str, reward_range: tuple[float, float] | None) -> None:
-        self._path, self._reward, self._encoding = path, reward, encoding
-        self._entries = {}
+    is_by_people = True
+
+    def __init__(
+        self, path: Path, reward: str, encoding: str, reward_range: tuple[float, float] | None, rows: int, mode: int
+    ) -> None:
+        self._path, self._reward, self._encoding, self.workers, self._mode = path, reward, encoding, rows, mode
+        self._entries: dict[str, Entry] = {}
         if os.path.lexists(path):
             with reading(path):
-                self._entries = read_sheet(path, [reward], encoding, ID_START, "decide")
-        self.filled = {id: entry.labels[reward] for id, entry in self._entries.items() if entry.labels}
-        for id, label in self.filled.items():
-            if reward_range and is_outside(label, *reward_range):
-                raise InputError(f"{path}: {self._entries[id].place}: {label:g} is outside the reward's range.")
+                self._entries = {entry.id: entry for entry in read_sheet(path, [reward], encoding)}
+        for entry in self._entries.values():
+            if reward_range and is_outside(label := entry.labels.get(reward, math.nan), *reward_range):
+                raise InputError(f"{path}: {entry.place}: {label:g} is outside the reward's range.")
 
-    def take_up(self, ledger: Ledger) -> None:
+    def begin(self, ledger: Ledger, cells_by_id: Callable[[], dict[str, Cell]]) -> None:
         """A filled cell is saved when its round comes up. It overrules an earlier reading of the same cell."""
-        self._ledger = ledger
-        for id, label in self.filled.items():
-            if ledger.rewards.get(id, label) != label:
+        self._ledger, self._cells = ledger, cells_by_id()
+        self._filled = {
+            self._cells[id].id if id.startswith(OLDER_DECIDE_START) and id in self._cells else id: entry
+            for id, entry in self._entries.items()
+            if entry.labels or entry.skipped
+        }
+        for id, entry in self._filled.items():
+            if id in ledger.rewards and repr(ledger.rewards[id]) != repr(self._label(entry)):
                 del ledger.rewards[id]
 
-    def __call__(self, requests: Sequence[Request]) -> Iterator[float | str]:
-        if blank := [request for request in requests if request.id not in self.filled]:
-            for request in requests:
-                if request.id in self.filled:
-                    self._ledger.add(request, self.filled[request.id])
-            if not all(request.id in self._entries for request in blank):
-                self._write(blank)
-            raise LabelsPending(
-                f"Undecided: fill in `{self._reward}` on {len(blank):,} row(s) of {self._path}, and run this again."
+    def score(self, requests: Iterable[Request]) -> Iterator[tuple[Request, Score]]:
+        return ((one, Score(self._label(self._filled[one.id]))) for one in requests if one.id in self._filled)
+
+    def end(self, waiting: Sequence[Request]) -> str:
+        unsaved = {id: entry for id, entry in self._filled.items() if id not in self._ledger.rewards}
+        is_outdated = any(request.id not in self._entries for request in waiting)
+        if is_outdated and (foreign := [entry for id, entry in unsaved.items() if id not in self._cells]):
+            raise InputError(
+                f"{self._path}: {foreign[0].place} has a label that this run did not ask for, and the next sheet "
+                "would replace it. Run with the files and options that wrote the sheet, or name a new one."
             )
-        return (self.filled[request.id] for request in requests)
+        for id in unsaved.keys() & self._cells.keys():  # drawn under other options, and of use if drawn again
+            self._ledger.add(Request("a sheet", self._cells[id], round=0, chance=0.0), Score(self._label(unsaved[id])))
+        if not (waiting := [request for request in waiting if request.id not in self._ledger.rewards]):
+            return ""
+        if is_outdated:
+            self._write(waiting)
+        return (
+            f"Waiting: fill in `{self._reward}` on {len(waiting):,} row(s) of {self._path}, or write `skip` where "
+            "you cannot, and run this again."
+        )
+
+    def _label(self, entry: Entry) -> float:
+        return entry.labels.get(self._reward, math.nan)
 
     def _write(self, requests: Sequence[Request]) -> None:
-        if unsaved := [id for id in self.filled if id not in self._ledger.rewards]:
-            raise InputError(
-                f"{self._path}: {self._entries[unsaved[0]].place} has a label that this run did not ask for, and the "
-                "next sheet would replace it. Run with the files and options that wrote the sheet, or name a new one."
-            )
-        rows = [[one.id, one.prompt or one.prompt_id, one.response] for one in requests]
+        rows = [SheetRow(one.id, {"draws": one.draw}, one.cell) for one in sorted(requests, key=lambda one: one.id)]
         try:
-            write_sheet(self._path, ["label_id", "prompt", "response"], sorted(rows), self._reward, self._encoding)
+            write_sheet(self._path, rows, self._reward, self._encoding, self._mode)
         except OSError as error:
             raise InputError(
                 f"{self._path} cannot be written: {error.strerror}. The labels so far are saved."

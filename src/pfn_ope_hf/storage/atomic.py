@@ -42,11 +42,16 @@ def json_with(key: str) -> Recogniser:
 
 
 @contextmanager
-def atomic_path(path: str | Path) -> Iterator[Path]:
-    """Yield a temporary path beside `path`, which replaces it if the block ends without an error."""
+def atomic_path(path: str | Path, mode: int | None = None) -> Iterator[Path]:
+    """Yield a temporary path beside `path`, which replaces it if the block ends without an error.
+
+    With a `mode`, that file is there already, and has no other permissions.
+    """
     path = Path(path)
     temporary = path.with_name(f".{os.getpid()}.{path.name}")
     try:
+        if mode is not None:
+            temporary.touch(mode)
         yield temporary
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())

@@ -4,24 +4,26 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 
 from ..estimator import Estimator
-from ..labelling.decide import Entry
 from ..labelling.decision import Decision
+from ..labelling.entry import Entry
 from ..labelling.purchases import Purchases
 from ..labelling.rounds import Question
-from ..modeling.rows import Rows, read_rows
+from ..modeling.rows import CasesBySystem, Rows, read_rows
+from ..readers.absences import absences, share_failed_in_log
 from ..readers.checks import join_warnings, reward_warnings
 from ..readers.columns import plain
 from ..readers.join import Join, Pair, is_judged, scored_prompts
-from ..readers.log import Log, Row
+from ..readers.log import Row
 from ..readers.records import show
 from ..readers.study import Study
 from ..result.diagnostics import Terms
 from ..result.estimate import Estimate
-from ..result.failed_calls import FailedCalls
+from ..result.failed_calls import Extremes, FailedCalls, Unscored, with_failures
 from ..result.track_record import TrackRecord
-from ..result.verdicts import GOOD_ENOUGH, UNSURE, Gate, verdict, what_would_settle
+from ..result.verdicts import BETTER, GOOD_ENOUGH, UNSURE, Gate, verdict, what_would_settle
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Settings:
     gate: Gate | None = None
     scope: str = "population"
     count_failed_calls: bool = False
+    random_subset: bool = False  # a prompt that a candidate's file lacks is no failed call
     # What differs for single rewards, by their plain names.
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     minimised: Collection[str] = ()
@@ -135,7 +138,7 @@ def decide_study(
     for join in study.joins:
         rows = read_pairs(study, join.pairs, reward, settings)
         terms = _terms(join, join.pairs, settings)
-        entries.append(Entry(join.candidate.name, rows, _failed_calls(join, rows, settings), terms))
+        entries.append(Entry(join.candidate.name, rows, _failed_calls(join, join.pairs, reward, settings), terms))
     decision, findings = estimator.decide_entries(entries, purchases, question, seed), []
     for join in study.joins:
         name, notes = join.candidate.name, [*join_warnings(join), *reward_warnings(join, reward)]
@@ -157,7 +160,7 @@ def read_pairs(study: Study, pairs: list[Pair], reward: str, settings: Settings)
         name: (signal((pair.logged for pair in pairs), name), signal((pair.target for pair in pairs), name))
         for name in study.signals
     }
-    history = {}
+    history, past_cases = {}, {}
     for past in study.history:
         rows = past.beside(pairs)
         rewards = [sign * row.rewards.get(reward, math.nan) if row else math.nan for row in rows]
@@ -166,6 +169,7 @@ def read_pairs(study: Study, pairs: list[Pair], reward: str, settings: Settings)
             own_signals["judge_score"] = [sign * row.judge if row else math.nan for row in rows]
         if not all(map(math.isnan, rewards)):
             history[past.log.name] = ([row.response if row else None for row in rows], rewards, own_signals)
+            past_cases[past.log.name] = [(row or pair.logged).case for row, pair in zip(rows, pairs, strict=True)]
     return read_rows(
         prompts=[pair.prompt for pair in pairs],
         logged_responses=[pair.logged.response for pair in pairs],
@@ -181,6 +185,7 @@ def read_pairs(study: Study, pairs: list[Pair], reward: str, settings: Settings)
         scope=settings.scope,
         clusters=[pair.logged.cluster for pair in pairs] if _has_clusters(pairs) else None,
         label_chances=[pair.target.chance for pair in pairs],
+        cases=CasesBySystem([pair.logged_case for pair in pairs], [pair.target.case for pair in pairs], past_cases),
     )
 
 
@@ -190,7 +195,8 @@ def estimate_pairs(
     """Under `lower_is_better`, this is the estimate of the negated reward."""
     rows = read_pairs(study, pairs, reward, settings)
     estimate = estimator.estimate_rows(rows, settings.level, _terms(join, pairs, settings))
-    return _failed_calls(join, rows, settings).counted_in(estimate)
+    unscored = _unscored(join, pairs, reward) if settings.count_failed_calls else Unscored()
+    return with_failures(estimate, _failed_calls(join, pairs, reward, settings), unscored, Extremes.of_rows(rows))
 
 
 def _has_clusters(pairs: list[Pair]) -> bool:
@@ -198,14 +204,25 @@ def _has_clusters(pairs: list[Pair]) -> bool:
     return len({pair.logged.cluster for pair in pairs}) > 1
 
 
-def _failed_calls(join: Join, rows: Rows, settings: Settings) -> FailedCalls:
-    def count(log: Log) -> int:
-        return sum(row.is_failed_call for row in log.left_out)
-
+def _failed_calls(join: Join, pairs: list[Pair], reward: str, settings: Settings) -> FailedCalls:
+    """`pairs` are all of the join's, or those of one segment."""
     if not settings.count_failed_calls:
         return FailedCalls()
-    share_in_log = count(join.logged) / (count(join.logged) + len(join.logged.rows))
-    return FailedCalls.of(rows, count(join.candidate), len(join.candidate.rows), share_in_log)
+    segment = None if pairs is join.pairs else pairs[0].logged.segment
+    absent = [one for one in absences(join, settings.random_subset) if segment in (None, one.segment)]
+    scores = [[row.rewards[reward] for row in one.logged if reward in row.rewards] for one in absent if one.logged]
+    prompts = len({pair.key for pair in pairs}) + len(scores)
+    share = sum(one.share for one in absent) / prompts - share_failed_in_log(join)
+    logged = tuple(settings.sign * fmean(own) if own else math.nan for own in scores)
+    return FailedCalls(max(share, 0), prompts, logged)
+
+
+def _unscored(join: Join, pairs: list[Pair], reward: str) -> Unscored:
+    """The responses that a grader failed on or a rater skipped, among all that a label was sought for."""
+    labelled = sum(reward in pair.target.rewards for pair in pairs)
+    failed = sum(reward in pair.target.unscored for pair in pairs)
+    failed += math.ceil(join.candidate.scorer_failures * len(pairs) / len(join.pairs))
+    return Unscored(failed / (failed + labelled), failed + labelled, len(pairs)) if labelled else Unscored()
 
 
 def _different_prompts(study: Study) -> list[str]:
@@ -237,12 +254,15 @@ def _find(
 ) -> Finding:
     estimate, gate = estimate_pairs(estimator, study, join, pairs, reward, settings), settings.gate
     is_copy = estimate.difference == 0 and all(pair.logged.response == pair.target.response for pair in pairs)
+    advice = "Its responses are the log's own." if is_copy else what_would_settle(estimate)
+    if verdict(estimate) == BETTER and not settings.count_failed_calls and absences(join, settings.random_subset):
+        advice = f"That is on the prompts that it answered: `--failed-calls worst` counts the rest. {advice}".strip()
     return Finding(
         name=join.candidate.name,
         pairs=pairs,
         estimate=_shown(estimate, settings, notes),
         verdict=verdict(estimate),
-        advice="Its responses are the log's own." if is_copy else what_would_settle(estimate),
+        advice=advice,
         passed=gate.passes(estimate) if gate else None,
         gate_unsure=bool(gate and gate.is_unsure(estimate)),
     )

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +11,11 @@ from ..estimator import Estimator
 from ..labelling.allocation import importance, next_candidate, run_race
 from ..labelling.contender import Contender
 from ..labelling.decide import read_entries
+from ..labelling.identity import Cell
 from ..labelling.sparse_log import log_rows_to_label
 from ..modeling.conclusion import conclude_rows
 from ..readers.join import Join, Pair
-from ..readers.labels import Drawn, label_id
+from ..readers.labels import Drawn
 from ..readers.study import Study
 from ..result.estimate import Estimate
 from .comparison import Settings, read_pairs
@@ -27,13 +29,13 @@ class Plan(NamedTuple):
 def even_sample(join: Join, estimate: Estimate, reward: str, count: int, seed: int) -> list[Drawn]:
     """Responses whose reward is not known, each with the same chance. `join.pairs` has an order fixed by content."""
     deviations = np.ones(len(join.pairs)) if estimate.row_deviations is None else estimate.row_deviations
-    open_pairs: dict[str, Pair] = {
-        label_id(pair.target): pair
+    open_pairs: dict[Cell, Pair] = {
+        pair.target.cell: pair
         for pair, deviation in zip(join.pairs, deviations, strict=True)
         if deviation != 0 and reward not in pair.target.rewards
     }
     chosen = random.Random(seed).sample(list(open_pairs.values()), min(count, len(open_pairs)))
-    return [Drawn(join.candidate, pair.target, pair.prompt, None) for pair in chosen]
+    return [Drawn(join, pair.target, None) for pair in chosen]
 
 
 def plan_budget(estimator: Estimator, study: Study, settings: Settings, budget: int, seed: int) -> Plan:
@@ -43,7 +45,7 @@ def plan_budget(estimator: Estimator, study: Study, settings: Settings, budget: 
     widest = max(range(len(all_rows)), key=lambda place: len(all_rows[place].prompts))
     chosen, _ = log_rows_to_label(all_rows[widest], len(all_rows), budget, seed)
     log_pairs = [study.joins[widest].pairs[row] for row in chosen]
-    drawn = [Drawn(study.logged, pair.logged, pair.prompt, None) for pair in log_pairs]
+    drawn = [Drawn(None, replace(pair.logged, case=pair.logged_case), None) for pair in log_pairs]
 
     # Those rows will be scored, so the candidates' responses there are worth a label too. Their rewards stand in.
     soon_scored = {pair.logged.place for pair in log_pairs}
@@ -54,13 +56,13 @@ def plan_budget(estimator: Estimator, study: Study, settings: Settings, budget: 
     contenders = [Contender(reading.belief, seed) for reading in read_entries(all_rows, estimator.read)]
     labels = [rows.labels[rows.used] for rows in all_rows]
     weights, counts = _weights(contenders, labels), [int((~np.isnan(own)).sum()) for own in labels]
-    asked = {label_id(one.row) for one in drawn}
+    asked = {one.row.cell for one in drawn}
     while len(asked) < budget and (turn := next_candidate(weights, counts, [c.left for c in contenders])) is not None:
         used, join = contenders[turn].draw(), study.joins[turn]
         if np.isnan(labels[turn][used]):
             pair = join.pairs[all_rows[turn].used[used]]
-            drawn.append(Drawn(join.candidate, pair.target, pair.prompt, float(contenders[turn].chances[used])))
-            asked.add(label_id(pair.target))
+            drawn.append(Drawn(join, pair.target, float(contenders[turn].chances[used])))
+            asked.add(pair.target.cell)
             counts[turn] += 1
     return Plan(mixed(drawn, seed), len(log_pairs))
 
@@ -69,8 +71,8 @@ def mixed(drawn: Sequence[Drawn], seed: int) -> list[Drawn]:
     """Each system's rows keep their order, and the systems take random turns, so that a row's place hides it."""
     queues: dict[int, list[Drawn]] = {}
     for one in reversed(drawn):
-        queues.setdefault(id(one.system), []).append(one)
-    return [queues[id(one.system)].pop() for one in random.Random(seed).sample(drawn, len(drawn))]
+        queues.setdefault(id(one.join), []).append(one)
+    return [queues[id(one.join)].pop() for one in random.Random(seed).sample(drawn, len(drawn))]
 
 
 def _weights(contenders: Sequence[Contender], labels: Sequence[np.ndarray]) -> np.ndarray:

@@ -103,10 +103,15 @@ def _records(path: Path, known: frozenset[str], encoding: str) -> Iterator[Recor
 
 def _text(path: Path, encoding: str) -> str:
     try:
-        return path.read_text(encoding=encoding).removeprefix("\ufeff")
+        with path.open(encoding=encoding, newline="") as file:
+            text = file.read().removeprefix("\ufeff")
     except UnicodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1 if isinstance(error, UnicodeDecodeError) else 1
         raise InputError(
             f"line {line} is not {encoding.removesuffix('-sig')} text. Save every file as UTF-8, or name the encoding "
             "that they all have, as in --encoding cp1252 or --encoding utf-16."
         ) from None
+    # Where all line ends are alike, they are the file's own. Otherwise one inside a quoted text belongs to the text.
+    if "\n" not in text:
+        return text.replace("\r", "\n")
+    return text.replace("\r\n", "\n") if text.count("\r\n") == text.count("\n") else text

@@ -27,6 +27,7 @@ from . import (
     promptfoo,
     promptfoo_csv,
     ragas,
+    saved_labels,
     trl,
 )
 
@@ -38,6 +39,7 @@ class Format(Protocol):
 
 
 FORMATS: dict[str, Format] = {  # in the order in which they are tried
+    "labels": saved_labels,
     "promptfoo": promptfoo,
     "promptfoo-csv": promptfoo_csv,
     "inspect": inspect_ai,

@@ -1,6 +1,7 @@
 """DeepEval's test runs and results. Each metric is a reward."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from ..columns import USUAL_NAMES
@@ -38,10 +39,20 @@ def _row(case: Record) -> Record:
     metrics = [metric for metric in as_list(decoded(pick(case.fields, "metricsData"))) if dig(metric, "name")]
     scores = gather_scores((m["name"], GRADER_FAILED if m.get("error") else m.get("score")) for m in metrics)
     record = Record(case.place, with_fields(case.fields, scores), default_scores(case.fields, scores))
+    record = replace(record, lower_is_better=tuple(_directions(metrics)))
     if turns := as_list(decoded(pick(case.fields, "turns"))):
         return split_conversation(record, list(map(_message, turns)), "turns")
     texts = {"prompt": pick(case.fields, "input"), "response": pick(case.fields, "actualOutput")}
-    return Record(case.place, with_fields(record.fields, texts), record.scores)
+    return replace(record, fields=with_fields(record.fields, texts))
+
+
+def _directions(metrics: list[Fields]) -> Iterator[tuple[str, bool]]:
+    """Lower is better where a score passes under its threshold or fails over it. Versions differ on some metrics."""
+    for metric in metrics:
+        score, threshold, success = (metric.get(name) for name in ("score", "threshold", "success"))
+        has_numbers = isinstance(score, int | float) and isinstance(threshold, int | float)
+        if has_numbers and isinstance(success, bool) and score != threshold and not metric.get("error"):
+            yield str(metric["name"]), success == (metric["score"] < threshold)
 
 
 def _message(turn: Any) -> Fields:

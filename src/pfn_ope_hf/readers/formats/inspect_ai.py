@@ -30,7 +30,7 @@ def convert(records: list[Record]) -> Iterator[Record]:
                 "prompt": _resolve(sample.get("input"), attachments),
                 "response": _response(_resolve({key: sample.get(key) for key in _OF_THE_RESPONSE}, attachments)),
                 "system": dig(log.fields, "eval", "model"),
-                "metadata": sample.get("metadata"),
+                **{name: _resolve(sample.get(name), attachments) for name in ("target", "choices", "metadata")},
             }
             place = inside(log, f"sample {show(sample.get('id'))}, epoch {show(sample.get('epoch', 1))}")
             yield Record(place, scores | fields, tuple(scores), _failure(sample))

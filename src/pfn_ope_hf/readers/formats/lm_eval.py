@@ -30,7 +30,7 @@ def convert(records: list[Record]) -> Iterator[Record]:
                 "Use the samples of a generate_until task."
             )
         fields = {"prompt_id": sample.get("doc_id"), "prompt": prompt, "response": responses}
-        row = Record(record.place, fields | {"doc": sample.get("doc")})
+        row = Record(record.place, fields | {"doc": sample.get("doc"), "target": sample.get("target")})
         _, scores = documents.setdefault((to_id(sample.get("doc_id")), str(sample.get("doc_hash"))), (row, {}))
         for metric in _metrics(sample):
             if isinstance(sample.get(metric), int | float | str):  # corpus metrics such as BLEU store lists instead

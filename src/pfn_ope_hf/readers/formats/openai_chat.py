@@ -1,13 +1,14 @@
 """A whole conversation in one field, from any provider. The response is all that follows the last user turn."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
-from ...modeling.chat import split_turns
+from ...modeling.chat import prompt_text, split_turns
 from ...modeling.turns import ASSISTANT, USER, role_of
 from ..columns import USUAL_NAMES, plain
 from ..conversations import is_conversation
-from ..records import Caveat, Fields, Record, as_list
+from ..records import UNANSWERED_TURN, Caveat, Fields, Record, as_list
 from ..text import decoded
 from .common import has, turns_at, with_fields
 
@@ -38,9 +39,10 @@ def split_conversation(record: Record, messages: list[Any], path: str) -> Record
     if not answers:
         return Record(record.place, record.fields, failure=f"no assistant turn in `{path}`")
     prompt, response = split_turns(turns[: answers[-1] + 1])
-    is_unanswered = any(turn.role == USER for turn in turns[answers[-1] :])
     fields = with_fields(record.fields, {"prompt": prompt, "response": response})
-    return Record(record.place, fields, record.scores, caveat=_UNANSWERED if is_unanswered else None)
+    if unanswered := [turn for turn in turns[answers[-1] :] if turn.role == USER]:
+        return replace(record, fields=fields | {UNANSWERED_TURN: prompt_text(unanswered[-1:])}, caveat=_UNANSWERED)
+    return replace(record, fields=fields)
 
 
 def _messages(fields: Fields) -> tuple[str, list[Any]]:

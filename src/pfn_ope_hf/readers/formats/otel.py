@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ...modeling.cases import SYSTEM_PROMPT
 from ...modeling.chat import prompt_text, split_turns
 from ...modeling.turns import ASSISTANT, USER, Turn
 from ..columns import USUAL_NAMES
@@ -101,6 +102,9 @@ def _rows(call: _Call, related: list[Span]) -> Iterator[Record]:
     record, attributes = call.span.record, call.span.attributes
     scores = gather_scores(score for span in related for score in _scores(span))
     added = {"attributes": attributes, "prompt": call.asked, "tool_calls": _tool_calls(related)}
+    if instructions := attributes.get("gen_ai.system_instructions"):
+        texts = [str(dig(part, "content")) for part in as_list(decoded(instructions))]
+        added[SYSTEM_PROMPT] = "\n".join(texts) or instructions
     if model := attributes.get("gen_ai.request.model"):
         added["model"] = model
     own = {name: value for name, value in record.fields.items() if not name.casefold().startswith("attributes.")}

@@ -40,6 +40,7 @@ def convert(records: list[Record]) -> Iterator[Record]:
             "response": _response(result),
             "system": provider if providers_differ else f"{provider} #{template}",
             "vars": variables,
+            "assertions": dig(result, "testCase", "assert"),
             "metadata": result.get("metadata") or dig(result, "testCase", "metadata"),
         }
         fields |= _scores(result) | {key: result.get(key) for key in ("testIdx", "cost", "latencyMs")}

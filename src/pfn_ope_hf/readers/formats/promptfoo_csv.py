@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ...modeling.errors import InputError
 from ..columns import plain
 from ..records import Caveat, Fields, Record, show
-from ..text import to_text
+from ..text import tidied, to_text
 from .common import GRADER_FAILED, variables_text
 from .promptfoo import GRADER_FAILURES
 
@@ -21,7 +21,7 @@ _DETAILS = (  # the columns that follow each column of outputs; the last are a r
 _PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 # Older releases put all in one cell: the status, the scores in brackets, the output and the grader's reason.
 _STATUS = re.compile(r"\[(PASS|FAIL|ERROR)\]\s*(?:\((-?[\d.]+)(?:, ([^\n]*?))?\)(?=\s|$))?\s*")
-_REASON = re.compile(r"(?:^|\n)(?:Pass|Fail) Reason: ")
+_REASON = re.compile(r"(?:^|\s*\n)(?:Pass|Fail) Reason: ")
 _ESCAPED_FORMULA = re.compile(r"'(?=\s*[-+=@])")
 _SOUNDS_BROKEN = re.compile(r"\berror\b|timed? ?out|rate.limit", re.IGNORECASE)
 _MAY_BE_VOID = Caveat(
@@ -55,7 +55,7 @@ def convert(records: list[Record]) -> Iterator[Record]:
         for index, (provider, template, cells) in enumerate(columns):
             result = _in_columns(cells) if "status" in cells else _in_one_cell(record, cells["output"])
             fields = {
-                "prompt_id": json.dumps(variables, sort_keys=True) if variables else None,
+                "prompt_id": _test_id(variables) if variables else None,
                 "prompt": _prompt(template, variables),
                 "response": _unescaped(result.output),
                 "system": provider if providers_differ else f"{provider} #{index}",
@@ -79,12 +79,16 @@ def _split(fields: Fields) -> tuple[Fields, list[tuple[str, str, dict[str, str]]
         if header := _OUTPUT_COLUMN.fullmatch(name):
             columns.append((header[1], header[2], {"output": text}))
         elif (detail := _REPEAT_NUMBER.sub("", name)).startswith("Metric: ") and columns:
-            columns[-1][2][detail] = text
+            columns[-1][2][detail] = tidied(text)
         elif plain(detail) in _DETAILS and columns:
-            columns[-1][2][plain(detail)] = text
-        elif text and not name.startswith("Unnamed: "):  # pandas' index
+            columns[-1][2][plain(detail)] = tidied(text)
+        elif text.strip() and not name.startswith("Unnamed: "):  # pandas' index
             variables[name] = _unescaped(text)
     return variables, columns
+
+
+def _test_id(variables: Fields) -> str:
+    return json.dumps({name: tidied(text) for name, text in variables.items()}, sort_keys=True)
 
 
 def _in_columns(cells: dict[str, str]) -> _Result:
@@ -93,7 +97,7 @@ def _in_columns(cells: dict[str, str]) -> _Result:
 
 
 def _in_one_cell(record: Record, cell: str) -> _Result:
-    if not cell:
+    if not (cell := cell.strip()):
         return _Result("", None, {}, "", "")
     if not (status := _STATUS.match(cell)):
         raise InputError(

@@ -1,6 +1,7 @@
 """Ragas' results as `to_pandas` gives them, and its data sets. Each column of numbers is a reward."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from ..columns import RANKED_NAMES, USUAL_NAMES, plain
@@ -12,6 +13,7 @@ from .common import default_scores, has, pick, with_fields
 from .openai_chat import split_conversation
 
 _NOT_COMPUTED = Void("Ragas leaves a metric blank where it failed")
+_LOWER_IS_BETTER = "noise_sensitivity"
 _OLD_COLUMNS = ("question", "answer", "contexts")  # before Ragas 0.2
 _NOT_METRICS = {
     *("user_input", "response", "reference", "ground_truth", "persona_name", "query_style", "query_length", "index"),
@@ -33,12 +35,13 @@ def convert(records: list[Record]) -> Iterator[Record]:
     for record in records:
         scores = default_scores(record.fields, metrics)
         failed = {name: _NOT_COMPUTED for name in scores if _is_blank(record.fields.get(name))}
-        record = Record(record.place, record.fields | failed)
+        costs = tuple((name, True) for name in scores if plain(name).startswith(_LOWER_IS_BETTER))
+        record = Record(record.place, record.fields | failed, scores, lower_is_better=costs)
         given = pick(record.fields, "user_input", "question")
         if not has(record.fields, *USUAL_NAMES["response"]) and (messages := as_list(decoded(given))):
-            yield split_conversation(Record(record.place, record.fields, scores), messages, "user_input")
+            yield split_conversation(record, messages, "user_input")
         else:
-            yield Record(record.place, with_fields(record.fields, {"prompt": given}), scores)
+            yield replace(record, fields=with_fields(record.fields, {"prompt": given}))
 
 
 def _is_blank(value: Any) -> bool:

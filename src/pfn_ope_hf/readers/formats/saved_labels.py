@@ -1,0 +1,14 @@
+"""The labels file of `pfn-ope decide`, as a scored log."""
+
+from collections.abc import Iterator
+
+from ..records import RECHECK, Fields, Record
+
+
+def recognises(fields: Fields) -> bool:
+    return {"labels_version", "label_id"} <= fields.keys()
+
+
+def convert(records: list[Record]) -> Iterator[Record]:
+    for record in records:
+        yield Record(record.place, record.fields, failure=RECHECK if record.fields.get("recheck") else "")
