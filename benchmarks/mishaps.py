@@ -71,7 +71,8 @@ class Trial:
 
     def graded(self, gain: float = 0.0) -> Floats:
         """[2, n], with the deviation 1. Half of the variance is the prompt's."""
-        return self.rng.normal(5 + np.array([[0], [gain]]) + self.rng.normal(0, 0.5**0.5, self.n), 0.5**0.5)
+        means = np.add.outer([5, 5 + gain], self.rng.normal(0, 0.5**0.5, self.n))
+        return np.asarray(self.rng.normal(means, 0.5**0.5), float)
 
     def passes(self, old: float, new: float) -> Floats:
         difficulty = np.where(self.rng.random(self.n) < 0.5, self.rng.random(self.n), self.rng.random((2, self.n)))

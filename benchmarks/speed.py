@@ -10,11 +10,13 @@ import resource
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -162,6 +164,7 @@ def deciding(pool: Path, folder: Path) -> Jobs:
         return float(log[2][len(response) % len(log[2])])
 
     options: dict[str, Any] = {"scorer": scorer, "budget": 120, "stop_early": False, "history": history}
+    options["recheck"] = False  # this scorer is made up, and did not score the log
     decide = partial(Estimator.from_pretrained().decide, log[0], log[1], log[2], new, **options)
     decide()
     calls.clear()
@@ -169,6 +172,48 @@ def deciding(pool: Path, folder: Path) -> Jobs:
     rounds = decide().rounds
     yield "`decide`, 1,000 embedded prompts, 6 candidates, 8 past systems: to the first label", [Cost(calls[0] - start)]
     yield "... each later round", [Cost(pause) for pause in np.sort(np.diff(calls))[1 - rounds :].tolist()]
+
+
+class SlowJudge(BaseHTTPRequestHandler):
+    """Takes a second, and passes a response that ends on an even digit."""
+
+    calls: ClassVar[list[float]] = []
+
+    def do_POST(self) -> None:
+        self.calls.append(time.perf_counter())
+        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][0]["content"]
+        time.sleep(1)
+        body = json.dumps({"choices": [{"message": {"content": f"Score: {1 - int(asked[-1]) % 2}"}}]}).encode()
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_: Any) -> None:
+        pass
+
+
+def judging(pool: Path, folder: Path) -> Jobs:
+    rng, prompts = np.random.default_rng(0), [f"Name a digit, for case {number}." for number in range(300)]
+    for name in ("logged", "candidate"):
+        digits = rng.integers(10, size=len(prompts))
+        rows = pd.DataFrame({"prompt": prompts, "response": [f"The {name} digit is {digit}" for digit in digits]})
+        (rows.assign(reward=1 - digits % 2) if name == "logged" else rows).to_csv(folder / f"{name}.csv", index=False)
+    (folder / "rubric.txt").write_text("{response}")
+    files, whole, labelling = [str(folder / f"{name}.csv") for name in ("logged", "candidate")], [], []
+    measure([COMMAND, "estimate", *files])  # embeds the texts
+    with ThreadingHTTPServer(("127.0.0.1", 0), SlowJudge) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        judge = ["--judge", f"http://127.0.0.1:{server.server_port}/v1", "--judge-model", "slow"]
+        judge += ["--rubric", str(folder / "rubric.txt"), "--budget", "64", "--spend-all", "--margin", "1"]
+        for run in range(3):
+            SlowJudge.calls.clear()
+            whole.append(measure([COMMAND, "decide", *files, *judge, "--labels-file", str(folder / f"{run}.jsonl")]))
+            assert len(SlowJudge.calls) == 64
+            labelling.append(Cost(SlowJudge.calls[-1] + 1 - SlowJudge.calls[0]))
+        server.shutdown()
+    yield "`decide`, 64 labels from a judge that takes 1 s a call", labelling
+    yield "... the whole command", whole
 
 
 def commands(pool: Path, folder: Path) -> Jobs:
@@ -205,6 +250,7 @@ PARTS: dict[str, Callable[[Path, Path], Jobs]] = {
     "history": partial(with_history, [(512, 8, 20)]),
     "long-history": partial(with_history, [(1_250, 50, 2), (5_000, 50, 2)]),
     "decide": deciding,
+    "judge": judging,
     "cold-start": cold_start,
     "commands": commands,
     "half-million": partial(many_rows, 500_000, 0),

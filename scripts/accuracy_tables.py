@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from statistics import median
+from typing import Any
 
 from tables import OVERALL, Column, figure, load, markdown, read
 
@@ -106,6 +107,17 @@ def label_coverage(experiment: str) -> str:
     return deciding(*((title, experiment, score) for title, score in columns.items()))
 
 
+def mishaps() -> str:
+    def row(title: str, found: dict[str, Any]) -> list[str]:
+        share, low, high = (100 * number for number in found["share"])
+        counted = {"ships": "shipped", "has_verdict": "a verdict"}[found["counted"]]
+        outcome = "stops with a message" if found["stops"] == found["runs"] else f"{found['labels']:.0f}"
+        return [title, f"{counted}: {share:.0f}% ({low:.0f}, {high:.0f})", str(found["runs"]), outcome]
+
+    rows = (row(*item) for item in read("more/mishaps")["mishaps"].items())
+    return markdown(["What happened; the truth", "Outcome", "Runs", "Labels, of 120"], rows)
+
+
 def headline() -> str:
     def unlabelled(file: str, baseline: str) -> list[str]:
         return [over_pools(file, baseline, "mse_ratio"), over_pools(file, OURS, "coverage")]
@@ -164,6 +176,7 @@ TABLES: dict[str, Callable[[], str]] = {
         ("Best of six: regret", "best_of_six", "regret"),
         ("by successive halving", "best_of_six", "halving_regret"),
     ),
+    "mishaps": mishaps,
     "checkpoints": lambda: by_pool(
         *against("more/population", logged_mean="Default: logged mean"),
         coverage("more/population"),

@@ -14,6 +14,7 @@ measure history-8 "$test" --history 8 --tasks 200
 measure history-4 "$test" --history 4 --tasks 200
 measure no-history "$test" --history 1 --tasks 300 --baselines logged_mean dm_ridge dm_kernel mips dm_features
 run more/decide python benchmarks/decide.py "$test" --tasks 40
+run more/mishaps python benchmarks/mishaps.py "$test"
 run more/candidates python benchmarks/candidates.py "$test" --tasks 3
 means=(--tasks 100 --baselines logged_mean history_mean)
 measure more/history-2 "$test" --history 2 "${means[@]}"
