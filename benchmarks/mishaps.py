@@ -72,11 +72,11 @@ class Trial:
     def graded(self, gain: float = 0.0) -> Floats:
         """[2, n], with the deviation 1. Half of the variance is the prompt's."""
         means = np.add.outer([5, 5 + gain], self.rng.normal(0, 0.5**0.5, self.n))
-        return np.asarray(self.rng.normal(means, 0.5**0.5), float)
+        return self.rng.normal(means, 0.5**0.5, means.shape)
 
     def passes(self, old: float, new: float) -> Floats:
         difficulty = np.where(self.rng.random(self.n) < 0.5, self.rng.random(self.n), self.rng.random((2, self.n)))
-        return 1.0 * (difficulty < [[old], [new]])
+        return (difficulty < [[old], [new]]).astype(float)
 
     def decide(self, scores: Floats, *flags: object, noise: float = 0.0, flips: float = 0.0) -> Result:
         """`scores` are what the scorer gives now, with NaN where it raises. By default the log holds them too."""

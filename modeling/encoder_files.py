@@ -1,6 +1,5 @@
 """An encoder's files on this machine, found without loading it and without the network."""
 
-import json
 import os
 from contextlib import suppress
 from itertools import product
@@ -25,17 +24,6 @@ def local_folder(name: str, revision: str | None) -> Path | None:
             if isinstance(found := try_to_load_from_cache(repo_id, file, cache, revision), str):
                 return Path(found).parent
     return None
-
-
-def has_default_prompt(name: str, revision: str | None) -> bool:
-    """Whether the encoder is on this machine, and puts a prompt before every text."""
-    folder = local_folder(name, revision)
-    if folder is None or not (file := folder / "config_sentence_transformers.json").is_file():
-        return False
-    try:
-        return bool(json.loads(file.read_bytes()).get("default_prompt_name"))
-    except ValueError as error:
-        raise unusable(name, revision, f"{file.name}: {error}") from error
 
 
 def unusable(name: str, revision: str | None, cause: object) -> InputError:

@@ -4,8 +4,6 @@ import importlib
 
 import pytest
 
-from pfn_ope_hf.moved import MOVED
-
 SHOWN = {
     "pfn_ope_hf": "DEFAULT_CHECKPOINT Estimate Estimator InputError PFNOPEConfig PFNOPEModel PFNOPEProcessor",
     "pfn_ope_hf.baselines": "BASELINES",
@@ -30,8 +28,3 @@ def test_the_manuals_example_of_the_prior_runs(sums_pool):
     pool = load_pool(sums_pool, Encoder("sentence-transformers/all-MiniLM-L6-v2", static=True))
     example = Prior([pool], PriorConfig()).sample_example(np.random.default_rng(0), n=96)
     assert (example.value, len(example.observation.rewards)) == (pytest.approx(-0.0686, abs=1e-4), 66)  # as in 0.1
-
-
-@pytest.mark.parametrize("old", MOVED)
-def test_a_moved_module_keeps_its_old_name(old):
-    assert importlib.import_module(f"pfn_ope_hf.{old}") is importlib.import_module(f"pfn_ope_hf.{MOVED[old]}")

@@ -1,4 +1,3 @@
-import json
 import shutil
 import sqlite3
 import tracemalloc
@@ -51,14 +50,6 @@ def open_store(encoder, cache):
 def execute(path, statement, *rows):
     with closing(sqlite3.connect(path)) as database, database:
         database.executemany(statement, rows) if rows else database.execute(statement)
-
-
-def store_as_release_0_1(encoder, cache, records):
-    size, store = len(records) // len(TEXTS), open_store(encoder, None)
-    rows = [(store._key(text), records[row * size : (row + 1) * size]) for row, text in enumerate(TEXTS)]
-    cache.path.parent.mkdir()
-    execute(cache.earlier.path, "CREATE TABLE texts (key BLOB PRIMARY KEY, record BLOB NOT NULL)")
-    execute(cache.earlier.path, "INSERT INTO texts VALUES (?, ?)", *rows)
 
 
 @pytest.mark.parametrize("on_disk", [True, False])
@@ -120,53 +111,11 @@ def test_a_damaged_schema_costs_only_speed(encoder, cache, expected):
         assert open_store(encoder, cache).describe(TEXTS).tobytes() == expected
 
 
-def test_a_file_that_release_0_1_wrote_spares_the_encoder(cache, embedded):
-    cache.path.parent.mkdir()
-    shutil.copy(RELEASE / "cache" / "texts-v1.sqlite", cache.path.parent)
-    files = [str(RELEASE / f"{name}.jsonl") for name in ("logged", "candidate")]
-    assert main(["estimate", *files, "--checkpoint", str(RELEASE / "pretrained")]) == 0
-    assert embedded == []
-
-
-def test_the_cache_of_release_0_1_spares_the_encoder_and_is_left_as_it_was(encoder, cache, expected, embedded):
-    store_as_release_0_1(encoder, cache, expected)
-    before = cache.earlier.path.read_bytes()
-    assert open_store(encoder, cache).describe(TEXTS).tobytes() == expected
-    assert (embedded, cache.count(), cache.earlier.path.read_bytes()) == ([], 20, before)
-
-
-@pytest.mark.parametrize("record", DAMAGE)
-def test_a_damaged_embedding_of_release_0_1_is_made_again(encoder, cache, expected, embedded, record):
-    store_as_release_0_1(encoder, cache, expected)
-    execute(cache.earlier.path, f"UPDATE texts SET record = {record} WHERE rowid = 3")
-    with pytest.warns(UserWarning, match="damaged records"):
-        assert open_store(encoder, cache).describe(TEXTS).tobytes() == expected
-    assert embedded == [TEXTS[2]]
-
-
-def test_damage_to_the_rest_of_a_record_of_release_0_1_changes_nothing(encoder, cache, expected):
-    store_as_release_0_1(encoder, cache, expected)
-    execute(cache.earlier.path, "UPDATE texts SET record = CAST(zeroblob(700) || substr(record, 701) AS BLOB)")
-    assert open_store(encoder, cache).describe(TEXTS).tobytes() == expected
-
-
-def test_what_release_0_1_embedded_without_the_default_prompt_is_not_used(
-    encoder, cache, expected, tmp_path, monkeypatch
-):
-    (tmp_path / "config_sentence_transformers.json").write_text(json.dumps({"default_prompt_name": "query"}))
-    prompted = Encoder(str(tmp_path), dimensions=encoder.dimensions, static=True)
-    store_as_release_0_1(prompted, cache, expected)
-    embed = Encoder.embed
-    monkeypatch.setattr(Encoder, "embed", lambda _, texts, device: embed(encoder, [f"query: {t}" for t in texts]))
-    assert open_store(prompted, cache).describe(TEXTS).tobytes() == describe(TEXTS, prompted).tobytes() != expected
-
-
-def test_the_command_shows_and_clears_both_versions(encoder, cache, expected, capsys):
-    store_as_release_0_1(encoder, cache, expected)
+def test_the_command_shows_and_clears_the_cache_of_release_0_1_too(encoder, cache, capsys):
     open_store(encoder, cache).describe(TEXTS[:3])
+    shutil.copy(RELEASE / "cache" / "texts-v1.sqlite", cache.path.parent)
     assert main(["cache"]) == 0
     newer, earlier = capsys.readouterr().out.splitlines()
-    assert "v2.sqlite: 3 texts" in newer
-    assert "v1.sqlite: 20 texts" in earlier
+    assert "v2.sqlite: 3 texts" in newer and "v1.sqlite" in earlier
     assert main(["cache", "clear"]) == 0
     assert not list(cache.path.parent.iterdir())

@@ -4,7 +4,6 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from .modeling.errors import InputError
-from .moved import MovedModules
 
 if TYPE_CHECKING:
     from .api import DEFAULT_CHECKPOINT, Decision, Estimate, Estimator, PFNOPEConfig, PFNOPEModel, PFNOPEProcessor
@@ -20,8 +19,6 @@ __all__ = [
     "PFNOPEModel",
     "PFNOPEProcessor",
 ]
-
-sys.meta_path.insert(0, MovedModules())
 
 
 def __getattr__(name: str) -> Any:

@@ -117,6 +117,7 @@ def test_validate_gives_the_stored_json(release):
     assert_kept(read("results/validate.json"), json.loads(run("validate logged.jsonl candidate.jsonl --json")))
 
 
+@pytest.mark.parametrize("release", RELEASES[1:], indirect=True)  # the texts of 0.1's cache are embedded again
 def test_the_text_cache_spares_the_encoder(release, no_encoder):
     assert_kept(read("results/pretrained.json"), json.loads(run(f"{ESTIMATE} pretrained")))
 

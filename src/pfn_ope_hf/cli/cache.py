@@ -21,11 +21,11 @@ def add_parser(subparsers: options.Subparsers) -> None:
 def run(arguments: argparse.Namespace) -> int:
     import sqlite3
 
-    from ..storage.cache import TextCache
+    from ..storage.cache import CACHE_VERSION, CacheFile
 
-    cache = TextCache()
+    cache, *earlier = map(CacheFile, range(CACHE_VERSION, 0, -1))
     try:
-        for file in [file for file in (cache, cache.earlier) if file.path.exists()] or [cache]:
+        for file in [file for file in (cache, *earlier) if file.path.exists()] or [cache]:
             print(_clear(file) if arguments.action == "clear" else _show(file))
     except (OSError, sqlite3.Error) as error:
         raise InputError(

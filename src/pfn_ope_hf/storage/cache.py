@@ -13,7 +13,7 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
-CACHE_VERSION = 2  # version 1 has no checksums
+CACHE_VERSION = 2  # the files of earlier versions are not read
 PAGE_BYTES = 8192  # a page of SQLite's default size would hold one record, and be nearly half empty
 LOCK_TIMEOUT = 60  # seconds
 KEYS_A_QUERY = 500
@@ -61,28 +61,18 @@ class CacheFile:
             raise sqlite3.DatabaseError("the file is damaged") from error
 
 
-class UncheckedCache(CacheFile):
-    """What release 0.1 stored. It is only read, and whoever reads it must judge whether a record is sound."""
-
-    def __init__(self) -> None:
-        super().__init__(version=1)
-
-    def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
-        return dict(self._select("key, CAST(record AS BLOB)", keys)) if self.size() else {}
-
-
 class TextCache(CacheFile):
     """The text itself is not stored. A record whose checksum is wrong counts as absent."""
 
     def __init__(self) -> None:
         super().__init__(CACHE_VERSION)
-        self.earlier = UncheckedCache()
 
     def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         rows = list(self._select("key, CAST(record AS BLOB), checksum", keys))
         sound = {key: record for key, record, checksum in rows if record and checksum == _checksum(key, record)}
         if len(sound) < len(rows):
-            warn_of_damage()
+            message = "The text cache holds damaged records. Their texts are embedded again, so the answer is the same."
+            warnings.warn(message, stacklevel=1)
         return sound
 
     def put(self, items: Iterable[tuple[bytes, bytes]]) -> None:
@@ -111,11 +101,6 @@ class ScratchCache(TextCache):
     def _open(self) -> Iterator[sqlite3.Connection]:
         with self._lock, self._database:
             yield self._database
-
-
-def warn_of_damage() -> None:
-    message = "The text cache holds damaged records. Their texts are embedded again, so the answer is unaffected."
-    warnings.warn(message, stacklevel=1)
 
 
 def _create_table(database: sqlite3.Connection) -> None:

@@ -3,23 +3,19 @@
 import hashlib
 import sqlite3
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 from tqdm import tqdm
 
 from ..modeling.encoder import Encoder
-from ..modeling.encoder_files import has_default_prompt
 from ..modeling.texts import Records, describe, record_type
-from .cache import ScratchCache, TextCache, warn_of_damage
+from .cache import ScratchCache, TextCache
 
 CHUNK_TEXTS = 512  # looked up, or embedded and saved, at a time
 MEMORY_BYTES = 64 * 2**20  # of records. Any more are kept in the cache or, without one, in a temporary file.
 KEY_BYTES = 16
-NORM_TOLERANCE = 1e-5  # of a unit vector in float32
 
 Texts = dict[bytes, str]  # by key
 Packed = dict[bytes, bytes]  # records, by key
@@ -54,7 +50,7 @@ class TextStore:
     def _find_or_embed(self, texts: Texts) -> Iterator[Packed]:
         new: list[bytes] = []
         for keys in _chunks(list(texts)):
-            found = self._find({key: texts[key] for key in keys})
+            found = self._find(keys)
             new += [key for key in keys if key not in found]
             yield found
         # A transformer pads least on texts of one length. Otherwise, the cache's index grows fastest in its own order.
@@ -69,40 +65,16 @@ class TextStore:
                 bar.update(len(keys))
                 yield made
 
-    def _find(self, texts: Texts) -> Packed:
-        found = {key: self._memory[key] for key in texts if key in self._memory}
-        if self._scratch and len(found) < len(texts):
+    def _find(self, keys: list[bytes]) -> Packed:
+        found = {key: self._memory[key] for key in keys if key in self._memory}
+        if self._scratch and len(found) < len(keys):
             with self._or_without_scratch():
-                found |= self._scratch.get([key for key in texts if key not in found])
-        if self.cache and len(found) < len(texts):
+                found |= self._scratch.get([key for key in keys if key not in found])
+        if self.cache and len(found) < len(keys):
             with self._or_without_cache():
-                found |= self._find_in_cache(self.cache, {key: texts[key] for key in texts if key not in found})
+                self._remember(cached := self.cache.get([key for key in keys if key not in found]))
+                found |= cached
         return found
-
-    def _find_in_cache(self, cache: TextCache, texts: Texts) -> Packed:
-        found = cache.get(list(texts))
-        self._remember(found)
-        unchecked = cache.earlier.get([key for key in texts if key not in found])
-        # Release 0.1 left out an encoder's default prompt, so what it stored of such an encoder is wrong.
-        if unchecked and not has_default_prompt(self.encoder.name, self.encoder.revision):
-            restored = self._restore(unchecked, texts)
-            self._keep(restored)
-            found |= restored
-        return found
-
-    def _restore(self, unchecked: Packed, texts: Texts) -> Packed:
-        """Of records without a checksum, keep each embedding that is a unit vector, and measure its text again."""
-        keys = [key for key, record in unchecked.items() if record and len(record) == self._dtype.itemsize]
-        stored = np.frombuffer(b"".join(unchecked[key] for key in keys), self._dtype)
-        with np.errstate(invalid="ignore"):
-            norms = np.linalg.norm(stored["embedding"].astype(float), axis=1)
-        has_no_tokens = np.array([self.encoder.static and not texts[key].strip() for key in keys], bool)
-        is_sound = (np.abs(norms - 1) < NORM_TOLERANCE) | (has_no_tokens & (norms == 0))
-        keys = [key for key, sound in zip(keys, is_sound, strict=True) if sound]
-        if len(keys) < len(unchecked):
-            warn_of_damage()
-        encoder = _Replay(self.encoder.name, dimensions=self.encoder.dimensions, records=stored[is_sound])
-        return _pack(keys, describe([texts[key] for key in keys], encoder, version=self.features_version))
 
     def _keep(self, packed: Packed) -> None:
         in_memory = self._remember(packed)
@@ -139,16 +111,6 @@ class TextStore:
             advice = "Free some space, or set TMPDIR to another folder."
             warnings.warn(f"A temporary file failed ({error}), so texts may be embedded twice. {advice}", stacklevel=1)
             self._scratch, self._scratch_failed = None, True
-
-
-@dataclass(frozen=True)
-class _Replay(Encoder):
-    """Gives the embeddings that `records` hold, in place of an encoder that would have to be loaded."""
-
-    records: Records = field(kw_only=True)
-
-    def embed(self, texts: Sequence[str], device: str | None = None) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
-        return self.records["embedding"], self.records["truncated"]
 
 
 def _chunks(keys: list[bytes]) -> Iterator[list[bytes]]:
