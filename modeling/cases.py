@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -25,7 +25,7 @@ _PARTS = {
         r"(image|img|audio|video|file|attachment|document)s?(_(url|path|name|id|\d+)s?)?"
         r"|(retrieved_|retrieval_)?(context|passage)s?"
     ),
-    SYSTEM_PROMPT: re.compile(r"(gen_ai_)?(system|developer)_(prompt|message|instructions?)"),
+    SYSTEM_PROMPT: re.compile(r"system|(system|developer)_(prompt|message|instructions?)"),
 }
 # A field with one of these words in its name describes one system's response, as `pred` and `latency_ms` do.
 _OF_A_RESPONSE = re.compile(
@@ -40,6 +40,7 @@ class Case:
     prompt: str
     context: str = ""  # a digest of its other parts; empty where it has none
     fields: Fields = field(default_factory=lambda: NO_FIELDS, compare=False)  # the row's other fields, for the scorer
+    given_id: tuple[str, Any] | None = field(default=None, compare=False)  # its column, and its value as written
 
     @property
     def parts(self) -> dict[str, Any]:
@@ -55,7 +56,8 @@ class Case:
     def row(self) -> dict[str, Any]:
         """What a scorer gets: every field under its own name, and each part of the case under its usual one too."""
         usual = {part_of(name): value for name, value in reversed(self.parts.items())}
-        return usual | dict(self.fields) | ({"id": self.id} if self.id else {})
+        name, id = self.given_id or ("id", self.id)
+        return usual | dict(self.fields) | ({name: id, "id": id} if self.id else {})
 
 
 @lru_cache(maxsize=2**16)
@@ -84,12 +86,12 @@ def spelling(value: Any) -> str:
     return "" if is_blank(value) else value.strip() if isinstance(value, str) else json_text(value)
 
 
-def make_cases(ids: Iterable[str], prompts: Iterable[str], fields: Sequence[Fields]) -> list[Case]:
-    """The cases of one system's rows. A system prompt that is the same on all of them belongs to the system."""
+def with_contexts(cases: list[Case]) -> list[Case]:
+    """For one system's rows. A system prompt that is the same on all of them belongs to the system."""
+    fields = [case.fields for case in cases]
     names = dict.fromkeys(name for row in fields for name in row)
     counted = [name for name in names if part_of(name) and (part_of(name) != SYSTEM_PROMPT or varies(name, fields))]
-    rows = zip(ids, prompts, fields, strict=True)
-    cases = [Case(id, prompt, _digest(row, counted), row) for id, prompt, row in rows]
+    cases = [replace(case, context=_digest(case.fields, counted)) for case in cases] if counted else list(cases)
     others = [name for name in names if not part_of(name) and not describes_a_response(name)]
     return _told_apart(cases, others) if others else cases
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .cases import NO_FIELDS, Case, Fields, make_cases
+from .cases import NO_FIELDS, Case, Fields, with_contexts
 from .chat import is_unanswered, prompt_fields, prompt_text, response_text
 from .errors import InputError
 from .limits import MAX_MAGNITUDE, MAX_ROWS
@@ -53,7 +53,11 @@ def as_cases(prompts: Any, ids: Any, fields: Any) -> list[Case]:
     for row, item in enumerate(items):
         if not isinstance(item, str):
             rows[row] = prompt_fields(read_turns(_as_chat(item), "", USER)) | dict(rows[row])
-    return make_cases([""] * n if ids is None else as_ids(ids, n), texts, rows)
+    if ids is None:
+        return with_contexts([Case("", text, fields=row) for text, row in zip(texts, rows, strict=True)])
+    given = as_list("prompt_ids", ids, n)
+    columns = zip(as_ids(given, n), texts, rows, given, strict=True)
+    return with_contexts([Case(id, text, "", row, ("prompt_id", value)) for id, text, row, value in columns])
 
 
 def _as_rows(fields: Any, length: int) -> list[Fields]:

@@ -184,6 +184,7 @@ def read_rows(
     if cases:
         prompts = as_texts("prompts", prompts)
     else:
+        prompt_ids = None if prompt_ids is None else as_list("prompt_ids", prompt_ids)  # it is read twice
         cases = CasesBySystem(shared := as_cases(prompts, prompt_ids, fields), shared, {})
         prompts = [case.prompt for case in shared]
     if not (n := len(prompts)):

@@ -207,9 +207,9 @@ def make_second_generation() -> None:
     study = "logged.jsonl candidate.jsonl --history history.jsonl --checkpoint grid"
     Path("results/grid.json").write_text(run(f"estimate {study} --json"))
     Path("results/decided.json").write_text(
-        run(f"{DECIDE} --scorer reward.txt:length --labels-file bought.jsonl", 0, 1)
+        run(f"{DECIDE} --scorer reward.txt:length --labels-file bought.jsonl --no-recheck", 0, 1)
     )
-    run(f"{DECIDE} --sheet round.csv --labels-file by-people.jsonl", 0, 1)
+    run(f"{DECIDE} --sheet round.csv --labels-file by-people.jsonl", 4)
 
 
 def write_rows(name: str, rows: Iterable[dict[str, Any]]) -> None:

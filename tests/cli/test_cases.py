@@ -147,6 +147,15 @@ def test_a_system_prompt_that_a_candidate_changes_throughout_keeps_the_scores_of
     assert (done.code, done.json["decision"]["labels_used"]) == (0, 5)
 
 
+def test_a_column_called_system_may_hold_system_prompts(decide, write):
+    old = [{"system": f"Say {i % 2} to case {i}.", "prompt": "Go.", "response": "1", "reward": i % 2} for i in range(N)]
+    new = [{"system": row["system"], "prompt": "Go.", "response": row["system"][4]} for row in reversed(old)]
+    done = decide(
+        "def score(p, r, row):\n    return r == row['system_prompt'][4]", write("a.jsonl", old), write("b.jsonl", new)
+    )
+    assert done.code == 0 and done.json["candidates"][0]["n"] == N
+
+
 def test_a_field_that_describes_the_logs_response_is_not_given_to_the_candidates(decide, write):
     old = [{"prompt": f"{i}?", "response": "a", "pred": i + i % 2, "gt": i, "reward": 1 - i % 2} for i in range(N)]
     files = write("old.jsonl", old), write("new.jsonl", [{"prompt": row["prompt"], "response": "b"} for row in old])

@@ -47,8 +47,15 @@ def test_the_row_holds_the_id_the_system_prompt_and_the_fields(decide):
     decide(score, chats, prompt_ids=range(N), fields=pd.DataFrame({"gold": range(100, 100 + N), "topic": "code"}))
     assert len(rows) > 10
     for id, row in rows.items():
-        gold = 100 + int(id)
-        assert row == {"id": id, "system_prompt": "Be brief.", "gold": gold, "reference": gold, "topic": "code"}
+        gold = 100 + id
+        assert row == {
+            "id": id,
+            "prompt_id": id,
+            "system_prompt": "Be brief.",
+            "gold": gold,
+            "reference": gold,
+            "topic": "code",
+        }
 
 
 @pytest.mark.parametrize("told_by", ["id", "system prompt", "image"])
@@ -59,7 +66,9 @@ def test_one_prompt_text_may_stand_for_many_cases(decide, told_by):
         return [*system, {"role": "user", "content": [{"type": "text", "text": "Is it even?"}, *image]}]
 
     def score(prompt, response, row):
-        number = row.get("id") or row.get("system_prompt") or row["attachments"][0]["image_url"]["url"][:-4]
+        number = (
+            row["attachments"][0]["image_url"]["url"][:-4] if told_by == "image" else row[told_by.replace(" ", "_")]
+        )
         return (response == "Yes") == (int(number) % 2 == 0)
 
     old, new = (["Yes" if (i % 2 == 0) == (i % 3 in right) else "No" for i in range(N)] for right in ((0, 1), (2,)))

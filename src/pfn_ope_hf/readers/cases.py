@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from ..modeling.cases import SYSTEM_PROMPT, Case, Fields, describes_a_response, make_cases, part_of, spelling, varies
+from ..modeling.cases import SYSTEM_PROMPT, Case, Fields, describes_a_response, part_of, spelling, varies, with_contexts
 from .log import LeftOut, Log, Row
 from .records import CASE_CONTEXT, UNANSWERED_TURN
 from .text import decoded, prompt_key
@@ -14,10 +14,16 @@ def with_cases(log: Log) -> Log:
     """For the rows of one system. A labels file states its rows' contexts."""
     if not any(row.case.fields for row in log.rows):
         return log
-    rows = log.rows
-    made = make_cases((row.id for row in rows), (row.prompt for row in rows), [row.case.fields for row in rows])
-    cases = [replace(case, context=str(case.fields.get(CASE_CONTEXT, case.context))) for case in made]
-    return replace(log, rows=[replace(row, case=case) for row, case in zip(rows, cases, strict=True)])
+    cases = [
+        replace(case, context=str(case.fields[CASE_CONTEXT])) if CASE_CONTEXT in case.fields else case
+        for case in with_contexts([row.case for row in log.rows])
+    ]
+    return _with_these_cases(log, cases)
+
+
+def _with_these_cases(log: Log, cases: Iterable[Case]) -> Log:
+    pairs = zip(log.rows, cases, strict=True)
+    return replace(log, rows=[row if case is row.case else replace(row, case=case) for row, case in pairs])
 
 
 def with_prompts(logged: Log, candidates: list[Log]) -> Log:
@@ -25,8 +31,8 @@ def with_prompts(logged: Log, candidates: list[Log]) -> Log:
     if all(row.prompt for row in logged.rows):
         return logged
     texts = {row.id: row.prompt for log in reversed(candidates) for row in log.rows if row.id and row.prompt}
-    rows = [replace(row, case=replace(row.case, prompt=row.prompt or texts.get(row.id, ""))) for row in logged.rows]
-    return replace(logged, rows=rows)
+    cases = (row.case if row.prompt else replace(row.case, prompt=texts.get(row.id, "")) for row in logged.rows)
+    return _with_these_cases(logged, cases)
 
 
 def match_cases(logged: Log, other: Log, key: Callable[[Row], str]) -> Log:
@@ -97,7 +103,9 @@ def _completed(own: Case, theirs: Case, compared: set[str]) -> Case:
     is_same_context = CASE_CONTEXT not in own.fields and all(_agree(own, theirs, part) for part in compared)
     context = theirs.context if is_same_context else own.context
     fields = {name: value for name, value in own.fields.items() if spelling(value) or name not in inherited}
-    return Case(theirs.id, theirs.prompt if is_same_prompt else own.prompt, context, inherited | fields)
+    return replace(
+        theirs, prompt=theirs.prompt if is_same_prompt else own.prompt, context=context, fields=inherited | fields
+    )
 
 
 def _agree(own: Case, theirs: Case, part: str) -> bool:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from ..modeling.errors import InputError
 from . import limits
 from .paths import likely_paths
-from .records import Fields, Record, show, show_all
+from .records import Fields, Record, dig, show, show_all
 
 # The first name of each role is the contract's own. It wins over the others, which are equals.
 USUAL_NAMES = {
@@ -42,6 +42,7 @@ RIVALS = {
     "reward": re.compile(r"(is_)?correct(ness)?|acc(uracy)?|exact_match|passed|grade|reward_.+|(user_)?feedback"),
 }
 _TOOLS_NAMES = ("user_input", "actual_output", "chosen", "rejected", "request", "inputs", "outputs", "grader_reason")
+_SENTENCE = re.compile(r"^You |\w \w.*[.!?]\s*$|[.!?] \w+ \w+ |[。\n]", re.DOTALL)
 _HINTED_RECORDS = 20
 
 
@@ -115,7 +116,7 @@ class Columns:
     def usual(self, role: str, warnings: list[str]) -> Column | None:
         """The column that a role has when the user names none."""
         if role in RANKED_NAMES:
-            return next(iter(self.present(RANKED_NAMES[role])), None)
+            return next((one for one in self.present(RANKED_NAMES[role]) if not self._is_system_prompt(one)), None)
         found = self.present(USUAL_NAMES[role])
         if len(found) > 1:
             names = [column.name for column in found]
@@ -123,6 +124,11 @@ class Columns:
                 raise InputError(f"{show_all(names)} could each be the {role}. Choose with {flag(role)}.")
             warnings.append(f"the {role} is read from {show(names[0])}, not {show_all(names[1:])} (see {flag(role)})")
         return next(iter(found), None)
+
+    def _is_system_prompt(self, column: Column) -> bool:
+        """A column `system` holds the names of systems, or else sentences."""
+        texts = [str(text) for record in self._first_records if (text := dig(record.fields, *column.path))]
+        return plain(column.name) == "system" and bool(texts) and all(map(_SENTENCE.search, texts))
 
     def missing(self, what: str, option: str) -> InputError:
         parents = {path[:-1] for path in self._paths}

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
@@ -12,7 +12,7 @@ from ..labelling.entry import Entry
 from ..labelling.purchases import Purchases
 from ..labelling.rounds import Question
 from ..modeling.rows import CasesBySystem, Rows, read_rows
-from ..readers.absences import absences, share_failed_in_log
+from ..readers.absences import Absence, absences, share_failed_in_log
 from ..readers.checks import join_warnings, reward_warnings
 from ..readers.columns import plain
 from ..readers.join import Join, Pair, is_judged, scored_prompts
@@ -112,10 +112,12 @@ def compare(estimator: Estimator, study: Study, settings: Settings) -> Compariso
         findings: dict[str | None, list[Finding]] = defaultdict(list)
         for join in study.joins:
             notes = [*join_warnings(join), *reward_warnings(join, reward)]
-            findings[None].append(_find(estimator, study, join, join.pairs, reward, own, notes))
+            absent = absences(join, settings.random_subset)
+            findings[None].append(_find(estimator, study, join, join.pairs, absent, reward, own, notes))
             for segment, pairs in _segments(join).items():
                 if scored_prompts(pairs, reward) >= 2:
-                    findings[segment].append(_find(estimator, study, join, pairs, reward, own, []))
+                    here = [one for one in absent if one.segment == pairs[0].logged.segment]
+                    findings[segment].append(_find(estimator, study, join, pairs, here, reward, own, []))
                 else:
                     warnings.append(
                         f"segment_too_small: {show(segment)} has under 2 prompts with a logged {show(reward)} for "
@@ -138,7 +140,8 @@ def decide_study(
     for join in study.joins:
         rows = read_pairs(study, join.pairs, reward, settings)
         terms = _terms(join, join.pairs, settings)
-        entries.append(Entry(join.candidate.name, rows, _failed_calls(join, join.pairs, reward, settings), terms))
+        failed = _failed_calls(join, join.pairs, absences(join, settings.random_subset), reward, settings)
+        entries.append(Entry(join.candidate.name, rows, failed, terms))
     decision, findings = estimator.decide_entries(entries, purchases, question, seed), []
     for join in study.joins:
         name, notes = join.candidate.name, [*join_warnings(join), *reward_warnings(join, reward)]
@@ -190,13 +193,21 @@ def read_pairs(study: Study, pairs: list[Pair], reward: str, settings: Settings)
 
 
 def estimate_pairs(
-    estimator: Estimator, study: Study, join: Join, pairs: list[Pair], reward: str, settings: Settings
+    estimator: Estimator,
+    study: Study,
+    join: Join,
+    pairs: list[Pair],
+    reward: str,
+    settings: Settings,
+    absent: Sequence[Absence] = (),
 ) -> Estimate:
     """Under `lower_is_better`, this is the estimate of the negated reward."""
     rows = read_pairs(study, pairs, reward, settings)
     estimate = estimator.estimate_rows(rows, settings.level, _terms(join, pairs, settings))
     unscored = _unscored(join, pairs, reward) if settings.count_failed_calls else Unscored()
-    return with_failures(estimate, _failed_calls(join, pairs, reward, settings), unscored, Extremes.of_rows(rows))
+    return with_failures(
+        estimate, _failed_calls(join, pairs, absent, reward, settings), unscored, Extremes.of_rows(rows)
+    )
 
 
 def _has_clusters(pairs: list[Pair]) -> bool:
@@ -204,12 +215,12 @@ def _has_clusters(pairs: list[Pair]) -> bool:
     return len({pair.logged.cluster for pair in pairs}) > 1
 
 
-def _failed_calls(join: Join, pairs: list[Pair], reward: str, settings: Settings) -> FailedCalls:
-    """`pairs` are all of the join's, or those of one segment."""
+def _failed_calls(
+    join: Join, pairs: list[Pair], absent: Sequence[Absence], reward: str, settings: Settings
+) -> FailedCalls:
+    """`pairs` and `absent` are all of the join's, or those of one segment."""
     if not settings.count_failed_calls:
         return FailedCalls()
-    segment = None if pairs is join.pairs else pairs[0].logged.segment
-    absent = [one for one in absences(join, settings.random_subset) if segment in (None, one.segment)]
     scores = [[row.rewards[reward] for row in one.logged if reward in row.rewards] for one in absent if one.logged]
     prompts = len({pair.key for pair in pairs}) + len(scores)
     share = sum(one.share for one in absent) / prompts - share_failed_in_log(join)
@@ -250,12 +261,19 @@ def _segments(join: Join) -> dict[str, list[Pair]]:
 
 
 def _find(
-    estimator: Estimator, study: Study, join: Join, pairs: list[Pair], reward: str, settings: Settings, notes: list[str]
+    estimator: Estimator,
+    study: Study,
+    join: Join,
+    pairs: list[Pair],
+    absent: list[Absence],
+    reward: str,
+    settings: Settings,
+    notes: list[str],
 ) -> Finding:
-    estimate, gate = estimate_pairs(estimator, study, join, pairs, reward, settings), settings.gate
+    estimate, gate = estimate_pairs(estimator, study, join, pairs, reward, settings, absent), settings.gate
     is_copy = estimate.difference == 0 and all(pair.logged.response == pair.target.response for pair in pairs)
     advice = "Its responses are the log's own." if is_copy else what_would_settle(estimate)
-    if verdict(estimate) == BETTER and not settings.count_failed_calls and absences(join, settings.random_subset):
+    if verdict(estimate) == BETTER and not settings.count_failed_calls and absent:
         advice = f"That is on the prompts that it answered: `--failed-calls worst` counts the rest. {advice}".strip()
     return Finding(
         name=join.candidate.name,
