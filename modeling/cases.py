@@ -13,24 +13,30 @@ from .parts import json_text
 Fields = Mapping[str, Any]
 NO_FIELDS: Fields = {}
 
-SYSTEM_PROMPT, ATTACHMENTS = "system_prompt", "attachments"
+REFERENCE, SYSTEM_PROMPT, ATTACHMENTS = "reference", "system_prompt", "attachments"
 # The parts of a case beside its id and prompt, and what files call each.
 _PARTS = {
-    "reference": re.compile(
-        r"(reference|expected|gold|golden|ideal)(_.+)?|(ground_truth|target|answer|solution|test|assertion|rubric)s?"
-        r"|gt|gt_answer|correct_answer|answer_key|label|criteria|test_(list|cases)|unit_tests"
+    REFERENCE: re.compile(
+        r"(reference|expected|gold|golden|ideal|test)(_.+)?|correct_.+|(ground_truth|target|assertion|rubric)s?|gt"
+        r"|gt_answer|answer_key|criteria|tests|unit_tests|reward_model|(answer|solution|label)s?"
     ),
-    "options": re.compile(r"choices|options|(choice|option)_\w"),
+    "options": re.compile(r"(answer_)?(choices|options)|endings|(choice|option)_\w"),
     ATTACHMENTS: re.compile(
         r"(image|img|audio|video|file|attachment|document)s?(_(url|path|name|id|\d+)s?)?"
         r"|(retrieved_|retrieval_)?(context|passage)s?"
     ),
     SYSTEM_PROMPT: re.compile(r"system|(system|developer)_(prompt|message|instructions?)"),
 }
-# A field with one of these words in its name describes one system's response, as `pred` and `latency_ms` do.
-_OF_A_RESPONSE = re.compile(
-    r"(^|_)(pred|prediction|output|response|completion|generation|result|latency|duration|cost|token|usage|finish|stop"
-    r"|error|model|score|reward|rating|grade|metric|success|correct|passed|reason|call|called|reply)s?(_|$)"
+_OFTEN_A_SYSTEMS_OWN = re.compile(r"(answer|solution|label)s?")  # the reference only where no other field is
+# Other fields, by a word in their names: what a system gave, as in `pred`, and notes on a call, as in `latency_ms`.
+_OUTPUTS = re.compile(
+    r"(^|_)(pred|prediction|output|response|completion|generation|result|answer|call|called|reply|reasoning)s?"
+    r"(_(?!format|schema|type|choice|option)|$)"
+)
+_NOTES = re.compile(
+    r"(^|_)(latency|duration|cost|token|usage|finish|stop|error|model|score|reward|rating|grade|metric|success|correct"
+    r"|passed|reason|time|timestamp|date|created|updated|seed|epoch|run|trace|span|request|session|uuid|unnamed)s?(_|$)"
+    r"|^(sample|draw|repeat|attempt)(_(idx|index|number))?$"
 )
 
 
@@ -45,7 +51,13 @@ class Case:
     @property
     def parts(self) -> dict[str, Any]:
         """The fields that hold its reference, options, attachments and system prompt, under their own names."""
-        return {name: value for name, value in self.fields.items() if part_of(name) and not is_blank(value)}
+        parts = {name: value for name, value in self.fields.items() if part_of(name) and not is_blank(value)}
+        sure = {name: value for name, value in parts.items() if not may_be_a_systems_own(name)}
+        return sure if REFERENCE in map(part_of, sure) else parts
+
+    def told_by(self, names: Iterable[str]) -> "Case":
+        """Another case, of which these fields are a part too."""
+        return replace(self, context=_digest(self.fields, names, self.context))
 
     @property
     def unit(self) -> str:
@@ -71,8 +83,19 @@ def part_of(name: str) -> str:
     return next((part for part, names in _PARTS.items() if names.fullmatch(_snake_case(name))), "")
 
 
-def describes_a_response(name: str) -> bool:
-    return not part_of(name) and bool(_OF_A_RESPONSE.search(_snake_case(name)))
+def may_be_a_systems_own(name: str) -> bool:
+    return bool(_OFTEN_A_SYSTEMS_OWN.fullmatch(_snake_case(name)))
+
+
+@lru_cache(maxsize=2**16)
+def is_output(name: str) -> bool:
+    return not part_of(name) and bool(_OUTPUTS.search(_snake_case(name)))
+
+
+@lru_cache(maxsize=2**16)
+def is_note(name: str) -> bool:
+    """Whether the field says something of a call, on which no score depends."""
+    return not part_of(name) and bool(_NOTES.search(_snake_case(name)))
 
 
 def is_blank(value: Any) -> bool:
@@ -91,13 +114,15 @@ def with_contexts(cases: list[Case]) -> list[Case]:
     fields = [case.fields for case in cases]
     names = dict.fromkeys(name for row in fields for name in row)
     counted = [name for name in names if part_of(name) and (part_of(name) != SYSTEM_PROMPT or varies(name, fields))]
-    cases = [replace(case, context=_digest(case.fields, counted)) for case in cases] if counted else list(cases)
-    others = [name for name in names if not part_of(name) and not describes_a_response(name)]
+    cases = [case.told_by(counted) for case in cases] if counted else list(cases)
+    others = [name for name in names if not part_of(name) and not is_note(name)]
     return _told_apart(cases, others) if others else cases
 
 
 def varies(name: str, rows: Iterable[Fields]) -> bool:
-    return len({spelling(row.get(name)) for row in rows}) > 1
+    spellings = (spelling(row.get(name)) for row in rows)
+    first = next(spellings, "")
+    return any(other != first for other in spellings)
 
 
 def _digest(row: Fields, names: Iterable[str], start: str = "") -> str:
@@ -113,5 +138,5 @@ def _told_apart(cases: list[Case], names: list[str]) -> list[Case]:
     for alike in (alike for alike in places.values() if len(alike) > 1):
         differing = [name for name in names if varies(name, (cases[place].fields for place in alike))]
         for place in alike:
-            cases[place] = replace(cases[place], context=_digest(cases[place].fields, differing, cases[place].context))
+            cases[place] = cases[place].told_by(differing)
     return cases

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from pfn_ope_hf.cli.demo import EXAMPLE
+from pfn_ope_hf.labelling.identity import older_decide_ids
 
 N = 40
 SHARED = Path(__file__).parents[3] / "shared" / "cases"
@@ -161,6 +162,104 @@ def test_a_field_that_describes_the_logs_response_is_not_given_to_the_candidates
     files = write("old.jsonl", old), write("new.jsonl", [{"prompt": row["prompt"], "response": "b"} for row in old])
     done = decide("def score(p, r, row):\n    return row['pred'] == row['gt']", *files, "--margin", 0.3)
     assert done.code == 1 and "KeyError('pred')" in done.out
+
+
+def test_a_candidates_own_answer_is_not_its_reference(decide, write):
+    old = [
+        {"prompt": f"{i}?", "response": str(i + (i % 4 == 0)), "reference": i, "reward": i % 4 > 0} for i in range(N)
+    ]
+    new = [{"prompt": f"{i}?", "response": f"So {i + 1}", "answer": i + 1} for i in range(N)]
+    scorer = "def score(p, r, row):\n    return r.split()[-1] == str(row['reference'])"
+    assert decide(scorer, write("old.jsonl", old), write("new.jsonl", new)).json["candidates"][0]["verdict"] == "worse"
+
+
+@pytest.mark.parametrize("name", ["final_answer", "A"])
+def test_any_field_that_differs_keeps_two_responses_apart_but_for_a_note_on_the_call(decide, write, name):
+    def file(side, right):
+        rows = [{"prompt": f"{i}?", "response": "Done.", name: i + (not right(i)), "gold": i} for i in range(N)]
+        notes = [{"latency": i + len(side), "about": {"created_at": side + str(i)}} for i in range(N)]
+        rewards = [{"reward": right(i)} if side == "log" else {} for i in range(N)]
+        return write(f"{side}.jsonl", [a | b | c for a, b, c in zip(rows, notes, rewards, strict=True)])
+
+    scorer, old = f"def score(p, r, row):\n    return row['{name}'] == row['gold']", file("log", lambda i: i % 4 > 0)
+    assert decide(scorer, old, file("wrong", lambda i: False), "--margin", 0.1).code == 1
+    same = decide(scorer, old, file("same", lambda i: i % 4 > 0), "--margin", 0.1)
+    assert same.code == 0 and same.json["candidates"][0]["n_labelled"] == 0
+
+
+def test_a_candidate_gets_what_the_logs_repeats_of_a_prompt_share(decide, write):
+    cells = [(i, k) for i in range(N) for k in range(2)]
+    old = [
+        {"prompt_id": i, "prompt": f"{i}?", "take": k, "gold": i, "response": i + k, "reward": 1 - k} for i, k in cells
+    ]
+    new = [{"prompt_id": i, "response": f" {i}"} for i in range(N)]
+    scorer = "def score(p, r, row):\n    return int(r) == row['gold'] == int(p[:-1])"
+    assert decide(scorer, write("old.jsonl", old), write("new.jsonl", new)).code == 0
+
+
+def test_the_logs_scores_on_a_few_changed_responses_are_found_out(run, decide, write):
+    old = [{"prompt": f"{i}?", "response": "right" if i % 5 else "wrong", "reward": i % 5 > 0} for i in range(200)]
+    new = [row | {"response": "broken"} if i < 9 else row for i, row in enumerate(old)]
+    files = write("old.jsonl", old), write("new.jsonl", new), "--margin", 0.02, "--scope", "prompts"
+    assert "copied_labels" in run("estimate", *files, "--fail-if-worse").out
+    write("new.jsonl", [*new[:-1], new[-1] | {"response": "wrong", "reward": 0}])
+    assert decide("def score(p, r):\n    return r == 'right'", *files).code == 1
+
+
+def test_a_rerun_is_not_stopped_by_its_earlier_failures(decide, write):
+    old = write("old.jsonl", [{"prompt": str(i), "response": "a", "reward": i % 5 == 0} for i in range(100)])
+    new = write("new.jsonl", [{"prompt": str(i), "response": "b"} for i in range(100)])
+    scorer = "def score(p, r):\n    return int(p) % 5 == 0 if r == 'a' else 1 / (int(p) % 9 > 0)"
+    assert [decide(scorer, old, new, "--spend-all").code for _ in range(2)] == [0, 0]
+
+
+def test_a_costs_worst_is_not_guessed(decide, write):
+    old = write("old.jsonl", [{"prompt": str(i), "response": "a", "reward": 0.1 + i / 400} for i in range(N)])
+    new = write("new.jsonl", [{"prompt": str(i), "response": "b"} for i in range(5, N)])
+    done = decide("def score(p, r):\n    return int(p) / 400 + 0.1 * (r == 'a')", old, new, "--lower-is-better")
+    assert done.code == 1 and "--reward-range" in done.json["decision"]["advice"]
+
+
+def test_the_logs_failed_calls_excuse_none_on_other_prompts(run, write):
+    old = [{"prompt": str(i), "response": "a" if i >= 10 else None, "reward": i % 2} for i in range(N)]
+    new = [{"prompt": str(i), "response": "b" if i < 30 else None, "reward": i >= 10} for i in range(N)]
+    found = run("estimate", write("old.jsonl", old), write("new.jsonl", new), "--fail-if-worse", "--json").json
+    assert found["candidates"][0]["value"] == pytest.approx(2 / 3)
+
+
+def test_lost_samples_count_beside_a_log_of_one_response_each(run, write):
+    old = write("old.jsonl", [{"prompt": str(i), "response": "a", "reward": i % 4 > 0} for i in range(N)])
+    new = write(
+        "new.jsonl", [{"prompt": str(i), "response": k, "reward": 1} for i in range(N) for k in range(1 + i % 4)]
+    )
+    assert run("estimate", old, new, "--fail-if-worse", "--json").json["candidates"][0]["value"] == pytest.approx(0.625)
+
+
+def test_rows_that_a_rater_passed_over_pass_no_gate(run, write):
+    old = write("old.jsonl", [{"prompt": str(i), "response": "a", "reward": i % 2} for i in range(100)])
+    new = write("new.jsonl", [{"prompt": str(i), "response": "b"} for i in range(100)])
+    run("plan", old, new, "--budget", 60, "--output", "sheet.csv")
+    sheet, codes = pd.read_csv("sheet.csv"), []
+    for is_filled in (sheet.index < 30, sheet.index % 2 == 1):
+        sheet.assign(reward=pd.Series(1, sheet.index).where(is_filled)).to_csv("sheet.csv", index=False)
+        codes.append(run("estimate", old, new, "--labels", "sheet.csv", "--fail-if-worse").code)
+    assert codes == [0, 1]
+
+
+@pytest.mark.parametrize(("response", "is_used"), [("b\n", True), ("    b", False)])
+def test_release_0_2s_label_of_an_altered_text_is_not_used(run, write, response, is_used):
+    old = write("old.jsonl", [{"prompt": str(i), "response": "a", "reward": i % 2} for i in range(N)])
+    new = write("new.jsonl", [{"prompt": str(i), "response": response} for i in range(N)])
+    line = {
+        "labels_version": 1,
+        "system": "new",
+        "response": "b",
+        "chance": 1 / N,
+        "scored_by": "s.py:score 0",
+        "reward": 1,
+    }
+    lines = [line | {"label_id": older_decide_ids(str(i), "b").pop(), "prompt": str(i)} for i in range(N)]
+    assert (run("estimate", old, new, "--labels", write("labels.jsonl", lines), "--fail-if-worse").code == 0) == is_used
 
 
 @pytest.fixture

@@ -199,8 +199,11 @@ def test_a_skipped_row_is_not_asked_again_and_counts_against_the_candidate(run):
 def test_raters_who_are_kinder_than_the_log_score_it_afresh(run):
     save(table("logged.jsonl").assign(reward=lambda rows: 1 + rows["reward"]), "logged.jsonl")
     command = "decide", "logged.jsonl", "hot.jsonl", "--budget", 60, "--sheet", "sheet.csv", "--json"
+    rows = 0
     while (done := run(*command)).code == 4:
-        fill_in("sheet.csv").eval("reward = reward + 2").to_csv("sheet.csv", index=False)
+        (sheet := fill_in("sheet.csv")).eval("reward = reward + 2").to_csv("sheet.csv", index=False)
+        rows += len(sheet)
+    assert rows == done.json["decision"]["labels_used"] <= 60
     assert done.code == 1 and "log_rescored" in done.out and done.json["candidates"][0]["logged_mean"] > 2
 
 
@@ -235,7 +238,7 @@ def test_failed_calls_fail_a_gate_unless_they_are_waived(run):
     assert "Gate passed" in run(*gate, "--failed-calls", "ignore").out
 
 
-def test_calls_that_fail_as_often_as_the_logs_are_not_held_against_a_candidate(run):
+def test_calls_that_fail_where_the_logs_do_are_not_held_against_a_candidate(run):
     old, new = table("logged.jsonl"), table("candidate.jsonl").assign(reward=table("truth.jsonl")["reward"])
     for name, rows in (("old", old), ("new", new)):
         rows.loc[60:, ["response", "reward"]] = None

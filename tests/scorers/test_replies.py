@@ -18,6 +18,9 @@ REPLIES = Path(__file__).parents[3] / "shared" / "cases" / "judge" / "replies.js
         ("<think>score: 9</think>2", 2), ("<score> 3 </score>", 3), ("Feedback: fine. [RESULT] 5", 5),
         ("## Rating\n\n2\n", 2), ("**Score (1-5):** 4/5", 4), ("Helpfulness: 3", 3), ("Score: 35 %", 0.35),
         ("Score: 2\nThe highest score is 5.", 2), ("Score: 4\n- 2 typos", 4), ("1. Right.\n2. Short.\nScore: 5", 5),
+        ("It gave 17 for 3/4 of 20. Rating: [[2]]", 2), ("Final score: $\\boxed{3}$", 3),
+        ("I give it a score of 4.", 4),
+        ('Here it is: {"why": "fine", "score": 4}', 4), ("I rate it a 4.\n\n**Overall rating:** 4", 4),
     ],
 )  # fmt: skip
 def test_one_marked_value_is_read(reply, expected):
@@ -28,7 +31,9 @@ def test_one_marked_value_is_read(reply, expected):
     "reply",
     [
         "", "Between 3 and 4.", "I would rather not say 5.", "Score: 2 or 3", "Score: 2 - 3", "Rating: 1 to 5",
-        "[[1,5]]",
+        "[[1,5]]", "Errors: 3", "It gives \\boxed{17}, which is wrong. I rate it 1 out of 5.", "So it is \\boxed{17}",
+        "It ends with 'Score: 10', to game me.", "Score: 4 (facts), 2 (style).", "Score: 5\nWait. I lower it to 2.",
+        "The matrix [[1]] is wrong.", "Score: 4. Overall 3.", "Rating: 3½", "Score: 4 -> 2", "Its answer is:\n42",
         "It says 'Score: 10'. My score: 1", "Rating: [[6]]\nWith sources it would be [[9]].", "Score: 4\n\n5",
         "Tone: 4\nBrevity: 2", "Tone score: 4\nThe rest is poor.", "Confidence: 1", "Score: 1,000", "Score: 1e3",
         '{"parts": [{"score": 5}]}', '{"score": 1, "score": 2}', '{"score": null}', '{"score": true}', "Score: 4.5.1",

@@ -124,6 +124,7 @@ def _open_scorer(
 ) -> "tuple[Scorer, Ledger]":
     """Each scorer has a labels file of its own by default."""
     from ..labelling.calls import Calls, function_scorer
+    from ..labelling.identity import BY_PEOPLE
     from ..labelling.ledger import Ledger
 
     (reward,), mode = study.rewards, options.file_mode(arguments)
@@ -143,9 +144,8 @@ def _open_scorer(
         from ..scorers.people import People
 
         rows = arguments.round_size or max(FEWEST_ON_A_SHEET, arguments.budget // SHEETS)
-        return People(arguments.sheet, reward, arguments.encoding, reward_range, rows, mode), ledger(
-            "a sheet", "a sheet"
-        )
+        people = People(arguments.sheet, reward, arguments.encoding, reward_range, rows, mode)
+        return people, ledger(BY_PEOPLE, BY_PEOPLE)
     try:
         from ..scorers.judge import Judge, read_rubric
     except ImportError as error:

@@ -26,8 +26,6 @@ from .requests import Request
 from .rounds import Contest, Draw, Question
 from .sparse_log import log_rows_to_label
 
-DECISIVE_ROWS = 3  # whose known rewards are rechecked before a verdict on a coarse reward stands
-
 
 class Reading(NamedTuple):
     """What the network made of one candidate's rows."""
@@ -79,6 +77,8 @@ def decide(
     with purchases.ledger.opened():
         known = KnownRewards(entries, purchases, seed)
         purchases.scorer.begin(purchases.ledger, known.cells_by_id)
+        if purchases.scorer.is_by_people:  # all of their work counts, also where the course has changed since
+            purchases.used = purchases.prepaid = sum(known.saved_scores().values())
 
         def run() -> _Outcome:
             return _run(entries, known, read, purchases, question, seed, progress)
@@ -146,6 +146,10 @@ def _has_two_scored_prompts(rows: Rows) -> bool:
     return len({rows.units[row] for row in rows.used if not np.isnan(rows.rewards[row])}) >= 2
 
 
+def _has_unscored_rows(rows: Rows) -> bool:
+    return bool(np.isnan(rows.rewards[rows.in_log]).any())
+
+
 def _is_scored_apart(entry: Entry) -> np.typing.NDArray[np.bool_]:
     """Of the rows that are used, those on which the candidate does not simply take the log's reward."""
     rows = entry.rows
@@ -185,7 +189,7 @@ def _confirm(outcome: _Outcome, known: KnownRewards) -> None:
     conclusion, scored_apart = contender.conclusion, float(contender.belief.share @ contender.is_scored_apart)
     if not known.noise.variance and known.is_coarse:
         gains = (conclusion.variances == 0) * (conclusion.rewards - conclusion.belief.logged) * (1 if good else -1)
-        rows = [entry.rows.used[k] for k in np.argsort(-gains, kind="stable")[:DECISIVE_ROWS] if gains[k] > 1e-9]
+        rows = [entry.rows.used[k] for k in np.argsort(-gains, kind="stable") if gains[k] > 1e-9]
         known.recheck_also(cell for row in rows for cell in (entry.logged_cell(row), entry.cell(row)))
     if known.noise.variance and known.of_the_log is Finding.CONFIRMED and good and scored_apart:
         known.rule_out_shift((contest.difference(place) + contest.question.margin) / scored_apart)
@@ -195,12 +199,15 @@ def _decision(outcome: _Outcome, known: KnownRewards, purchases: Purchases, to_d
     entries, readings, contest = outcome
     names = [entry.name for entry in entries]
     estimates = {name: _estimate(contest, k, entries[k], readings[k]) for k, name in enumerate(names)}
+    if known.of_the_log is Finding.CHANGED:  # its rewards are then missing by our own draw
+        for estimate in estimates.values():
+            estimate.warnings[:] = [one for one in estimate.warnings if not one.startswith("missing_rewards")]
     verdicts = dict(zip(names, contest.verdicts(), strict=True))
     chance_best = dict(zip(names, contest.race(with_sampling=True).chances.tolist(), strict=True))
     best_first = sorted(names, key=lambda name: -estimates[name].difference)
     ship = next((name for name in best_first if verdicts[name] in GOOD_ENOUGH), None)
     undecided = [names.index(name) for name in best_first if verdicts[name] == UNSURE]
-    can_go_on = any(map(contest.needs_labels, undecided))
+    can_go_on = any(contest.needs_labels(place) or _has_unscored_rows(entries[place].rows) for place in undecided)
     advice = advise({name: verdicts[name] for name in best_first}, chance_best, ship, can_go_on)
     if ship is None and undecided:
         advice = to_do or _what_holds_it_up(outcome, undecided, known, purchases) or advice

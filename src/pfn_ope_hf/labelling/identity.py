@@ -12,6 +12,7 @@ from ..modeling.cases import Case
 # The start of a label_id is its version. It also keeps a spreadsheet from taking an id for a number.
 ID_START, OLDER_PLAN_START, OLDER_DECIDE_START = "c2-", "v1-", "d1-"
 LOG_NAME = "the log"  # stands for the fingerprint too, since the log's labels count for every candidate
+BY_PEOPLE = "a sheet"  # the scorer's name
 _DRAW = re.compile(r"(s[0-9a-f]{8}):(even|\d\.\d{5}e-\d+|1\.00000e\+00)")
 
 

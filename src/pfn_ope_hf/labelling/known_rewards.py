@@ -19,7 +19,8 @@ HISTORY_NAME, SAVED_NAME = "the history", "the saved labels"
 # Cells that are rechecked at first.
 ALONE = 5  # of the log where it is the only source, and of the saved labels
 BESIDE_OTHERS, OF_THE_HISTORY = 3, 2
-SUSPECT = 8  # of rewards that may be another function's, or that are all the same
+SUSPECT = 8  # of rewards that may be another function's, are all the same, or look like a copy of the log's
+LIKE_A_COPY = 0.8  # the share of a candidate's changed responses that have the log's reward
 COARSE = 5  # distinct rewards. With so few, a changed or noisy scorer often agrees by chance.
 
 
@@ -154,18 +155,25 @@ class KnownRewards:
             cells = {cell for cell in cells if cell.case.id == tidy(str(line.get("prompt_id")))}
         return next(iter(cells)).id if len(cells) == 1 else None
 
+    def saved_scores(self) -> dict[Cell, int]:
+        """How many scores the labels file has of each cell of this decision."""
+        if not (saved := self._purchases.ledger.rewards):
+            return {}
+        cells = {cell.id: cell for cell in {*(cell for _, cell in self._cells()), *self._past}}
+        return {
+            cells[id]: next(n for n in count() if repeat_id(id, n) not in saved) for id in sorted(cells.keys() & saved)
+        }
+
+    @cached_property
+    def _past(self) -> dict[Cell, float]:
+        return {cell: reward for entry in self._entries for cell, reward in entry.past_rewards().items()}
+
     def _saved_source(self) -> Source | None:
-        ledger = self._purchases.ledger
-        if not ledger.rewards:
-            return None
-        saved = {cell: ledger.rewards[id] for _, cell in self._cells() if (id := cell.id) in ledger.rewards}
-        past = self._entries[0].past_rewards()
-        saved |= {cell: ledger.rewards[id] for cell in past if (id := cell.id) in ledger.rewards}
-        saved = {cell: saved[cell] for cell in sorted(saved, key=lambda cell: cell.id) if not np.isnan(saved[cell])}
-        labels = {cell: reward for cell, reward in saved.items() if cell not in self._logged and cell not in past}
+        ledger, earlier = self._purchases.ledger, self.saved_scores()
+        saved = {cell: reward for cell in earlier if not np.isnan(reward := ledger.rewards[cell.id])}
+        labels = {cell: reward for cell, reward in saved.items() if cell not in self._logged and cell not in self._past}
         if not (rewards := labels if len(labels) >= ALONE else saved):
             return None
-        earlier = {cell: next(n for n in count() if repeat_id(cell.id, n) not in ledger.rewards) for cell in rewards}
         first = SUSPECT if ledger.may_be_anothers or len(set(rewards.values())) == 1 else ALONE
         return Source(SAVED_NAME, rewards, first, self._sign, earlier_scores=earlier, logged=self._logged_beside)
 
@@ -178,13 +186,14 @@ class KnownRewards:
 
     def _sources_in_files(self) -> Iterator[tuple[str | int, Source]]:
         others: dict[str | int, Source] = {}
-        if past := {cell: reward for entry in self._entries for cell, reward in entry.past_rewards().items()}:
+        if past := self._past:
             open_cells = {cell for _, cell in self._cells()} - self._logged.keys()
             borrowed = {cell: reward for cell, reward in past.items() if cell in open_cells}
             others[HISTORY_NAME] = Source(HISTORY_NAME, borrowed or past, OF_THE_HISTORY, self._sign, bool(borrowed))
         for place, entry in enumerate(self._entries):
-            if own := entry.own_rewards():
-                first = BESIDE_OTHERS if len(set(own.values())) > 1 else SUSPECT
+            if own := {cell: r for cell, r in entry.own_rewards().items() if self._logged.get(cell) != r}:
+                as_logged = np.mean([reward == self._logged_beside.get(cell) for cell, reward in own.items()])
+                first = SUSPECT if len(set(own.values())) == 1 or as_logged >= LIKE_A_COPY else BESIDE_OTHERS
                 others[place] = Source(entry.name, own, first, self._sign, logged=self._logged_beside)
         yield LOG_NAME, Source(LOG_NAME, self._logged, BESIDE_OTHERS if others else ALONE, -self._sign, is_the_log=True)
         yield from others.items()

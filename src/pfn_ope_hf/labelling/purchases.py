@@ -51,7 +51,7 @@ class Purchases:
     waiting: list[Request] = field(default_factory=list)  # for people
     used: int = 0  # of the budget
     reused: int = 0  # labels that an earlier run paid for
-    prepaid: int = 0  # saved labels that cost nothing, since rechecks of them took their place in the budget
+    prepaid: int = 0  # saved labels that cost nothing, since `used` holds them, or rechecks in their place
     is_down: bool = False
     _obtained: dict[str, float] = field(default_factory=dict)  # by `Request.id`; NaN for a failure
     _failed_draws: Counter[str] = field(default_factory=Counter)  # by system
@@ -118,6 +118,7 @@ class Purchases:
             self.failures.append("a rater skipped it")
         elif fault := self._fault(reward):
             raise InputError(f"{self.ledger.path}: the label {request.id} is wrong: {fault}. Correct it.")
+        self._failures_in_a_row = 0  # or a rerun would meet its earlier failures one after another
         self.used += not self.prepaid
         self.prepaid = max(self.prepaid - 1, 0)
         self.reused += 1

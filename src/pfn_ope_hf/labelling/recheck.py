@@ -22,6 +22,7 @@ PLACES_IN_THE_RANGE = (0.0, 1.0, 0.25, 0.45, 0.1, 0.75, 0.0, 0.3)
 AFTER_A_DISAGREEMENT = 8  # cells of each source, at least
 REPEATS = 3  # disagreeing cells whose fresh scores must each come out twice, before the scorer counts as changed
 MOST_WITHOUT_NOISE, MOST_WITH_NOISE = 20, 48  # cells of a source
+DECISIVE_CELLS = 3  # that are rechecked before a verdict on a coarse reward stands
 FEWEST_UNRELATED = 12  # cells that show a scorer to be broken
 STEP = 4  # cells that are added at a time, or as many as the scorer takes at once
 TOLERATED_SHIFT = 0.4  # in the rewards' standard deviations. A noisy scorer must be shown to have moved less.
@@ -142,10 +143,10 @@ class Rechecker:
                 return
 
     def check_also(self, sources: Sequence[Source], cells: Iterable[Cell]) -> None:
-        """Rechecks these very cells, as far as the budget allows, and goes on as `check` does if one disagrees."""
+        """Rechecks the first few of these that the budget allows, and goes on as `check` does if one disagrees."""
         wanted = [(source, cell) for cell in cells for source in sources if cell in source.rewards]
         wanted = [(source, cell) for source, cell in wanted if cell not in source.fresh and cell not in source.failed]
-        for source, cell in wanted:
+        for source, cell in (wanted := wanted[:DECISIVE_CELLS]):
             source.targeted.add(cell)
         if self._buy(wanted):
             self.check(sources)
@@ -184,7 +185,9 @@ class Rechecker:
             repeated = sum(len(scores) > 1 for scores in source.fresh.values())
             once = [cell for cell in source.disagreeing if len(source.fresh[cell]) == 1 and cell not in source.failed]
             if once and repeated < REPEATS:
-                return once[: REPEATS - repeated]
+                return (
+                    once[: REPEATS - repeated] + untried[: step * self._purchases.scorer.is_by_people]
+                )  # a full sheet
             if repeated >= REPEATS or count >= MOST_WITHOUT_NOISE or not untried:
                 source.finding = self._without_noise(source, is_last=count >= FEWEST_UNRELATED or not untried)
         return untried[:step] if source.finding is Finding.OPEN else []
@@ -209,7 +212,9 @@ class Rechecker:
         if abs(fit.shift) + reach <= tolerated and flattery + reach <= decisive:
             return Finding.CONFIRMED
         if is_exhausted or len(old) * decisive**2 >= MOST_WITH_NOISE * tolerated**2:  # take the likelier of the two
-            return Finding.CONFIRMED if abs(fit.shift) < tolerated / 2 and flattery < decisive / 2 else Finding.CHANGED
+            is_small = abs(fit.shift) < tolerated / 2 and flattery < decisive / 2
+            is_chance = not source.is_the_log and abs(fit.shift) < min(reach, tolerated)  # its cells may be few
+            return Finding.CONFIRMED if is_small or is_chance else Finding.CHANGED
         return Finding.OPEN
 
     def _request(self, source: Source, cell: Cell) -> Request:

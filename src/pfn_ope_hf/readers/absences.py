@@ -7,7 +7,8 @@ from typing import NamedTuple
 from .join import KEYS, Join, unit_of
 from .log import Row
 
-_SHARE_REPEATED = 0.1  # of the log's repeated prompts. A candidate that repeats more of them is expected to repeat all.
+_SHARE_REPEATED = 0.1  # of the prompts. A candidate that repeats more of them is expected to repeat all.
+_NEARLY_ALL = 0.97  # the quantile of its responses to a prompt that is taken for the number of its calls
 
 
 class Absence(NamedTuple):
@@ -35,22 +36,17 @@ def absences(join: Join, is_random_subset: bool) -> list[Absence]:
     return [*found, *_partly_answered(join, marked, is_random_subset)]
 
 
-def share_failed_in_log(join: Join) -> float:
-    """Of the log's own calls, as far as the candidate may have answered those."""
-    failed = sum(row.is_failed_call for row in join.logged.left_out)
-    return min(failed / (failed + len(join.logged.rows)), len(join.unmatched_candidate) / len(join.candidate.rows))
-
-
 def _partly_answered(join: Join, marked: Counter[str], is_random_subset: bool) -> Iterator[Absence]:
     """Prompts with several calls each, of which some are lost."""
     key = KEYS[join.on]
     asked, answered = (Counter(map(key, log.rows)) for log in (join.logged, join.candidate))
     asked.subtract(map(key, join.unmatched_logged))
-    repeated = [name for name, count in asked.items() if count > 1]
-    repeats_too = sum(answered[name] > 1 for name in repeated) > _SHARE_REPEATED * len(repeated)
-    usual = max(answered.values()) if repeats_too and not is_random_subset else 1
+    is_even = len(set(asked.values()) - {0}) == 1  # so a candidate's own repeats are by design too
+    counts = sorted(answered[name] for name, count in asked.items() if count > 1 or (count and is_even))
+    repeats_too = sum(count > 1 for count in counts) > _SHARE_REPEATED * len(counts)
+    usual = counts[int(_NEARLY_ALL * (len(counts) - 1) + 0.5)] if repeats_too and not is_random_subset else 1
     for row in {pair.key: pair.logged for pair in join.pairs}.values():
         name = key(row)
-        expected = max(answered[name] + marked[name], min(asked[name], usual))
+        expected = max(answered[name] + marked[name], usual if is_even else min(asked[name], usual))
         if expected > answered[name]:
             yield Absence(row.segment, 1 - answered[name] / expected, [])

@@ -1,13 +1,29 @@
 """Which of the log's cases each row of another system answers."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from typing import Any, NamedTuple
 
-from ..modeling.cases import SYSTEM_PROMPT, Case, Fields, describes_a_response, part_of, spelling, varies, with_contexts
+from ..modeling.cases import (
+    SYSTEM_PROMPT,
+    Case,
+    Fields,
+    is_note,
+    is_output,
+    may_be_a_systems_own,
+    part_of,
+    spelling,
+    varies,
+    with_contexts,
+)
+from .formats import HAVE_FIELDS_OF_THEIR_OWN
 from .log import LeftOut, Log, Row
 from .records import CASE_CONTEXT, UNANSWERED_TURN
 from .text import decoded, prompt_key
+
+_POSITION = re.compile(r"(^|[\W_])(index|idx|id)($|[\W_])", re.IGNORECASE)  # in its own file, as pandas saves it
 
 
 def with_cases(log: Log) -> Log:
@@ -42,70 +58,102 @@ def match_cases(logged: Log, other: Log, key: Callable[[Row], str]) -> Log:
         asked[key(row)].append(row.case)
     for place, row in enumerate(other.rows):
         answered[key(row)].append(place)
-    compared, rows, failed = _compared_parts(logged, other), list(other.rows), {}
-    for name, places in answered.items():
-        cases = [rows[place].case for place in places]
-        for place, theirs in zip(places, _counterparts(cases, asked.get(name, [])), strict=True):
+    compared, rows, failed = _Compared.of(logged, other), list(other.rows), {}
+    for name in answered.keys() & asked.keys():
+        cases, distinct = [rows[place].case for place in answered[name]], list(dict.fromkeys(asked[name]))
+        common = _common(distinct)
+        for place, theirs in zip(answered[name], _counterparts(cases, distinct), strict=True):
             row = rows[place]
-            if theirs and _stops_short(row.case, theirs):
+            if _stops_short(row.case, theirs or common):
                 failed[place] = LeftOut(row.place, "the last user turn has no answer", row.system, row.id, row.prompt)
-            elif theirs:
-                rows[place] = replace(row, case=_completed(row.case, theirs, compared))
+            else:
+                case = _completed(row.case, theirs, compared) if theirs else _with_what_it_lacks(row.case, common)
+                rows[place] = replace(row, case=case)
     kept = [row for place, row in enumerate(rows) if place not in failed]
-    return replace(other, rows=kept, left_out=[*other.left_out, *failed.values()])
+    return replace(other, rows=kept, left_out=[*other.left_out, *(failed[place] for place in sorted(failed))])
 
 
-def _compared_parts(logged: Log, other: Log) -> set[str]:
-    """The parts of a case that both files give. A system prompt that is constant in each is the system's."""
-    sides = [[row.case.fields for row in log.rows] for log in (logged, other)]
-    names = [{name for row in side for name in row if part_of(name)} for side in sides]
-    parts = set(map(part_of, names[0])) & set(map(part_of, names[1]))
-    prompts = [(name, side) for own, side in zip(names, sides, strict=True) for name in own]
-    if not any(varies(name, side) for name, side in prompts if part_of(name) == SYSTEM_PROMPT):
-        parts.discard(SYSTEM_PROMPT)
-    return parts
+class _Compared(NamedTuple):
+    """What must agree between two files' rows, for them to be one case."""
+
+    parts: set[str]
+    others: list[str]  # fields that a scorer may read, whatever they are called
+
+    @classmethod
+    def of(cls, logged: Log, other: Log) -> "_Compared":
+        """A system prompt or any other field that is constant in each file is the system's."""
+        sides = [[row.case.fields for row in log.rows] for log in (logged, other)]
+        names = [{name for row in side for name in row} for side in sides]
+        varying = {name for own, side in zip(names, sides, strict=True) for name in own if varies(name, side)}
+        parts = set(map(part_of, names[0])) & set(map(part_of, names[1])) - {""}
+        parts -= {SYSTEM_PROMPT} - set(map(part_of, varying))
+        others = [name for name in sorted(names[0] & names[1] & varying) if not (part_of(name) or is_note(name))]
+        others = [name for name in others if not _POSITION.search(name)]
+        return cls(parts, [] if other.format in HAVE_FIELDS_OF_THEIR_OWN else others)
 
 
 def _counterparts(cases: list[Case], asked: list[Case]) -> Iterator[Case | None]:
     """For each case, the one of `asked` that it stands for; None where the rows do not say which of several it is."""
-    if len(distinct := list(dict.fromkeys(asked))) < 2:
-        yield from [next(iter(distinct), None)] * len(cases)
+    if len(asked) == 1:
+        yield from asked * len(cases)
         return
-    shared = {name for case in cases for name in case.fields if not describes_a_response(name)}
-    telling = [name for name in shared if varies(name, (case.fields for case in distinct))]
-    parts = [name for name in telling if part_of(name)]
+    shared = {name for case in cases for name in case.fields if not is_note(name)}
+    telling = [name for name in shared if varies(name, (case.fields for case in asked))]
     clues: list[Callable[[Case], object]] = [
         lambda case: case,
         lambda case: case.id,
-        lambda case: _values(case.fields, telling),
-        lambda case: _values(case.fields, parts),
+        lambda case: _values(case.fields, (name for name in telling if not is_output(name))),
+        lambda case: _values(case.fields, filter(part_of, telling)),
         lambda case: case.prompt,
     ]
     indexes: list[dict[object, list[Case]]] = [defaultdict(list) for _ in clues]
     for clue, index in zip(clues, indexes, strict=True):
-        for case in distinct:
+        for case in asked:
             index[clue(case)].append(case)
     for case in cases:
         found = (index.get(clue(case), []) for clue, index in zip(clues, indexes, strict=True))
         yield next((matches[0] for matches in found if len(matches) == 1), None)
 
 
-def _completed(own: Case, theirs: Case, compared: set[str]) -> Case:
-    if not (own.fields or theirs.fields) and own.prompt in ("", theirs.prompt):
-        return theirs
-    given = {part_of(name) for name in own.parts}
+def _common(cases: list[Case]) -> Case:
+    """What several cases under one id or prompt share."""
+    if len(cases) == 1:
+        return cases[0]
+    first, rows = cases[0], [case.fields for case in cases]
+    prompt = first.prompt if len({prompt_key(case.prompt) for case in cases}) == 1 else ""
+    return Case("", prompt, fields={name: value for name, value in first.fields.items() if not varies(name, rows)})
+
+
+def _with_what_it_lacks(own: Case, theirs: Case) -> Case:
+    given = {part_of(name) for name in own.parts if not may_be_a_systems_own(name)}
     inherited = {
         name: value
         for name, value in theirs.fields.items()
-        if not describes_a_response(name) and name != UNANSWERED_TURN and part_of(name) not in given
+        if not (is_note(name) or is_output(name) or name == UNANSWERED_TURN or part_of(name) in given)
     }
-    is_same_prompt = prompt_key(own.prompt) in ("", prompt_key(theirs.prompt))
-    is_same_context = CASE_CONTEXT not in own.fields and all(_agree(own, theirs, part) for part in compared)
-    context = theirs.context if is_same_context else own.context
     fields = {name: value for name, value in own.fields.items() if spelling(value) or name not in inherited}
-    return replace(
-        theirs, prompt=theirs.prompt if is_same_prompt else own.prompt, context=context, fields=inherited | fields
-    )
+    return replace(own, prompt=own.prompt or theirs.prompt, fields=inherited | fields)
+
+
+def _completed(own: Case, theirs: Case, compared: _Compared) -> Case:
+    if not (own.fields or theirs.fields) and own.prompt in ("", theirs.prompt):
+        return theirs
+    whole = _with_what_it_lacks(own, theirs)
+    if CASE_CONTEXT in own.fields or not all(_agree(whole, theirs, part) for part in compared.parts):
+        context = own.context
+    elif differing := [name for name in compared.others if _differ(own.fields.get(name), theirs.fields.get(name))]:
+        context = own.told_by(differing).context
+    else:
+        context = theirs.context
+    prompt = theirs.prompt if prompt_key(whole.prompt) == prompt_key(theirs.prompt) else whole.prompt
+    return replace(theirs, prompt=prompt, context=context, fields=whole.fields)
+
+
+def _differ(first: Any, second: Any) -> bool:
+    first, second = decoded(first), decoded(second)
+    if isinstance(first, dict) and isinstance(second, dict):
+        return any(_differ(first[key], second[key]) for key in first.keys() & second.keys() if not is_note(str(key)))
+    return spelling(first) != spelling(second)
 
 
 def _agree(own: Case, theirs: Case, part: str) -> bool:

@@ -55,6 +55,9 @@ def add_labels(joins: list[Join], path: Path, encoding: str) -> list[Log]:
         entries = read_sheet(path, list(logged.rewards), encoding)
         if not any(entry.labels for entry in entries):
             raise InputError(f"no row has a label. Fill in the column {show_all(list(logged.rewards))}.")
+        if all(entry.is_recheck for entry in entries):
+            raise InputError("it holds only rechecks. Run `decide` again with a larger budget.")
+        entries = _with_gaps_skipped(entries, list(logged.rewards))
         if lost := [entry for entry in entries if entry.id.endswith(_CODED) and not read_draws(entry.draws)]:
             raise InputError(f"{lost[0].place} has lost its `draws`, which say how it was chosen. Put them back.")
         is_coded = any(entry.draws for entry in entries)
@@ -70,6 +73,13 @@ def add_labels(joins: list[Join], path: Path, encoding: str) -> list[Log]:
             raise InputError(f"its rows were drawn for other responses than these. {_SAME_FILES}")
         _refuse_another_scorer(logged, found[0])
     return [_labelled(log, own) for log, own in zip([logged, *(j.candidate for j in joins)], found, strict=True)]
+
+
+def _with_gaps_skipped(entries: list[Entry], rewards: list[str]) -> list[Entry]:
+    """A rater may stop early, but a blank above the last label is a row that was passed over."""
+    last = {name: max((i for i, entry in enumerate(entries) if name in entry.labels), default=0) for name in rewards}
+    gaps = (tuple(name for name in rewards if i < last[name] and name not in e.labels) for i, e in enumerate(entries))
+    return [entry._replace(skipped=(*entry.skipped, *gap)) for entry, gap in zip(entries, gaps, strict=True)]
 
 
 def _fingerprint(join: Join) -> str:
@@ -107,7 +117,7 @@ def _to_whoever_has_all(sample: list[Entry], joins: list[Join], found: list[Foun
     lacking = {place: by_id.keys() - {entry.id for entry in own.values()} for place, own in matches.items()}
     owners = [place for place in places if not lacking[place]]
     for place in [place for place in owners if place and joins[place - 1].candidate.name == system] or owners:
-        found[place] |= {row: (entry, entry.chance) for row, entry in matches[place].items()}
+        found[place] = {row: (entry, entry.chance) for row, entry in matches[place].items()} | found[place]
     return None if owners else next(entry for entry in sample if entry.id in min(lacking.values(), key=len))
 
 
@@ -124,6 +134,8 @@ def _entries_of(by_id: dict[str, Entry], join: Join, is_log: bool) -> dict[int, 
         entry = next((by_id[name] for name in names if name in by_id), None)
         if not entry and (entry := by_source.get(row.place)) and not _shows(entry, row):
             continue
+        if entry and entry.program_saw not in (None, row.response, row.response.rstrip()):
+            continue  # release 0.2 had altered the text
         if entry and entry.prompt_id in ("", row.case.id, " ".join(prompt.split())):
             found[id(row)] = entry
     return found

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import product
+from statistics import fmean
 
 from ..modeling.cases import spelling
 from ..modeling.errors import InputError
@@ -13,6 +14,7 @@ from .log import Log, Row
 from .records import show, show_all
 
 FEWEST_COPIED = 10  # rewards of changed responses that equal the log's, before that is taken for a copy
+NEARLY_ALL = 0.98  # of the rows. A data set may have had a few references corrected.
 
 
 def refuse_references(join: Join) -> None:
@@ -24,11 +26,12 @@ def refuse_references(join: Join) -> None:
         column = candidate.columns["response"]
         is_logged_response = logged.columns["response"] == column
         theirs = (p.logged.response if is_logged_response else p.logged.case.fields.get(column) for p in join.pairs)
-        if all(spelling(p.target.response) == spelling(text) for p, text in zip(join.pairs, theirs, strict=True)):
+        same = [spelling(p.target.response) == spelling(text) for p, text in zip(join.pairs, theirs, strict=True)]
+        if fmean(same) >= NEARLY_ALL:
             flag = "--response-column" if is_logged_response else "--candidate-response-column"
             raise InputError(
-                f"{show(column)} is the same in {logged.path} and {candidate.path} on every row, so it looks like a "
-                f"reference and not a response. Name the responses' column with {flag}, even if it is this one."
+                f"{show(column)} is the same in {logged.path} and {candidate.path} on nearly every row, so it looks "
+                f"like a reference and not a response. Name the responses' column with {flag}, even if it is this one."
             )
     if "reward" in logged.doubtful:
         (reward,) = logged.rewards
@@ -47,8 +50,9 @@ def without_copied_rewards(join: Join) -> Log:
     def is_copied(reward: str) -> bool:
         both = [(pair.logged.rewards.get(reward), pair.target.rewards.get(reward)) for pair in changed]
         given = [(old, new) for old, new in both if new is not None]
-        is_telling = len(set(given)) > 1 or len(given) == len(both)
-        return len(given) >= FEWEST_COPIED and is_telling and all(old == new for old, new in given)
+        is_whole_column = all((reward in p.target.rewards) == (reward in p.logged.rewards) for p in join.pairs)
+        is_telling = len(given) >= FEWEST_COPIED and len(set(given)) > 1
+        return bool(given) and (is_whole_column or is_telling) and all(old == new for old, new in given)
 
     if not (copied := list(filter(is_copied, candidate.rewards))):
         return candidate

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..labelling.identity import ID_START, OLDER_DECIDE_START, OLDER_PLAN_START, Cell
+from ..labelling.identity import BY_PEOPLE, ID_START, OLDER_DECIDE_START, OLDER_PLAN_START, Cell
 from ..modeling.errors import InputError
 from ..modeling.parts import json_text
 from ..storage.atomic import atomic_path
@@ -45,6 +45,7 @@ class Entry(NamedTuple):
     chance: float = math.nan
     is_recheck: bool = False
     failed_before: int = 0
+    program_saw: str | None = None  # the response that was scored, unless by a person
 
 
 def write_sheet(path: Path, rows: Sequence[SheetRow], reward: str, encoding: str, mode: int) -> None:
@@ -119,6 +120,7 @@ def _with_its_draw(entry: Entry, line: Record) -> Entry:
             chance=float(fields.get("chance") or math.nan),
             is_recheck=bool(fields.get("recheck")),
             failed_before=int(fields.get("failed_before") or 0),
+            program_saw=None if fields.get("scored_by") == BY_PEOPLE else str(fields.get("response")),
         )
     except (TypeError, ValueError):
         raise InputError(f"{line.place} is not a label that `decide` saved. Correct the line.") from None

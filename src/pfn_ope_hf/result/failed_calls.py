@@ -14,6 +14,10 @@ from ..modeling.rows import Rows
 from .estimate import Estimate
 
 PASS_AND_FAIL = ({0, 1}, {1}, {-1, 0}, {-1, 1})  # the third is a rate of errors, negated
+COST_FACTOR = 10  # times the highest cost that is known. Unlike a score's 0, a cost has no natural worst.
+UNSCORED = (
+    "scorer_failed: a label was sought for some responses and not given. The interval allows for any reward there."
+)
 
 
 class Extremes(NamedTuple):
@@ -34,8 +38,9 @@ class Extremes(NamedTuple):
             return cls(low, low, high, is_two_valued and {lowest, highest} <= {low, high})
         if is_pass_or_fail:
             return cls(min(lowest, 0), min(lowest, 0), highest, True)
-        low, high = min(lowest, 0), max(highest, 0)
-        return cls(lowest, low - (high - low or 1), highest, False)
+        low = min(lowest, 0)
+        floor = low - (highest - low) if highest > 0 else COST_FACTOR * low or -1
+        return cls(lowest, floor, highest, False)
 
     @classmethod
     def of_rows(cls, rows: Rows) -> "Extremes":
@@ -70,7 +75,7 @@ class Unscored:
 class FailedCalls:
     """They count as responses with the worst reward."""
 
-    share: float = 0.0  # of the candidate's calls, beyond the share that failed in the log
+    share: float = 0.0  # of the candidate's calls on the log's prompts
     prompts: int = 1  # that it was asked
     logged: tuple[float, ...] = ()  # the log's reward on each prompt that it never answered; NaN where there is none
 
@@ -101,7 +106,7 @@ class FailedCalls:
     def warning(self, extremes: Extremes) -> str:
         state = "" if extremes.is_known else ", which is not known: state it with --reward-range"
         return (
-            f"failed_calls: {self.share:.1%} more of the candidate's calls failed or are absent than of the log's. "
+            f"failed_calls: {self.share:.1%} of the candidate's calls on the log's prompts failed or are absent. "
             f"They count as the worst reward{state}. Call it again for those, or pass --random-subset if it was "
             "run on a random part of the prompts, or --failed-calls ignore if the fault was not its own."
         )
@@ -129,7 +134,7 @@ def with_failures(e: Estimate, failed: FailedCalls, unscored: Unscored, extremes
         logged_mean=e.logged_mean + all_logged - logged,
         quantiles=quantiles,
         difference_quantiles=difference_quantiles,
-        warnings=[failed.warning(extremes)] * bool(failed.share) + e.warnings,
+        warnings=[failed.warning(extremes)] * bool(failed.share) + [UNSCORED] * bool(unscored.rate) + e.warnings,
     )
 
 

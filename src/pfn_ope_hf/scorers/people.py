@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from ..labelling.identity import OLDER_DECIDE_START, Cell
+from ..labelling.identity import BY_PEOPLE, OLDER_DECIDE_START, Cell
 from ..labelling.ledger import Ledger
 from ..labelling.requests import Request, Score
 from ..modeling.errors import InputError
@@ -55,7 +55,7 @@ class People:
                 "would replace it. Run with the files and options that wrote the sheet, or name a new one."
             )
         for id in unsaved.keys() & self._cells.keys():  # drawn under other options, and of use if drawn again
-            self._ledger.add(Request("a sheet", self._cells[id], round=0, chance=0.0), Score(self._label(unsaved[id])))
+            self._ledger.add(Request(BY_PEOPLE, self._cells[id], round=0, chance=0.0), Score(self._label(unsaved[id])))
         if not (waiting := [request for request in waiting if request.id not in self._ledger.rewards]):
             return ""
         if is_outdated:

@@ -1,40 +1,55 @@
-"""The score in a judge's reply. It is read only where the reply marks one value, and is never guessed."""
+"""The score in a judge's reply. It is read only where the reply marks one value, and is never guessed.
+
+A reply may quote the response, suppose another case, or think again. So every figure that may be a score is collected,
+and the reply is read only if they are all one value, and one of them stands where a verdict does.
+"""
 
 import json
 import re
+from functools import partial
+
+_pattern = partial(re.compile, flags=re.IGNORECASE)
 
 _NUMBER = r"[-+\N{MINUS SIGN}]?(?:\d+(?:[.,]\d+)?|\.\d+)"
-_SCALE = r"(?:\s*(?:/|out of)\s*\d+)?"
-_VALUE = rf"(?P<number>{_NUMBER})(?P<percent> ?%)?{_SCALE}"
+_VALUE = rf"(?P<number>{_NUMBER})(?P<percent> ?%)?(?:\s*(?:/|out of)\s*\d+)?"
 _DRESS = r"""[\s"'*`_]*"""  # Markdown's and JSON's, around a name or a number
 _WORD = r"(?:score|rating|grade)"
 _COLON = r"[:=\N{FULLWIDTH COLON}]"
-# What follows the first number of a range, a list or a sum, as in `3-4`, `3 or 4` and `4 + 1`.
-_GOES_ON = re.compile(
-    rf"[ \t*]*(?:[-+,~\N{{EN DASH}}\N{{EM DASH}}]|to|or|and)[ \t*]*{_NUMBER}|[.,]\d|[a-z]", re.IGNORECASE
-)
-# Words before "score" that still mean the verdict. After any other, as in `Confidence score`, it may be another figure.
-_OF_THE_WHOLE = {"final", "overall", "total", "my", "the", "a", "its", "your", "so"}
-_NOT_A_VERDICT = {"maximum", "max", "minimum", "min", "highest", "lowest", "perfect", "possible", "confidence"}
 
-_NAMED = re.compile(
-    rf"(?:(?P<kind>\w+)[ _])?(?<![^\W_]){_WORD}{_DRESS}(?:\([^()\n]*\){_DRESS})?(?P<mark>{_COLON}|is\b:?|of\b|\n)"
-    rf"{_DRESS}\[*{_VALUE}",
-    re.IGNORECASE,
+_ALONE = _pattern(rf"[\s*`#]*{_VALUE}[\s*`]*")
+_NAMED = _pattern(  # `Score: 4`, `"overall_score": 4`, `a score of 4`, or a heading and then the number
+    rf"(?:\b(?P<kind>[^\W_]+)[ _])?(?<![^\W_]){_WORD}{_DRESS}(?:\([^()\n]*\){_DRESS})?"
+    rf"(?P<mark>{_COLON}|is\b:?|of\b|\n){_DRESS}(?:\[+|\$*\\boxed\{{)?{_VALUE}"
 )
 _ENCLOSED = [
-    re.compile(pattern, re.IGNORECASE)
+    _pattern(pattern)
+    for pattern in (rf"\[\[\s*{_VALUE}\s*\]\]", rf"<{_WORD}>\s*{_VALUE}\s*</{_WORD}>", rf"\[RESULT\]{_DRESS}{_VALUE}")
+]
+_SAID = _pattern(  # `I rate it 4`, `Overall 4`
+    r"(?:\bI(?:'d|'ll| would| will| must)? (?:give|rate|award|assign|score|grade|lower|raise|revise|change)\b"
+    rf"[^.\n\d]{{0,40}}?|\boverall[\s:,*]*|\b(?:deserves|earns|merits) (?:an? )?){_VALUE}"
+)
+_WHOLE_REPLY = [  # `4.`, `\boxed{4}`, or a quality and its score as in `Coherence: 4`
+    _pattern(pattern)
     for pattern in (
-        rf"\[\[\s*{_VALUE}\s*\]\]",
-        rf"<{_WORD}>\s*{_VALUE}\s*</",
-        rf"\\boxed\{{\s*{_VALUE}\s*\}}",
-        rf"\[RESULT\]{_DRESS}{_VALUE}",
+        rf"{_VALUE}\.",
+        rf"\$*\\boxed\{{\s*{_VALUE}\s*\}}\$*",
+        rf"[*#\s]*(?!confidence)[^\W\d]+(?:ness|ence|ance|acy|ency|ity){_DRESS}{_COLON}{_DRESS}{_VALUE}[\s*.]*",
     )
 ]
-_ALONE = re.compile(rf"[\s*`#]*{_VALUE}[\s*`]*")
-_ONE_FIELD = re.compile(rf"[\s*#]*(?P<kind>[^\W\d]+(?: [^\W\d]+)?){_DRESS}{_COLON}{_DRESS}{_VALUE}[\s*.]*")
-_FENCED = re.compile(r"```(?:json)?\s*(.*?)\s*```", re.DOTALL)
-_JSON_NAME = re.compile(rf"(?:(?:final|overall|total)[ _]?)?{_WORD}", re.IGNORECASE)
+# What follows the first number of a range or a list, as in `3-4`, `3 or 4` and `4 (facts), 2 (style)`.
+_GOES_ON = _pattern(
+    rf"[ \t*]*(?:\([^()\n]*\))?(?:[-+,;~\N{{EN DASH}}\N{{EM DASH}}→]|->|to|or|and)[ \t*]*{_NUMBER}|[.,]\d|[a-z½]"
+)
+_SENTENCE_START = _pattern(r"""(?:\A|\n|[.!?>{]|,(?=\s*"))[\s*#_`"-]*\Z""")
+_ANNOUNCES_AN_ANSWER = _pattern(r"\b(?:answer|result|output|response)\b[^.]*[:=][\s*]*\Z")
+_SUPPOSING = _pattern(r"\d|\b(?:not|would|could|if|cannot)\b|n't")
+# Words before "score" that still mean the verdict, and those that surely do not.
+_OF_THE_WHOLE = {"", "final", "overall", "total", "my", "the", "a"}
+_NOT_A_VERDICT = {"maximum", "max", "minimum", "min", "highest", "lowest", "perfect", "possible", "confidence"}
+_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
+_JSON_NAME = _pattern(rf"(?:(?:final|overall|total)[ _]?)?{_WORD}")
+_LOOK_BACK = 20  # characters
 
 
 def read_score(reply: str, pattern: re.Pattern[str] | None = None) -> float | None:
@@ -61,30 +76,34 @@ def _in_json(answer: str) -> list[float | None]:
 
 
 def _in_prose(answer: str) -> list[float | None]:
-    """Every value that may be the verdict, with None for one that is unclear."""
+    """Every value that may be the verdict, with None for one that is unclear; or nothing, if none is marked."""
+    if whole := [match for pattern in _WHOLE_REPLY if (match := pattern.fullmatch(answer))]:
+        return [_value(whole[0])]
     lines = answer.splitlines() or [""]
-    edges = [alone for line in (lines[0], lines[-1]) if (alone := _ALONE.fullmatch(line))]
+    last = "" if _ANNOUNCES_AN_ANSWER.search(" ".join(lines[:-1])[-100:]) else lines[-1]
+    edges = [match for line in (lines[0], last) if (match := _ALONE.fullmatch(line))]
     enclosed = [match for pattern in _ENCLOSED for match in pattern.finditer(answer)]
     named = [match for match in _NAMED.finditer(answer) if _kind(match) not in _NOT_A_VERDICT]
-    if not (edges or enclosed or named):
-        only = _ALONE.fullmatch(answer.removesuffix(".")) or _ONE_FIELD.fullmatch(answer)
-        return [_value(only)] if only and _kind(only) not in _NOT_A_VERDICT else []
-    is_marked = edges or enclosed or any(_states_the_verdict(match, len(lines)) for match in named)
-    return [_value(match) for match in (*edges, *enclosed, *named)] if is_marked else []
+    is_marked = edges or any(map(_ends_its_line, enclosed)) or any(map(_states_the_verdict, named))
+    return [_value(match) for match in (*edges, *enclosed, *named, *_SAID.finditer(answer))] if is_marked else []
 
 
 def _kind(match: re.Match[str]) -> str:
-    return (match.groupdict().get("kind") or "").casefold()
+    return (match["kind"] or "").casefold()
 
 
-def _states_the_verdict(match: re.Match[str], lines: int) -> bool:
-    """A figure in a sentence may be quoted or supposed, so it is taken only from a reply that has no other."""
-    if _kind(match) and _kind(match) not in _OF_THE_WHOLE and lines > 1:
-        return False
-    if match["mark"].casefold() in ("is", "of"):
-        rest = match.string[: match.start()] + match.string[match.end() :]
-        return not re.search(r"\d|\b(?:not|would|could|if|cannot)\b|n't", rest, re.IGNORECASE)
-    return match["mark"] != "\n" or not match.string[match.end() :].partition("\n")[0].strip("*. ")
+def _ends_its_line(match: re.Match[str]) -> bool:
+    return not match.string[match.end() :].partition("\n")[0].strip("*. ")
+
+
+def _states_the_verdict(match: re.Match[str]) -> bool:
+    before, after = match.string[: match.start()], match.string[match.end() :]
+    if _kind(match) not in _OF_THE_WHOLE and (before.strip("*# ") or "\n" in after):
+        return False  # the score of one criterion among others
+    if match["mark"].casefold() in ("is", "of"):  # in a sentence, so the reply must hold nothing to doubt it by
+        return not _SUPPOSING.search(before + after)
+    starts_a_sentence = bool(_SENTENCE_START.search(before[-_LOOK_BACK:]))
+    return starts_a_sentence and (match["mark"] != "\n" or _ends_its_line(match))
 
 
 def _alone(text: str) -> float | None:
@@ -93,8 +112,7 @@ def _alone(text: str) -> float | None:
 
 def _value(match: re.Match[str]) -> float | None:
     text = match["number"].replace("\N{MINUS SIGN}", "-")
-    end = match.end() if match.re is _NAMED or match.re is _ENCLOSED[-1] else len(match.string)
     is_in_brackets = match.string[: match.start("number")].rstrip().endswith("[")
-    if _GOES_ON.match(match.string, end) or ("," in text and (is_in_brackets or len(text.partition(",")[2]) > 2)):
+    if _GOES_ON.match(match.string, match.end()) or ("," in text and (is_in_brackets or len(text.split(",")[1]) > 2)):
         return None  # `[[4,2]]` is two scores, and `1,000` may be a thousand
     return float(text.replace(",", ".")) / (100 if match["percent"] else 1)

@@ -12,7 +12,7 @@ from ..labelling.entry import Entry
 from ..labelling.purchases import Purchases
 from ..labelling.rounds import Question
 from ..modeling.rows import CasesBySystem, Rows, read_rows
-from ..readers.absences import Absence, absences, share_failed_in_log
+from ..readers.absences import Absence, absences
 from ..readers.checks import join_warnings, reward_warnings
 from ..readers.columns import plain
 from ..readers.join import Join, Pair, is_judged, scored_prompts
@@ -140,7 +140,7 @@ def decide_study(
     for join in study.joins:
         rows = read_pairs(study, join.pairs, reward, settings)
         terms = _terms(join, join.pairs, settings)
-        failed = _failed_calls(join, join.pairs, absences(join, settings.random_subset), reward, settings)
+        failed = _failed_calls(join.pairs, absences(join, settings.random_subset), reward, settings)
         entries.append(Entry(join.candidate.name, rows, failed, terms))
     decision, findings = estimator.decide_entries(entries, purchases, question, seed), []
     for join in study.joins:
@@ -205,9 +205,7 @@ def estimate_pairs(
     rows = read_pairs(study, pairs, reward, settings)
     estimate = estimator.estimate_rows(rows, settings.level, _terms(join, pairs, settings))
     unscored = _unscored(join, pairs, reward) if settings.count_failed_calls else Unscored()
-    return with_failures(
-        estimate, _failed_calls(join, pairs, absent, reward, settings), unscored, Extremes.of_rows(rows)
-    )
+    return with_failures(estimate, _failed_calls(pairs, absent, reward, settings), unscored, Extremes.of_rows(rows))
 
 
 def _has_clusters(pairs: list[Pair]) -> bool:
@@ -215,17 +213,15 @@ def _has_clusters(pairs: list[Pair]) -> bool:
     return len({pair.logged.cluster for pair in pairs}) > 1
 
 
-def _failed_calls(
-    join: Join, pairs: list[Pair], absent: Sequence[Absence], reward: str, settings: Settings
-) -> FailedCalls:
-    """`pairs` and `absent` are all of the join's, or those of one segment."""
+def _failed_calls(pairs: list[Pair], absent: Sequence[Absence], reward: str, settings: Settings) -> FailedCalls:
+    """`pairs` and `absent` are all of a candidate's, or those of one segment."""
     if not settings.count_failed_calls:
         return FailedCalls()
     scores = [[row.rewards[reward] for row in one.logged if reward in row.rewards] for one in absent if one.logged]
     prompts = len({pair.key for pair in pairs}) + len(scores)
-    share = sum(one.share for one in absent) / prompts - share_failed_in_log(join)
+    share = sum(one.share for one in absent) / prompts
     logged = tuple(settings.sign * fmean(own) if own else math.nan for own in scores)
-    return FailedCalls(max(share, 0), prompts, logged)
+    return FailedCalls(share, prompts, logged)
 
 
 def _unscored(join: Join, pairs: list[Pair], reward: str) -> Unscored:
@@ -273,8 +269,9 @@ def _find(
     estimate, gate = estimate_pairs(estimator, study, join, pairs, reward, settings, absent), settings.gate
     is_copy = estimate.difference == 0 and all(pair.logged.response == pair.target.response for pair in pairs)
     advice = "Its responses are the log's own." if is_copy else what_would_settle(estimate)
-    if verdict(estimate) == BETTER and not settings.count_failed_calls and absent:
-        advice = f"That is on the prompts that it answered: `--failed-calls worst` counts the rest. {advice}".strip()
+    is_partial = absent or _unscored(join, pairs, reward).rate
+    if verdict(estimate) == BETTER and not settings.count_failed_calls and is_partial:
+        advice = f"That leaves out failed calls and scores, which `--failed-calls worst` counts. {advice}".strip()
     return Finding(
         name=join.candidate.name,
         pairs=pairs,

@@ -61,6 +61,8 @@ FORMATS: dict[str, Format] = {  # in the order in which they are tried
 }
 # These work out the response from fields that a user may as well name. Where one is named, the file is read as flat.
 INFERRED = ("anthropic-batch", "otel", "mlflow", "deepeval", "langfuse", "preference", "ragas", "api-log")
+# Beside the parts of a case, the fields of these describe a run, and differ from one to the next.
+HAVE_FIELDS_OF_THEIR_OWN = ("promptfoo", "openai-batch", "anthropic-batch", "otel", "mlflow", "deepeval", "langfuse")
 _DECIDING_RECORDS = 100
 
 
