@@ -11,11 +11,12 @@ from threadpoolctl import threadpool_limits
 
 from .labelling.arguments import check_calls, check_question, read_candidates
 from .labelling.calls import function_scorer
-from .labelling.decide import Reading, decide
+from .labelling.decide import decide
 from .labelling.decision import Decision
 from .labelling.entry import Entry
 from .labelling.ledger import IN_PYTHON, Ledger
 from .labelling.limits import TIMEOUT
+from .labelling.outcome import Reading
 from .labelling.purchases import Purchases
 from .labelling.rounds import Question
 from .modeling.encoder import Encoder, quiet_loading

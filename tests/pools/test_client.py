@@ -57,6 +57,14 @@ def test_a_server_that_takes_one_limit_at_a_time_gets_the_newer(ask, server):
     assert OPTIONAL - server.answered[0].keys() == {"max_tokens"}
 
 
+@pytest.mark.parametrize("kept", ["temperature", "top_p"])
+def test_a_server_that_takes_one_way_of_sampling_gets_the_one_that_was_set(server, warned, kept):
+    error = {"error": {"message": "temperature and top_p cannot both be given."}}
+    server.fault = lambda request: (400, error) if {"temperature", "top_p"} <= request.keys() else None
+    ChatClient(server.url, "echo", warned.append).ask(HELLO, 9, 7, **{"temperature": 1.0, "top_p": 1.0, kept: 0.5})
+    assert server.answered[0].keys() & {"temperature", "top_p"} == {kept} and len(warned) == 1
+
+
 def test_a_limit_that_is_too_large_is_the_cause_and_is_never_dropped(ask, server):
     error = {"error": {"message": "max_tokens or max_completion_tokens is too large"}}
     server.fault = lambda request: (400, error) if request.keys() & {"max_tokens", "max_completion_tokens"} else None

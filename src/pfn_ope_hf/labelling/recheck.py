@@ -134,10 +134,8 @@ class Rechecker:
         while True:
             is_doubted = self.is_noisy or any(source.disagreeing for source in sources)
             wanted = [(source, cell) for source in sources for cell in self._judge(source, is_doubted)]
-            if (
-                not self.steps
-                and self._purchases.cost([self._request(*one) for one in wanted]) > self._purchases.remaining
-            ):
+            cost = self._purchases.cost([self._request(source, cell) for source, cell in wanted])
+            if not self.steps and cost > self._purchases.remaining:
                 return  # they could not be finished, so none is paid for
             if not self._buy(wanted):
                 return
@@ -185,9 +183,8 @@ class Rechecker:
             repeated = sum(len(scores) > 1 for scores in source.fresh.values())
             once = [cell for cell in source.disagreeing if len(source.fresh[cell]) == 1 and cell not in source.failed]
             if once and repeated < REPEATS:
-                return (
-                    once[: REPEATS - repeated] + untried[: step * self._purchases.scorer.is_by_people]
-                )  # a full sheet
+                rest_of_a_sheet = untried[:step] if self._purchases.scorer.is_by_people else []
+                return once[: REPEATS - repeated] + rest_of_a_sheet
             if repeated >= REPEATS or count >= MOST_WITHOUT_NOISE or not untried:
                 source.finding = self._without_noise(source, is_last=count >= FEWEST_UNRELATED or not untried)
         return untried[:step] if source.finding is Finding.OPEN else []

@@ -87,6 +87,8 @@ class ChatClient:
         """Leave out as few as possible of the optional fields that the server's errors name."""
         omitted = self._omitted
         suspects, untried = set(omitted), [omission for omission in OMISSIONS if omission != omitted]
+        chosen = {name for name in ("temperature", "top_p") if fields.get(name, 1) != 1}  # 1 is the API's default
+        untried.sort(key=lambda omission: (len(omission), len(omission & chosen)))
         while True:
             try:
                 reply = self._send({name: value for name, value in fields.items() if name not in omitted})

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..labelling.identity import Cell
 from ..labelling.requests import Failure, Request, Score
-from ..modeling.cases import Case, part_of, spelling
+from ..modeling.cases import Case, may_be_a_systems_own, part_of, spelling
 from ..modeling.errors import InputError
 from ..pools.client import ChatClient, ServerError
 from ..readers.log import reading
@@ -58,7 +58,7 @@ def read_rubric(path: Path, encoding: str, cases: list[Case]) -> tuple[str, set[
         if "response" not in names:
             raise InputError("the rubric has no {response}, so the judge would not see it. Add it, and {prompt}.")
         fields = {name for name in names - {*_TEXTS} if any(_field(case, name) is not None for case in cases)}
-        if lacking := sorted(name for name in names - fields if part_of(name)):
+        if lacking := sorted(name for name in names - fields if part_of(name) and not may_be_a_systems_own(name)):
             known = show_all(sorted({name for case in cases[:100] for name in case.row})) or "none"
             raise InputError(f"the rubric names {{{lacking[0]}}}, which no row has. The rows' other fields: {known}.")
     return rubric, fields

@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from statistics import fmean
 
 from ..estimator import Estimator
 from ..labelling.decision import Decision
@@ -21,9 +20,10 @@ from ..readers.records import show
 from ..readers.study import Study
 from ..result.diagnostics import Terms
 from ..result.estimate import Estimate
-from ..result.failed_calls import Extremes, FailedCalls, Unscored, with_failures
+from ..result.failed_calls import Extremes, with_failures
 from ..result.track_record import TrackRecord
 from ..result.verdicts import BETTER, GOOD_ENOUGH, UNSURE, Gate, verdict, what_would_settle
+from .failures import failed_calls, unscored_labels
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,8 @@ def decide_study(
     for join in study.joins:
         rows = read_pairs(study, join.pairs, reward, settings)
         terms = _terms(join, join.pairs, settings)
-        failed = _failed_calls(join.pairs, absences(join, settings.random_subset), reward, settings)
+        absent = absences(join, settings.random_subset) if settings.count_failed_calls else []
+        failed = failed_calls(join.pairs, absent, reward, settings.sign)
         entries.append(Entry(join.candidate.name, rows, failed, terms))
     decision, findings = estimator.decide_entries(entries, purchases, question, seed), []
     for join in study.joins:
@@ -204,32 +205,15 @@ def estimate_pairs(
     """Under `lower_is_better`, this is the estimate of the negated reward."""
     rows = read_pairs(study, pairs, reward, settings)
     estimate = estimator.estimate_rows(rows, settings.level, _terms(join, pairs, settings))
-    unscored = _unscored(join, pairs, reward) if settings.count_failed_calls else Unscored()
-    return with_failures(estimate, _failed_calls(pairs, absent, reward, settings), unscored, Extremes.of_rows(rows))
+    if not settings.count_failed_calls:
+        return estimate
+    failed = failed_calls(pairs, absent, reward, settings.sign)
+    return with_failures(estimate, failed, unscored_labels(join, pairs, reward), Extremes.of_rows(rows))
 
 
 def _has_clusters(pairs: list[Pair]) -> bool:
     """A segment that is one cluster is asked about by itself."""
     return len({pair.logged.cluster for pair in pairs}) > 1
-
-
-def _failed_calls(pairs: list[Pair], absent: Sequence[Absence], reward: str, settings: Settings) -> FailedCalls:
-    """`pairs` and `absent` are all of a candidate's, or those of one segment."""
-    if not settings.count_failed_calls:
-        return FailedCalls()
-    scores = [[row.rewards[reward] for row in one.logged if reward in row.rewards] for one in absent if one.logged]
-    prompts = len({pair.key for pair in pairs}) + len(scores)
-    share = sum(one.share for one in absent) / prompts
-    logged = tuple(settings.sign * fmean(own) if own else math.nan for own in scores)
-    return FailedCalls(share, prompts, logged)
-
-
-def _unscored(join: Join, pairs: list[Pair], reward: str) -> Unscored:
-    """The responses that a grader failed on or a rater skipped, among all that a label was sought for."""
-    labelled = sum(reward in pair.target.rewards for pair in pairs)
-    failed = sum(reward in pair.target.unscored for pair in pairs)
-    failed += math.ceil(join.candidate.scorer_failures * len(pairs) / len(join.pairs))
-    return Unscored(failed / (failed + labelled), failed + labelled, len(pairs)) if labelled else Unscored()
 
 
 def _different_prompts(study: Study) -> list[str]:
@@ -269,7 +253,7 @@ def _find(
     estimate, gate = estimate_pairs(estimator, study, join, pairs, reward, settings, absent), settings.gate
     is_copy = estimate.difference == 0 and all(pair.logged.response == pair.target.response for pair in pairs)
     advice = "Its responses are the log's own." if is_copy else what_would_settle(estimate)
-    is_partial = absent or _unscored(join, pairs, reward).rate
+    is_partial = absent or unscored_labels(join, pairs, reward).rate
     if verdict(estimate) == BETTER and not settings.count_failed_calls and is_partial:
         advice = f"That leaves out failed calls and scores, which `--failed-calls worst` counts. {advice}".strip()
     return Finding(
