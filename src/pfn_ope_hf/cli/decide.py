@@ -67,6 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
     if len(study.joins) > MAX_CANDIDATES:
         raise InputError(f"decide takes up to {MAX_CANDIDATES} candidates. Screen them with `estimate` first.")
 
+    options.import_torch_and_transformers()
     from ..labelling.purchases import Purchases
     from ..labelling.rounds import Question
     from ..study.comparison import decide_study

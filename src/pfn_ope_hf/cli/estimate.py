@@ -1,9 +1,6 @@
 """`pfn-ope estimate`."""
 
 import argparse
-import gc
-import importlib
-import sys
 
 from ..modeling.errors import InputError
 from . import options, output
@@ -34,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
     _check(arguments)
     study = options.read_study(arguments)
 
-    _import_torch_and_transformers()
+    options.import_torch_and_transformers()
     from ..result.verdicts import Gate
     from ..study.comparison import compare
 
@@ -46,18 +43,6 @@ def run(arguments: argparse.Namespace) -> int:
     comparison = compare(options.load_estimator(arguments), study, settings)
     output.show(comparison, arguments)
     return 0 if comparison.passed else GATE_FAILED
-
-
-def _import_torch_and_transformers() -> None:
-    """Their objects last as long as the process. Searching them for garbage, now and at the exit, takes a second."""
-    if "torch" in sys.modules:  # a program has called `main`, and the collector is that program's to set
-        return
-    gc.disable()
-    try:
-        importlib.import_module("..estimator", __package__)
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _check(arguments: argparse.Namespace) -> None:

@@ -1,8 +1,11 @@
 """The options that several commands share, and what they turn into."""
 
 import argparse
+import gc
+import importlib
 import io
 import math
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -190,6 +193,18 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     add("--checkpoint", metavar="FOLDER_OR_ID", help="0.1, permissive, a folder or a Hub id (default: the bundled one)")
     add("--device", help="cpu, cuda or mps (default: the fastest that is present)")
     add("--no-cache", action="store_true", help="neither read nor write the disk cache of embeddings")
+
+
+def import_torch_and_transformers() -> None:
+    """Their objects last as long as the process. Searching them for garbage, now and at the exit, takes a second."""
+    if "torch" in sys.modules:  # a program has called `main`, and the collector is that program's to set
+        return
+    gc.disable()
+    try:
+        importlib.import_module("..estimator", __package__)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def load_estimator(arguments: argparse.Namespace) -> "Estimator":

@@ -60,7 +60,11 @@ def match_cases(logged: Log, other: Log, key: Callable[[Row], str]) -> Log:
         answered[key(row)].append(place)
     compared, rows, failed = _Compared.of(logged, other), list(other.rows), {}
     for name in answered.keys() & asked.keys():
-        cases, distinct = [rows[place].case for place in answered[name]], list(dict.fromkeys(asked[name]))
+        cases = [rows[place].case for place in answered[name]]
+        is_plain = not any(case.fields for case in (*cases, *asked[name]))
+        if is_plain and cases == asked[name] and cases[0].given_id == asked[name][0].given_id:
+            continue  # as most are
+        distinct = list(dict.fromkeys(asked[name]))
         common = _common(distinct)
         for place, theirs in zip(answered[name], _counterparts(cases, distinct), strict=True):
             row = rows[place]

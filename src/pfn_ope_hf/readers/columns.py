@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from ..modeling.errors import InputError
 from . import limits
@@ -67,7 +67,7 @@ def known_names(named: Iterable[str]) -> frozenset[str]:
 class Column:
     path: tuple[str | int, ...]
 
-    @property
+    @cached_property
     def name(self) -> str:
         return ".".join(map(str, self.path)).strip()
 

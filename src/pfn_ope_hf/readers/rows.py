@@ -169,13 +169,15 @@ def _read_row(record: Record, roles: dict[str, Column], taken: set[str | int]) -
         return LeftOut(record.place, reason, system)
     segment, cluster = read("segment", _name), read("cluster", _name)
     fields = {**exchange.fields, **{name: value for name, value in record.fields.items() if name not in taken}}
-    given_id = (sys.intern(roles["id"].name), cell("id")) if id else None
+    given_id = (roles["id"].name, cell("id")) if id else None
     case = Case(id, exchange.prompt if asks else "", "", fields or NO_FIELDS, given_id)
     about = case, exchange.response, system, segment
     return Row(record.place, id, case.prompt, *about, math.nan, {}, exchange.tools, cluster=cluster)
 
 
 def _name(value: Any) -> str:
+    if value is None:
+        return ""
     if isinstance(value, list | dict):
         value = str(value)
     return sys.intern(tidied(int(value) if isinstance(value, float) and value.is_integer() else value))
