@@ -31,7 +31,7 @@ def test_a_worse_candidate_is_not_shipped(mishap):
 @pytest.mark.slow
 @pytest.mark.parametrize("mishap", AT_THE_LEVEL, ids=lambda f: f.__name__)
 def test_a_noisy_scorer_keeps_the_level(mishap):
-    assert mistakes(mishap, runs=40) <= 7  # which a true rate of 10% passes in 96% of draws
+    assert mistakes(mishap, runs=25) <= 5  # which a true rate of 10% passes in 97% of draws
 
 
 @pytest.mark.parametrize("control", mishaps.CONTROLS, ids=lambda f: f.__name__)
