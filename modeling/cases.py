@@ -104,7 +104,7 @@ def is_blank(value: Any) -> bool:
     return value is None or str(value) in ("nan", "<NA>")
 
 
-def spelling(value: Any) -> str:
+def value_text(value: Any) -> str:
     """One text for 55, 55.0 and "55", which files turn into one another."""
     return "" if is_blank(value) else value.strip() if isinstance(value, str) else json_text(value)
 
@@ -120,13 +120,13 @@ def with_contexts(cases: list[Case]) -> list[Case]:
 
 
 def varies(name: str, rows: Iterable[Fields]) -> bool:
-    spellings = (spelling(row.get(name)) for row in rows)
-    first = next(spellings, "")
-    return any(other != first for other in spellings)
+    texts = (value_text(row.get(name)) for row in rows)
+    first = next(texts, "")
+    return any(other != first for other in texts)
 
 
 def _digest(row: Fields, names: Iterable[str], start: str = "") -> str:
-    given = sorted((part_of(name) or name, text) for name in names if (text := spelling(row.get(name))))
+    given = sorted((part_of(name) or name, text) for name in names if (text := value_text(row.get(name))))
     return hashlib.sha256(ascii([start, given]).encode()).hexdigest()[:16] if given else start
 
 

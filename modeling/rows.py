@@ -69,6 +69,10 @@ class Rows:
             used.sort(key=lambda row: (bool(np.isnan(rewards[row])), bool(np.isnan(self.labels[row]))))
         return replace(self, rewards=rewards, used=used)
 
+    @property
+    def scored_units(self) -> int:
+        return len({self.units[row] for row in self.used if not np.isnan(self.rewards[row])})
+
     def is_unchanged(self, row: int) -> bool:
         """Whether the candidate gave the log's response to the log's case."""
         return self.logged[row] == self.target[row] and self.logged_cases[row] == self.target_cases[row]
@@ -184,9 +188,9 @@ def read_rows(
     if cases:
         prompts = as_texts("prompts", prompts)
     else:
-        prompt_ids = None if prompt_ids is None else as_list("prompt_ids", prompt_ids)  # it is read twice
         cases = CasesBySystem(shared := as_cases(prompts, prompt_ids, fields), shared, {})
         prompts = [case.prompt for case in shared]
+        prompt_ids = None if prompt_ids is None else [case.id for case in shared]
     if not (n := len(prompts)):
         raise InputError("The input is empty. Pass at least 2 rows, and 50 or more for a useful answer.")
     if scope not in SCOPES:

@@ -58,10 +58,10 @@ def read_candidates(
             rows = read_rows(prompts, logged, rewards, texts, history=history, signals=_own(signals, name), **optional)
         except InputError as error:
             raise InputError(str(error).replace("target_responses", f"candidates[{name!r}]")) from None
-        failed = FailedCalls() if is_random_subset else _failed_calls(rows, answered)
+        failed = FailedCalls() if is_random_subset or answered.all() else _failed_calls(rows, answered)
         if not answered.all():
             rows = rows.only(answered)
-            if len({rows.units[row] for row in rows.used if not np.isnan(rows.rewards[row])}) < 2:
+            if rows.scored_units < 2:
                 raise InputError(f"candidates[{name!r}] answers under 2 prompts with a logged reward. Leave it out.")
         entries.append(Entry(name, rows, failed, Terms()))
     return entries

@@ -18,8 +18,6 @@ from .requests import Failure, Request, Score
 
 _INTERRUPT = getattr(signal, "SIGUSR2", None)  # not SIGALRM, with which scorers of code set limits of their own
 
-Outcome = Score | Failure
-
 
 class _OutOfTime(BaseException):
     """Not an `Exception`, which the scorer might catch and turn into a score."""
@@ -30,19 +28,19 @@ class Calls(Scorer):
 
     is_by_people = False
 
-    def __init__(self, function: Callable[[Request], Outcome], workers: int, timeout: float) -> None:
+    def __init__(self, function: Callable[[Request], Score | Failure], workers: int, timeout: float) -> None:
         self._function, self.workers, self._timeout = function, workers, timeout
         self._late = Failure(f"it gave no answer in {timeout:g} s; see --timeout")
 
     def begin(self, *_: object) -> None:
         """A function needs no preparation."""
 
-    def score(self, requests: Iterable[Request]) -> Iterator[tuple[Request, Outcome]]:
+    def score(self, requests: Iterable[Request]) -> Iterator[tuple[Request, Score | Failure]]:
         if self.workers == 1 and _INTERRUPT and threading.current_thread() is threading.main_thread():
             return ((request, self._call_here(request, _INTERRUPT)) for request in requests)
         return self._call_in_threads(iter(requests))
 
-    def _call_here(self, request: Request, interrupt: int) -> Outcome:
+    def _call_here(self, request: Request, interrupt: int) -> Score | Failure:
         """In the caller's own thread, to which the scorer's database connections and signals may be tied."""
 
         def out_of_time(*_: object) -> None:
@@ -64,9 +62,9 @@ class Calls(Scorer):
             timer.join()
             signal.signal(interrupt, previous)
 
-    def _call_in_threads(self, queue: Iterator[Request]) -> Iterator[tuple[Request, Outcome]]:
+    def _call_in_threads(self, queue: Iterator[Request]) -> Iterator[tuple[Request, Score | Failure]]:
         """A call that runs out of time is abandoned. Python would wait at exit for a thread of an executor."""
-        running: dict[Future[Outcome], tuple[Request, float]] = {}
+        running: dict[Future[Score | Failure], tuple[Request, float]] = {}
         while True:
             for request in islice(queue, self.workers - len(running)):
                 running[self._start(request)] = request, time.monotonic() + self._timeout
@@ -78,8 +76,8 @@ class Calls(Scorer):
                     del running[future]
                     yield request, future.result() if future.done() else self._late
 
-    def _start(self, request: Request) -> Future[Outcome]:
-        future: Future[Outcome] = Future()
+    def _start(self, request: Request) -> Future[Score | Failure]:
+        future: Future[Score | Failure] = Future()
 
         def call() -> None:
             try:
@@ -95,7 +93,7 @@ def function_scorer(function: Callable[..., Any], workers: int | None = None, ti
     """For `function(prompt, response)` or `function(prompt, response, row)`, plain or async."""
     row_parameter = _row_parameter(function)
 
-    def call(request: Request) -> Outcome:
+    def call(request: Request) -> Score | Failure:
         arguments: list[Any] = [request.prompt, request.response]
         named = {}
         if row_parameter and row_parameter.kind is row_parameter.POSITIONAL_ONLY:

@@ -96,7 +96,7 @@ def _run(
     purchases.known = {cell: reward for source in sources for cell, reward in source.items()}
     if may_buy:
         entries, may_buy = _with_a_fuller_log(entries, purchases, seed)
-    if not all(_has_two_scored_prompts(entry.rows) for entry in entries):  # the log could not be scored afresh
+    if any(entry.rows.scored_units < 2 for entry in entries):  # the log could not be scored afresh
         entries, is_checked, may_buy = given, False, False
     readings = read_entries([entry.rows for entry in entries], read)
     contenders = [
@@ -120,10 +120,6 @@ def read_entries(all_rows: Sequence[Rows], read: Reader) -> list[Reading]:
         readings.append(read(rows, records.get(asked)))
         records[asked] = readings[-1].record
     return readings
-
-
-def _has_two_scored_prompts(rows: Rows) -> bool:
-    return len({rows.units[row] for row in rows.used if not np.isnan(rows.rewards[row])}) >= 2
 
 
 def _is_scored_apart(entry: Entry) -> np.typing.NDArray[np.bool_]:

@@ -22,6 +22,8 @@ from .purchases import Purchases
 from .recheck import Finding
 from .rounds import Contest
 
+KEEPS_FAILING = "Undecided: the scorer keeps failing, so mend it and run this again."
+
 
 class Reading(NamedTuple):
     """What the network made of one candidate's rows."""
@@ -77,7 +79,7 @@ def _what_holds_it_up(outcome: Outcome, undecided: list[int], known: KnownReward
     if fault := known.fault():
         return f"Undecided: {fault}."
     if purchases.is_down:
-        return "Undecided: the scorer keeps failing, so mend it and run this again."
+        return KEEPS_FAILING
     if contest.is_barred:
         return "Undecided: the budget ended before the known rewards were confirmed or replaced, so raise it."
     if unbounded := [place for place in undecided if contest.lacks_worst_reward(place)]:
@@ -86,7 +88,7 @@ def _what_holds_it_up(outcome: Outcome, undecided: list[int], known: KnownReward
             "known. Mend those, or state it with --reward-range (in Python, reward_range)."
         )
     if all(not contest.contenders[place].left and contest.contenders[place].failed for place in undecided):
-        return "Undecided: the scorer keeps failing, so mend it and run this again."
+        return KEEPS_FAILING
     return ""
 
 

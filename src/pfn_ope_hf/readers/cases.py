@@ -14,7 +14,7 @@ from ..modeling.cases import (
     is_output,
     may_be_a_systems_own,
     part_of,
-    spelling,
+    value_text,
     varies,
     with_contexts,
 )
@@ -135,7 +135,7 @@ def _with_what_it_lacks(own: Case, theirs: Case) -> Case:
         for name, value in theirs.fields.items()
         if not (is_note(name) or is_output(name) or name == UNANSWERED_TURN or part_of(name) in given)
     }
-    fields = {name: value for name, value in own.fields.items() if spelling(value) or name not in inherited}
+    fields = {name: value for name, value in own.fields.items() if value_text(value) or name not in inherited}
     return replace(own, prompt=own.prompt or theirs.prompt, fields=inherited | fields)
 
 
@@ -157,13 +157,13 @@ def _differ(first: Any, second: Any) -> bool:
     first, second = decoded(first), decoded(second)
     if isinstance(first, dict) and isinstance(second, dict):
         return any(_differ(first[key], second[key]) for key in first.keys() & second.keys() if not is_note(str(key)))
-    return spelling(first) != spelling(second)
+    return value_text(first) != value_text(second)
 
 
 def _agree(own: Case, theirs: Case, part: str) -> bool:
     """One file may hold more fields of a part than the other, and under other names."""
     first, second = (
-        {name: spelling(decoded(value)) for name, value in case.parts.items() if part_of(name) == part}
+        {name: value_text(decoded(value)) for name, value in case.parts.items() if part_of(name) == part}
         for case in (own, theirs)
     )
     if shared := first.keys() & second.keys():
@@ -172,7 +172,7 @@ def _agree(own: Case, theirs: Case, part: str) -> bool:
 
 
 def _values(fields: Fields, names: Iterable[str]) -> tuple[str, ...]:
-    return tuple(spelling(decoded(fields.get(name))) for name in names)
+    return tuple(value_text(decoded(fields.get(name))) for name in names)
 
 
 def _stops_short(own: Case, theirs: Case) -> bool:

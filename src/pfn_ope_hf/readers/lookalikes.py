@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import product
 from statistics import fmean
 
-from ..modeling.cases import spelling
+from ..modeling.cases import value_text
 from ..modeling.errors import InputError
 from ..modeling.sentinels import likely_sentinel
 from .columns import plain
@@ -26,7 +26,7 @@ def refuse_references(join: Join) -> None:
         column = candidate.columns["response"]
         is_logged_response = logged.columns["response"] == column
         theirs = (p.logged.response if is_logged_response else p.logged.case.fields.get(column) for p in join.pairs)
-        same = [spelling(p.target.response) == spelling(text) for p, text in zip(join.pairs, theirs, strict=True)]
+        same = [value_text(p.target.response) == value_text(text) for p, text in zip(join.pairs, theirs, strict=True)]
         if fmean(same) >= NEARLY_ALL:
             flag = "--response-column" if is_logged_response else "--candidate-response-column"
             raise InputError(

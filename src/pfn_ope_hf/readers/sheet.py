@@ -96,13 +96,13 @@ def read_sheet(path: Path, rewards: list[str], encoding: str) -> list[Entry]:
     texts = zip(
         *(map(tidied, values(name)) for name in ("label_id", "source", "prompt", "response", "draws")), strict=True
     )
-    for index, (record, (id, *others)) in enumerate(zip(records, texts, strict=True)):
+    for index, (record, (id, source, prompt, response, draws)) in enumerate(zip(records, texts, strict=True)):
         if not id.startswith((ID_START, OLDER_PLAN_START, OLDER_DECIDE_START)):
             raise InputError(
                 f"{record.place} has the label_id {show(id)}, which this release did not write. Remove it."
             )
         skipped = tuple(name for name in rewards if skips[name][index])
-        entry = Entry(id, record.place, scores_at(scores, index), skipped, others[0], others[1], others[2], others[3])
+        entry = Entry(id, record.place, scores_at(scores, index), skipped, source, prompt, response, draws)
         if "labels_version" in record.fields:
             entry = _with_its_draw(entry, record)
         elif first.setdefault(id, record.place) != record.place:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..labelling.identity import Cell
 from ..labelling.requests import Failure, Request, Score
-from ..modeling.cases import Case, may_be_a_systems_own, part_of, spelling
+from ..modeling.cases import Case, may_be_a_systems_own, part_of, value_text
 from ..modeling.errors import InputError
 from ..pools.client import ChatClient, ServerError
 from ..readers.log import reading
@@ -36,7 +36,7 @@ def fill(rubric: str, cell: Cell, fields: Iterable[str] = ()) -> str:
         "prompt": cell.case.prompt,
         "response": cell.response,
     }
-    texts = {name: value if isinstance(value, str) else spelling(value) for name, value in values.items()}
+    texts = {name: value if isinstance(value, str) else value_text(value) for name, value in values.items()}
     return _PLACEHOLDER.sub(lambda found: texts.get(found[1] or found[2], found[0]), rubric)
 
 

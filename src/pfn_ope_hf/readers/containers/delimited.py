@@ -36,7 +36,7 @@ def _rows(text: str, separator: str, is_padded: bool) -> Iterator[GridRow]:
     line = 1
     try:
         for cells in reader:
-            spaced = _cells(lines[line - 1 : reader.line_num], separator, is_padded)
+            spaced = cells if is_padded else _cells(lines[line - 1 : reader.line_num], separator, False)
             if len(spaced) == len(cells):  # else a quoted field follows a space
                 cells = [own if own.lstrip(" ") == cell else cell for own, cell in zip(spaced, cells, strict=True)]
             yield f"line {line}", cells

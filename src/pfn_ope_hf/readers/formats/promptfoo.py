@@ -35,7 +35,7 @@ def convert(records: list[Record]) -> Iterator[Record]:
         variables = _variables(result)
         fields = {
             # testIdx is a position: it changes when tests are reordered or repeated, and the variables do not.
-            "prompt_id": _test_id(variables) if variables else result.get("testIdx"),
+            "prompt_id": variables_id(variables) if variables else result.get("testIdx"),
             "prompt": variables_text(variables) if column in placeholders else dig(result, "prompt", "raw"),
             "response": _response(result),
             "system": provider if providers_differ else f"{provider} #{template}",
@@ -68,7 +68,7 @@ def _variables(result: Fields) -> Fields:
     return {k: v for k, v in variables.items() if not k.startswith("__") and k not in _RUN_TIME_VARIABLES}
 
 
-def _test_id(variables: Fields) -> str:
+def variables_id(variables: Fields) -> str:
     return json.dumps(variables, sort_keys=True, default=str)
 
 
@@ -77,7 +77,7 @@ def _columns_with_a_placeholder(results: list[Record]) -> set[tuple[str, str]]:
     prompts, tests = defaultdict(set), defaultdict(set)
     for result in (record.fields for record in results):
         prompts[_column(result)].add(str(dig(result, "prompt", "raw")))
-        tests[_column(result)].add(_test_id(_variables(result)))
+        tests[_column(result)].add(variables_id(_variables(result)))
     return {column for column in prompts if len(prompts[column]) == 1 and len(tests[column]) > 1}
 
 

@@ -1,6 +1,5 @@
 """promptfoo's `--output` as CSV: the variables, then a column of outputs for each provider and prompt template."""
 
-import json
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ from ..columns import plain
 from ..records import Caveat, Fields, Record, show
 from ..text import tidied, to_text
 from .common import GRADER_FAILED, variables_text
-from .promptfoo import GRADER_FAILURES
+from .promptfoo import GRADER_FAILURES, variables_id
 
 _OUTPUT_COLUMN = re.compile(r"\[([^\]]+)\] ?(.*)", re.DOTALL)  # [provider] template
 _REPEAT_NUMBER = re.compile(r"\.\d+$")  # of a column whose name is used again
@@ -55,7 +54,7 @@ def convert(records: list[Record]) -> Iterator[Record]:
         for index, (provider, template, cells) in enumerate(columns):
             result = _in_columns(cells) if "status" in cells else _in_one_cell(record, cells["output"])
             fields = {
-                "prompt_id": _test_id(variables) if variables else None,
+                "prompt_id": variables_id({k: tidied(v) for k, v in variables.items()}) if variables else None,
                 "prompt": _prompt(template, variables),
                 "response": _unescaped(result.output),
                 "system": provider if providers_differ else f"{provider} #{index}",
@@ -85,10 +84,6 @@ def _split(fields: Fields) -> tuple[Fields, list[tuple[str, str, dict[str, str]]
         elif text.strip() and not name.startswith("Unnamed: "):  # pandas' index
             variables[name] = _unescaped(text)
     return variables, columns
-
-
-def _test_id(variables: Fields) -> str:
-    return json.dumps({name: tidied(text) for name, text in variables.items()}, sort_keys=True)
 
 
 def _in_columns(cells: dict[str, str]) -> _Result:
