@@ -18,9 +18,9 @@ from pfn_ope_hf import Estimator
 from pfn_ope_hf.experiments import deciding
 from pfn_ope_hf.experiments.deciding import Arm, contest, draw_tasks
 from pfn_ope_hf.labelling.rounds import Contest, Question
-from pfn_ope_hf.modeling.belief import Belief
+from pfn_ope_hf.stats.belief import Belief
 from pfn_ope_hf.modeling.encoder import Encoder
-from pfn_ope_hf.modeling.observation import Floats
+from pfn_ope_hf.modeling.table import Floats
 from pfn_ope_hf.pools.embed import load_pool
 from pfn_ope_hf.pools.table import find_pools
 from pfn_ope_hf.protocol.metrics import ROUNDING, bootstrap, resample, with_interval

@@ -21,7 +21,7 @@ from tqdm import tqdm
 
 from pfn_ope_hf import Estimator
 from pfn_ope_hf.cli import main as command
-from pfn_ope_hf.modeling.observation import Floats
+from pfn_ope_hf.modeling.table import Floats
 from pfn_ope_hf.storage.atomic import atomic_path
 
 PROMPTS, BUDGET = 240, 120

@@ -18,7 +18,7 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 
-from pfn_ope_hf.modeling.observation import Floats
+from pfn_ope_hf.modeling.table import Floats
 from pfn_ope_hf.train import loop
 from pfn_ope_hf.train.batches import Batch
 from pfn_ope_hf.train.config import RunConfig

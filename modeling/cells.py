@@ -1,58 +1,104 @@
-"""Averages over the cells of a batch of grids. Shapes: B tasks, n prompts, S systems, F features."""
+"""A batch of tables as tensors, with the rewards standardised. Shapes: B tasks, n prompts, S systems, F features."""
+
+from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
 
-TINY = 1e-9  # keeps an average over nothing at 0
+TINY = 1e-6  # keeps a mean over nothing at 0
+RANGE_FLOOR = 0.1  # the least scale of the rewards, as a share of their stated range
+LARGEST_REWARD = 5  # in standard deviations: the network reads an outlier as this
+HALF_TRUSTED = 30  # scored responses at which a system's mean reward counts half
+TASK_FIGURES = 7
 
 
-class Layout:
-    """Which cells count for what. Each attribute is [B, n, S] unless it says otherwise.
+class Cells:
+    """What is known of each cell. An attribute is [B, n, S] unless it says otherwise."""
 
-    A system's gap is the mean, over its novel responses, of the reward less the other systems' on the same prompt.
-    `gaps` rescales that of a scored system, so that it can be compared with a candidate's.
+    def __init__(self, inputs: Mapping[str, Tensor]) -> None:
+        self.weights = inputs["weights"]  # 0 where there is no response
+        self.scored = inputs["scored"].float()
+        self.scored_weights = self.weights * self.scored
+        self.counts = self.scored_weights.sum(1)  # [B, S]
+
+        self.offset = task_mean(inputs["rewards"], self.scored_weights)  # [B, 1, 1], as is `scale`
+        deviation = task_mean((inputs["rewards"] - self.offset) ** 2, self.scored_weights).sqrt()
+        self.is_flat = deviation < 1e-4
+        self.scale = torch.where(self.is_flat, 1, deviation.maximum(RANGE_FLOOR * inputs["range_width"][:, None, None]))
+        exact = self.standardised(inputs["rewards"]) * self.scored
+        self.rewards = exact.clamp(-LARGEST_REWARD, LARGEST_REWARD)
+        self.lowest, self.highest = self.rewards.amin((1, 2), keepdim=True), self.rewards.amax((1, 2), keepdim=True)
+
+        # A response that another system has had scored takes that reward. The others are novel.
+        shared, is_shared = shared_rewards(exact, self.scored, inputs["duplicates"], inputs["own_duplicates"])
+        self.novel_weights = self.weights * ~is_shared
+        self.open_weights = self.novel_weights * (1 - self.scored)  # the cells that must be predicted
+        self.known = torch.where(inputs["scored"], exact, shared)
+
+        # Each system reads rewards relative to the other systems' mean. The mean of all would give its own away.
+        self.levels = (self.rewards * self.weights).sum(1) / (self.counts + 2)  # [B, S]
+        self.trust = self.counts / (self.counts + HALF_TRUSTED)  # [B, S]
+        self.origin = (of_others(self.levels * self.trust) / (of_others(self.trust) + 1e-3))[:, None]  # [B, 1, S]
+        self.scored_beside = of_others(self.scored)  # other systems, on the same prompt
+        self.ease = of_others((self.rewards - self.levels[:, None]) * self.scored) / (self.scored_beside + 1)
+
+        self.at_lowest = self.scored * (self.rewards <= self.lowest + 1e-4)
+        self.at_highest = self.scored * (self.rewards >= self.highest - 1e-4)
+        self.task = self._describe_task(inputs["has_signals"])  # [B, TASK_FIGURES]
+
+    def standardised(self, rewards: Tensor) -> Tensor:
+        return (rewards - self.offset) / self.scale
+
+    def _describe_task(self, has_signals: Tensor) -> Tensor:
+        scored_systems = (self.counts / (self.counts + 10)).sum(1)
+        figures = [
+            task_mean(self.at_lowest, self.scored_weights),
+            task_mean(self.at_highest, self.scored_weights),
+            task_mean(self.rewards**3, self.scored_weights).asinh(),
+            task_mean(has_signals.any(-1).float(), self.open_weights),
+            task_mean(self.scored, self.weights),
+            2 / (1 + scored_systems),
+            self.counts.sum(1).clamp(1, 2000).log() / 2 - 2.5,
+        ]
+        return torch.stack([figure.flatten() for figure in figures], 1)
+
+
+def shared_rewards(rewards: Tensor, scored: Tensor, duplicates: Tensor, own_duplicates: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean reward that other systems got for the same response to the same question, and whether there is one.
+
+    The log's reward in the same row comes first, so that a copy of the log never differs from it.
     """
 
-    def __init__(self, rewards: Tensor, scored: Tensor, novel: Tensor, cell_weights: Tensor) -> None:
-        self.rewards, self.scored, self.weights = rewards, scored, cell_weights
-        count = scored.sum(2, keepdim=True)
-        others = count - scored.long()
-        self.paired = others > 0  # another system is scored on the prompt
-        self.scored_weights, self.paired_weights = cell_weights * scored, cell_weights * self.paired
-        self.baseline = self.of_others(rewards[..., None])[..., 0]
-        self.others_level = system_means(self.baseline[..., None], self.paired_weights)[..., 0]  # [B, S]
+    def over_other_systems(values: Tensor) -> Tensor:
+        everywhere, own = (_total_by(keys.flatten(1), values.flatten(1)) for keys in (duplicates, own_duplicates))
+        return (everywhere - own).view_as(values)
 
-        novel_weights = self.paired_weights * novel
-        self.has_gap = novel_weights.sum(1) > 0  # [B, S]: it has a novel response beside a scored one
-        self.gap_weights = torch.where(self.has_gap[:, None], novel_weights, self.paired_weights)
-        self._to_common_origin = others / count.clamp(min=1)
-
-    def of_others(self, values: Tensor) -> Tensor:
-        """[B, n, S, F]: the mean of `values` over the other scored systems on the same prompt; 0 without any."""
-        own = self.scored[..., None].to(values.dtype)
-        counted = values * own
-        return (counted.sum(2, keepdim=True) - counted) / (own.sum(2, keepdim=True) - own).clamp(min=1)
-
-    def gaps(self, differences: Tensor) -> Tensor:
-        """[B, S, F], from each cell's `differences` to the other scored systems.
-
-        One of K scored systems is (K - 1) / K as far from the mean of all as from that of the others. So scaled, its
-        gaps have the same origin as a candidate's.
-        """
-        totals = (differences * (self.gap_weights * self._to_common_origin)[..., None]).sum(1)
-        return totals / (self.gap_weights.sum(1)[..., None] + TINY)
+    total, count = over_other_systems(rewards * scored), over_other_systems(scored)
+    as_logged = (duplicates == duplicates[..., :1]) & (scored[..., :1] > 0)
+    as_logged[..., 0] = False
+    return torch.where(as_logged, rewards[..., :1], total / count.clamp(min=1)), count > 0
 
 
-def system_means(values: Tensor, weights: Tensor) -> Tensor:
-    """[B, S, F]: each system's mean of `values` [B, n, S, F] under `weights` [B, n, S]."""
+def of_others(values: Tensor) -> Tensor:
+    """[..., S]: the sum over every system but one's own."""
+    return values @ (1 - torch.eye(values.shape[-1], dtype=values.dtype, device=values.device))
+
+
+def system_mean(values: Tensor, weights: Tensor) -> Tensor:
+    """[B, n, S, F] and [B, n, S] -> [B, S, F]"""
     return (values * weights[..., None]).sum(1) / (weights.sum(1)[..., None] + TINY)
 
 
-def within_systems(values: Tensor, weights: Tensor) -> Tensor:
-    """[B, n, S, F], less each system's mean."""
-    return values - system_means(values, weights)[:, None]
+def task_mean(values: Tensor, weights: Tensor) -> Tensor:
+    """[B, n, S] and [B, n, S] -> [B, 1, 1]"""
+    return (values * weights).sum((1, 2), keepdim=True) / weights.sum((1, 2), keepdim=True).clamp(min=TINY)
 
 
-def of_neighbours(values: Tensor, neighbours: Tensor) -> Tensor:
-    """[B, n, M, F]: the `values` [B, n, S, F] of the columns `neighbours` [B, n, M]. Column -1 gives any."""
-    return values.gather(2, neighbours.clamp(min=0)[..., None].expand(-1, -1, -1, values.shape[-1]))
+def in_float32(like: Tensor) -> Any:
+    """A context without mixed precision, for sums over many cells and for solvers."""
+    return torch.autocast(like.device.type, enabled=False)
+
+
+def _total_by(keys: Tensor, values: Tensor) -> Tensor:
+    return torch.zeros_like(values).scatter_add(1, keys, values).gather(1, keys)

@@ -1,18 +1,93 @@
-"""Turns a caller's column, of whatever type, into plain texts or numbers."""
+"""From a caller's columns of plain texts and numbers to a `Table`."""
 
 import math
-from collections.abc import Mapping, Set
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Set
 from typing import Any
 
 import numpy as np
 
-from .cases import NO_FIELDS, Case, Fields, with_contexts
-from .chat import is_unanswered, prompt_fields, prompt_text, response_text
 from .errors import InputError
-from .limits import MAX_MAGNITUDE, MAX_ROWS
-from .observation import Floats
-from .parts import as_items
-from .turns import ASSISTANT, USER, read_turns
+from .limits import MAX_MAGNITUDE, MAX_ROWS, is_outside
+from .table import CANDIDATE, LOG, NO_RESPONSE, UNBOUNDED, Floats, Indices, Table
+from .texts import Records
+
+SCOPES = ("population", "prompts")  # the mean over the distribution of prompts, or over the given ones
+
+
+def read_columns(
+    describe: Callable[[list[str]], Records],
+    prompts: Any,
+    logged_responses: Any,
+    rewards: Any,
+    target_responses: Any,
+    *,
+    target_rewards: Any = None,
+    history: Mapping[str, Any] | None = None,
+    signals: Mapping[str, Any] | None = None,
+    logged_judge_scores: Any = None,
+    target_judge_scores: Any = None,
+    prompt_ids: Any = None,
+    reward_range: tuple[float, float] | None = None,
+    scope: str = "population",
+    **unknown: Any,
+) -> Table:
+    """The table's columns are the log, the candidates and then the history. Its rows are the caller's.
+
+    Args:
+        target_responses: one candidate's, or `{name: responses}` for several.
+        target_rewards: those that are known of the first candidate. None or NaN is a gap, here and in any reward.
+        history: `{name: (responses, rewards)}`. A third item, `{signal: scores}`, gives that system's signals.
+        signals: cheap scores, as `{name: (logged_scores, target_scores, ...)}` with a column for each candidate.
+        logged_judge_scores, target_judge_scores: the signal `judge_score`.
+        prompt_ids: rows with one id weigh 1 together. By default, rows with one prompt do.
+        scope: "population" asks about all prompts like these, and "prompts" about these alone.
+    """
+    if unknown:
+        raise InputError(f"The processor takes no {', '.join(unknown)}. For chat messages, clusters and fields, use pfn_ope_hf.Estimator.")
+    if scope not in SCOPES:
+        raise InputError(f'scope is {scope!r}. Pass "population", or "prompts" for the mean on these very prompts.')
+    n = len(asked := _texts("prompts", prompts, None, may_lack=False))
+    candidates = target_responses.values() if isinstance(target_responses, Mapping) else [target_responses]
+    texts = [_texts("logged_responses", logged_responses, n, may_lack=bool(history))]
+    texts += [_texts("target_responses", responses, n, may_lack=False) for responses in candidates]
+    scores = [as_numbers("rewards", rewards, n), as_numbers("target_rewards", target_rewards, n)]
+    scores += [np.full(n, np.nan)] * (len(texts) - len(scores))
+    names = ["rewards", *["target_rewards"] * (len(texts) - 1), *(f"history[{name!r}] rewards" for name in history or {})]
+    judged = [] if logged_judge_scores is None else [("judge_score", (logged_judge_scores, target_judge_scores))]
+    cheap = {name: dict(enumerate(columns)) for name, columns in [*judged, *(signals or {}).items()]}
+    for name, (responses, past_rewards, *past_signals) in (history or {}).items():
+        for signal, column in (past_signals[0] if past_signals else {}).items():
+            cheap.setdefault(signal, {})[len(texts)] = column
+        texts.append(_texts(f"history[{name!r}] responses", responses, n, may_lack=True))
+        scores.append(as_numbers(f"history[{name!r}] rewards", past_rewards, n))
+
+    places: dict[str, int] = {}
+    prompt_places, *columns = (
+        [NO_RESPONSE if text is None else places.setdefault(text, len(places)) for text in column]
+        for column in (asked, *texts)
+    )
+    responses = np.column_stack(columns)
+    responses[responses[:, LOG] == NO_RESPONSE, CANDIDATE] = NO_RESPONSE  # the difference is on the log's prompts
+    units = asked if prompt_ids is None else as_ids(prompt_ids, n)
+    signal_scores = np.full((*responses.shape, len(cheap)), np.nan)
+    for place, (name, by_system) in enumerate(cheap.items()):
+        for system, column in by_system.items():
+            signal_scores[:, system, place] = as_numbers(f"signals[{name!r}]", column, n)
+    known = np.where(responses == NO_RESPONSE, np.nan, np.column_stack(scores))
+    if len({unit for unit, reward in zip(units, known[:, LOG], strict=True) if not np.isnan(reward)}) < 2:
+        raise InputError("rewards: fewer than 2 prompts have a logged reward. Score at least 2 logged responses.")
+    return Table(
+        records=describe(list(places)),
+        prompts=np.array(prompt_places),
+        responses=responses,
+        rewards=known,
+        signals=signal_scores,
+        cases=np.broadcast_to(numbered(zip(units, asked, strict=True))[:, None], responses.shape),
+        weights=unit_weights(units),
+        reward_range=as_range(reward_range, dict(zip(names, scores, strict=True))) or UNBOUNDED,
+        population=scope == "population",
+    )
 
 
 def as_list(name: str, column: Any, length: int | None = None) -> list[Any]:
@@ -30,44 +105,6 @@ def as_list(name: str, column: Any, length: int | None = None) -> list[Any]:
     if len(items) > MAX_ROWS:
         raise InputError(f"{name} has {len(items):,} rows, and the limit is {MAX_ROWS:,}. Pass a random sample.")
     return items
-
-
-def as_texts(name: str, column: Any, length: int | None = None) -> list[str]:
-    """The column called `prompts` is read as prompts, and any other as responses."""
-    texts = []
-    for row, item in enumerate(as_list(name, column, length)):
-        if (text := _text(item, name, row)) is None:
-            raise InputError(
-                f"{name}, row {row}: {repr(item)[:60]} is not text. "
-                'Pass a string or chat messages, and "" for an empty response.'
-            )
-        texts.append(text if text.isascii() else text.encode(errors="replace").decode())
-    return texts
-
-
-def as_cases(prompts: Any, ids: Any, fields: Any) -> list[Case]:
-    """`fields` is a DataFrame, a dict of columns or a dict for each row."""
-    items = as_list("prompts", prompts)
-    texts, n = as_texts("prompts", items), len(items)
-    rows = [NO_FIELDS] * n if fields is None else _as_rows(fields, n)
-    for row, item in enumerate(items):
-        if not isinstance(item, str):
-            rows[row] = prompt_fields(read_turns(_as_chat(item), "", USER)) | dict(rows[row])
-    if ids is None:
-        return with_contexts([Case("", text, fields=row) for text, row in zip(texts, rows, strict=True)])
-    given = as_list("prompt_ids", ids, n)
-    columns = zip(as_ids(given, n), texts, rows, given, strict=True)
-    return with_contexts([Case(id, text, "", row, ("prompt_id", value)) for id, text, row, value in columns])
-
-
-def _as_rows(fields: Any, length: int) -> list[Fields]:
-    if hasattr(fields, "items"):
-        columns = {str(name): as_list(f"fields[{name!r}]", column, length) for name, column in fields.items()}
-        return [{name: column[row] for name, column in columns.items()} for row in range(length)]
-    rows = as_list("fields", fields, length)
-    if not all(isinstance(row, Mapping) for row in rows):
-        raise InputError('fields is no table. Pass a DataFrame, or a dict such as {"reference": answers}.')
-    return [{str(name): value for name, value in row.items()} for row in rows]
 
 
 def as_numbers(name: str, column: Any, length: int) -> Floats:
@@ -102,29 +139,41 @@ def is_missing(item: Any) -> bool:
     return item is None or type(item).__name__ == "NAType" or (isinstance(item, float | np.floating) and item != item)
 
 
-def _text(item: Any, name: str, row: int) -> str | None:
-    """The text of a string, of chat messages or of a provider's reply; None for anything else."""
-    if isinstance(item, str):
-        return str(item)
-    value, path = _as_chat(item), f"{name}.{row}"
-    if value is None:
+def as_range(reward_range: Any, columns: dict[str, Floats]) -> tuple[float, float] | None:
+    if reward_range is None:
         return None
     try:
-        if name == "prompts":
-            return prompt_text(read_turns(value, path, USER))
-        if is_unanswered(turns := read_turns(value, path, ASSISTANT)):
-            raise InputError("ends with a user's turn, so it holds no response. Pass the assistant's turns.")
-        return response_text(turns)
-    except InputError as error:
-        raise InputError(f"{name}, row {row} {error}") from None
-    except RecursionError:
-        raise InputError(f"{name}, row {row} is nested too deeply. Pass a string or chat messages.") from None
+        low, high = map(float, reward_range)
+    except (TypeError, ValueError):
+        low = high = np.nan
+    if not (low < high and np.isfinite(high - low)):
+        raise InputError(f"reward_range is {reward_range!r}. Pass two finite numbers (low, high), with low < high.")
+    for name, numbers in columns.items():
+        for row, number in enumerate(numbers):
+            if is_outside(number, low, high):
+                raise InputError(
+                    f"{name}, row {row}: {number:g} lies outside reward_range ({low:g}, {high:g}). "
+                    "Correct the reward or widen the range."
+                )
+    return low, high
 
 
-def _as_chat(item: Any) -> Any:
-    """A dict or a list of dicts, or else None. The providers' own classes, and LangChain's, are pydantic models."""
-    items = as_items(item)
-    objects = [entry.model_dump() if hasattr(entry, "model_dump") else entry for entry in items or [item]]
-    if not all(isinstance(entry, Mapping) for entry in objects):
-        return None
-    return objects if items else objects[0]
+def numbered(names: Iterable[Hashable]) -> Indices:
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int64)
+
+
+def unit_weights(units: list[Any]) -> Floats:
+    sizes = Counter(units)
+    return np.array([1 / sizes[unit] for unit in units])
+
+
+def _texts(name: str, column: Any, length: int | None, may_lack: bool) -> list[str | None]:
+    texts = as_list(name, column, length)
+    for row, text in enumerate(texts):
+        if not (isinstance(text, str) or (may_lack and is_missing(text))):
+            raise InputError(
+                f'{name}, row {row}: {repr(text)[:60]} is not text. Pass a string, and "" for an empty response. '
+                "For chat messages, use pfn_ope_hf.Estimator."
+            )
+    return [text.encode(errors="replace").decode() if isinstance(text, str) else None for text in texts]

@@ -17,53 +17,48 @@ from transformers import PreTrainedConfig
 
 from .errors import InputError
 
-FORMAT_VERSION = 2  # the latest. Version 1 is still written for generation 1, which release 0.1 can read.
+FORMAT_VERSION = 3
 
 
 class PFNOPEConfig(PreTrainedConfig):
-    """Sizes of the network, the range of rows it was trained on, and its calibration.
+    """The network's sizes, and what it was trained on.
 
-    `generation` selects the network and the calibration: 1 reads a log alone, and 2 a history as well.
-    `logged_size`, `target_size` and `task_size` are the widths of generation 1's three feature arrays.
-    `encoder` records what the training texts were embedded with, so that another one can be refused.
-    `calibration` holds the arguments of `Calibration` or `GridCalibration`; empty takes their defaults.
+    Args:
+        tokens: "features" of the texts, or the paper's raw "embeddings".
+        attention: "least_squares" across prompts, or the paper's "softmax" over all cells.
+        encoder: what the training texts were embedded with, so that another one can be refused.
+        width_factor: the calibration. It multiplies the width of every interval.
     """
 
     model_type = "pfn_ope"
 
     def __init__(
         self,
-        logged_size: int = 0,
-        target_size: int = 0,
-        task_size: int = 0,
-        hidden_size: int = 64,
-        num_hidden_layers: int = 3,
+        tokens: str = "features",
+        attention: str = "least_squares",
+        hidden_size: int = 48,
+        pair_size: int = 32,
+        num_hidden_layers: int = 2,
         num_attention_heads: int = 2,
         num_quantiles: int = 100,
-        min_rows: int = 8,
-        max_rows: int = 2048,
         encoder: dict[str, Any] | None = None,
-        calibration: dict[str, float] | None = None,
-        format_version: int = 1,
-        generation: int = 1,
+        width_factor: float = 1.0,
+        format_version: int = FORMAT_VERSION,
         **kwargs: Any,
     ) -> None:
-        if (format_version := max(format_version, generation)) > FORMAT_VERSION:
+        if format_version > FORMAT_VERSION:
             raise InputError(
                 f"The checkpoint has format version {format_version}, and this release reads up to {FORMAT_VERSION}. "
                 "Upgrade pfn-ope-hf."
             )
-        self.logged_size = logged_size
-        self.target_size = target_size
-        self.task_size = task_size
+        self.tokens = tokens
+        self.attention = attention
         self.hidden_size = hidden_size
+        self.pair_size = pair_size
         self.num_hidden_layers = num_hidden_layers
         self.num_attention_heads = num_attention_heads
         self.num_quantiles = num_quantiles
-        self.min_rows = min_rows
-        self.max_rows = max_rows
         self.encoder = encoder
-        self.calibration = calibration or {}
-        self.generation = generation
+        self.width_factor = width_factor
         self.format_version = format_version
         super().__init__(**kwargs)

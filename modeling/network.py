@@ -1,105 +1,62 @@
-"""Generation 1's network: the paper's transformer. It reads and answers in standardised rewards."""
+"""The two ways to stack blocks: ours, and the paper's. Shapes: B tasks, n prompts, S systems, W width."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
 
+from .attention import SoftmaxBlock, TableBlock
+from .cells import Cells
 from .configuration_pfn_ope import PFNOPEConfig
-from .quantiles import quantile_levels
-
-ROW_INPUTS = ("logged_features", "target_features", "rewards", "weights")
-INPUTS = (*ROW_INPUTS, "task_features", "units")
-SUMMARY_WEIGHT = 0.01  # in attention, where each side's rows weigh 1 together
-NOISE_GAIN = 4  # brings 1 / sqrt(prompts) to a size of about 1
-START_DEVIATION = 0.2  # of the quantiles, before training
-SHIFT_GAIN, BEND_GAIN = 0.1, 0.3  # keep the head's first changes to their centre and shape small
+from .embedding import TableEmbedding
+from .features import Widths
+from .head import Prediction, SummaryHead, TableHead
 
 
-class Prediction(NamedTuple):
-    quantiles: Tensor  # [batch, 2, K]: asinh of the correction, and of the difference between the policies
-    row_differences: Tensor  # [batch, n]: target minus logged reward
-    row_deviation: Tensor  # [batch]: the error to expect of one of those
+class LeastSquaresNetwork(nn.Module):
+    """Blocks that attend within a prompt and across prompts. Time and memory are linear in the prompts."""
 
-
-class Block(nn.Module):
-    """A pre-norm layer over `[logged tokens, the rest]`: logged tokens attend to each other, the rest to all."""
-
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, config: PFNOPEConfig, widths: Widths) -> None:
         super().__init__()
-        self.heads = heads
-        self.attention_norm = nn.LayerNorm(width)
-        self.qkv = nn.Linear(width, 3 * width, bias=False)
-        self.out = nn.Linear(width, width, bias=False)
-        self.mlp = nn.Sequential(
-            nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
-        )
+        width, heads, layers = config.hidden_size, config.num_attention_heads, config.num_hidden_layers
+        self.embed = TableEmbedding(widths, width, config.pair_size)
+        self.blocks = nn.ModuleList(TableBlock(width, config.pair_size, self.embed.keys, heads) for _ in range(layers))
+        self.head = TableHead(width, layers * (heads + 1))
 
-    def forward(self, tokens: Tensor, log_weights: Tensor, n: int) -> Tensor:
-        q, k, v = self.qkv(self.attention_norm(tokens)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        bias = log_weights[:, None, None].to(q.dtype)  # a row of weight 2 acts as two rows, and padding as none
-        attend = nn.functional.scaled_dot_product_attention
-        logged = attend(q[:, :, :n], k[:, :, :n], v[:, :, :n], bias[..., :n])
-        rest = attend(q[:, :, n:], k, v, bias)
-        tokens = tokens + self.out(torch.cat([logged, rest], dim=2).transpose(1, 2).flatten(2))
-        return tokens + self.mlp(tokens)
-
-
-class Network(nn.Module):
-    def __init__(self, config: PFNOPEConfig) -> None:
-        super().__init__()
-        width = config.hidden_size
-        self.rows = config.min_rows, config.max_rows
-        self.logged = nn.Linear(config.logged_size + 1, width)
-        self.target = nn.Linear(config.target_size + 1, width, bias=False)
-        self.task = nn.Linear(config.task_size + 1, width, bias=False)
-        self.special = nn.Embedding(2, width)  # MASK, which stands for the target's reward, and the summary token
-        self.blocks = nn.ModuleList(Block(width, config.num_attention_heads) for _ in range(config.num_hidden_layers))
-        self.norm = nn.LayerNorm(width)
-        self.row_head = nn.Linear(width, 2)
-        self.quantile_head = nn.Sequential(
-            nn.Linear(2 * width, width), nn.GELU(), nn.Linear(width, 2 * (config.num_quantiles + 2))
-        )
-
-    def heads(self) -> list[nn.Module]:
-        """The layers that start at zero."""
-        return [self.row_head, self.quantile_head[-1]]
-
-    def forward(
-        self,
-        logged_features: Tensor,  # [batch, n, logged_size]
-        target_features: Tensor,  # [batch, n, target_size]
-        task_features: Tensor,  # [batch, task_size]
-        rewards: Tensor,  # [batch, n]
-        weights: Tensor,  # [batch, n]
-        units: Tensor,  # [batch]: prompts with a logged reward
-    ) -> Prediction:
-        n, dtype = weights.shape[1], self.norm.weight.dtype
-        share = (weights / weights.sum(1, keepdim=True)).float()
-        noise = NOISE_GAIN * units.clamp(*self.rows).rsqrt()[:, None]  # of sampling, which attention alone cannot count
-        mask, summary = self.special.weight
-
-        task = self.task(_beside(task_features, noise, dtype))[:, None]
-        logged = self.logged(_beside(logged_features, rewards.asinh()[..., None], dtype))
-        target = self.target(_beside(target_features, noise[:, None].expand(-1, n, 1), dtype)) + mask
-        tokens = torch.cat([logged, target + task, summary + task], 1)  # [batch, 2n + 1, width]
-
-        log_weights = torch.cat([share, share, torch.full_like(share[:, :1], SUMMARY_WEIGHT)], 1).log()
+    def forward(self, inputs: Mapping[str, Tensor], cells: Cells) -> Prediction:
+        tokens, context = self.embed(inputs, cells)  # [B, n, S, W]
+        readings = []
         for block in self.blocks:
-            tokens = block(tokens, log_weights, n)
-        return self._read_out(self.norm(tokens[:, n:-1]), self.norm(tokens[:, -1]), share)
-
-    def _read_out(self, target: Tensor, summary: Tensor, share: Tensor) -> Prediction:
-        """The quantiles start as a normal distribution around the mean of the rows' predictions; the head bends it."""
-        differences, log_deviations = self.row_head(target).float().unbind(-1)  # [batch, n] each
-        pooled = torch.einsum("bn,bnw->bw", share.to(target.dtype), target)
-        head = self.quantile_head(torch.cat([summary, pooled], -1)).float().unflatten(-1, (2, -1))  # [batch, 2, K + 2]
-        shift, log_spread, steps = head[..., :1], head[..., 1:2], head[..., 2:]
-        centre = (share * differences).sum(1).asinh()[:, None, None] + SHIFT_GAIN * shift
-        levels = quantile_levels(steps.shape[-1]).to(steps)
-        quantiles = centre + START_DEVIATION * log_spread.exp() * (torch.special.ndtri(levels) + BEND_GAIN * steps)
-        return Prediction(quantiles.sort().values, differences, (share * log_deviations).sum(1).exp())
+            tokens, found = block(tokens, context, cells)
+            readings.append(found)
+        return self.head(tokens, torch.cat(readings, -1), context.keys, cells)
 
 
-def _beside(features: Tensor, column: Tensor, dtype: torch.dtype) -> Tensor:
-    return torch.cat([features.to(dtype), column.to(dtype)], -1)
+class SoftmaxNetwork(nn.Module):
+    """The paper's: scored responses attend to each other, and the rest to all. Time is quadratic in the cells."""
+
+    def __init__(self, config: PFNOPEConfig, widths: Widths) -> None:
+        super().__init__()
+        width, heads, layers = config.hidden_size, config.num_attention_heads, config.num_hidden_layers
+        self.embed = nn.Linear(widths.traits + 2, width)
+        self.summary = nn.Linear(width, width)
+        self.blocks = nn.ModuleList(SoftmaxBlock(width, heads) for _ in range(layers))
+        self.head = SummaryHead(width)
+
+    def forward(self, inputs: Mapping[str, Tensor], cells: Cells) -> Prediction:
+        n, S = cells.weights.shape[1:]
+        reward_or_mask = torch.stack([cells.rewards, 1 - cells.scored], -1)
+        tokens = self.embed(torch.cat([inputs["traits"], reward_or_mask], -1))  # [B, n, S, W]
+        shares = cells.weights / cells.weights.sum(1, keepdim=True).clamp(min=1e-6)
+        summaries = self.summary((tokens * shares[..., None]).sum(1, keepdim=True))  # its mean tells whose it is
+
+        tokens = torch.cat([tokens, summaries], 1).flatten(1, 2)  # [B, (n + 1) S, W]
+        # No token attends to a summary.
+        weights, is_scored = (nn.functional.pad(part, (0, 0, 0, 1)).flatten(1) for part in (shares, inputs["scored"]))
+        for block in self.blocks:
+            tokens = block(tokens, weights, is_scored)
+        tokens = tokens.unflatten(1, (n + 1, S))
+        return self.head(tokens[:, :-1], tokens[:, -1], cells)
+
+
+NETWORKS = {"least_squares": LeastSquaresNetwork, "softmax": SoftmaxNetwork}

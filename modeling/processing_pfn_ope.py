@@ -1,36 +1,37 @@
-"""The processor: from texts and rewards to the model's inputs."""
+"""The processor: from texts and rewards to a table, and from tables to the model's inputs."""
 
-from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
 
+import numpy as np
+import torch
 from transformers import BatchFeature, ProcessorMixin
 
-from .batching import collate
+from .columns import read_columns
 from .encoder import Encoder
 from .errors import InputError
-from .features import CHANNELS, featurise
-from .grid_inputs import task_inputs
-from .observation import Observation
-from .posterior import context
-from .rows import read_rows
-from .texts import FEATURES_VERSION, describe
+from .features import Features, signal_features, text_features
+from .table import Table, is_flat, possible_range
+from .texts import FEATURES_VERSION, Records, describe
+
+NO_NEIGHBOUR = -1  # pads the array `neighbours`, in which 0 would name the log
 
 
 class PFNOPEProcessor(ProcessorMixin):
-    """`encoder` holds the arguments of `Encoder`, and `features_version` is the model's generation.
+    """`encoder` holds the arguments of `Encoder`, and `tokens` is the model's."""
 
-    `channels` names the features that a model of generation 1 was trained on.
-    """
+    open_older: ClassVar[Callable[..., Any] | None] = None  # the package sets it, to open its earlier formats
 
-    def __init__(self, encoder: dict[str, Any], channels: list[str], features_version: int = 1, **kwargs: Any) -> None:
-        if features_version > FEATURES_VERSION or not set(channels) <= set(CHANNELS):
+    def __init__(
+        self, encoder: dict[str, Any], tokens: str = "features", features_version: int = FEATURES_VERSION, **kwargs: Any
+    ) -> None:
+        if features_version != FEATURES_VERSION:
             raise InputError(
-                f"The checkpoint needs features version {features_version} with the channels {channels}, and this "
-                f"release has version {FEATURES_VERSION} with {list(CHANNELS)}. Upgrade pfn-ope-hf."
+                f"The checkpoint needs features version {features_version}, and this code has version "
+                f"{FEATURES_VERSION}. Upgrade pfn-ope-hf."
             )
         self.encoder = encoder
-        self.channels = channels
+        self.tokens = tokens
         self.features_version = features_version
         super().__init__(**kwargs)
 
@@ -43,23 +44,61 @@ class PFNOPEProcessor(ProcessorMixin):
         return_tensors: str = "pt",
         **optional: Any,
     ) -> BatchFeature:
-        """Make a batch of one task.
-
-        Optional: the other arguments of `Estimator.estimate`, such as `history` and `scope`, but for `level`.
-        """
+        """Make a batch of one task, from columns of plain texts and numbers. `read_columns` lists the optional ones."""
         if return_tensors != "pt":
             raise InputError(f'return_tensors is {return_tensors!r}. The model runs on PyTorch: pass "pt".')
-        rows = read_rows(prompts, logged_responses, rewards, target_responses, **optional)
-        describe_texts = partial(describe, encoder=Encoder(**self.encoder), version=self.features_version)
-        return self.encode([rows.observe(describe_texts, self.features_version)])
+        return self.encode([read_columns(self.describe, prompts, logged_responses, rewards, target_responses, **optional)])
 
-    def encode(self, observations: Sequence[Observation]) -> BatchFeature:
-        """Make a padded batch of observations whose texts are already embedded."""
-        if self.features_version > 1:
-            return BatchFeature(collate([task_inputs(observation) for observation in observations]))
-        tasks = [(observation, featurise(observation, self.channels)) for observation in observations]
-        return BatchFeature(collate([tokens | context(observation, tokens) for observation, tokens in tasks]))
+    def describe(self, texts: Sequence[str], device: str | None = None) -> Records:
+        return describe(texts, Encoder(**self.encoder), device)
+
+    def encode(self, tables: Sequence[Table]) -> BatchFeature:
+        """Make a padded batch."""
+        return BatchFeature(collate([table_inputs(table, self.tokens) for table in tables]))
 
     def pad(self, tasks: Sequence[Mapping[str, Any]]) -> BatchFeature:
         """Join the results of several calls, of any sizes, into one padded batch."""
         return BatchFeature(collate([{key: item[0] for key, item in task.items()} for task in tasks]))
+
+    @classmethod
+    def from_args_and_dict(cls, args: Any, processor_dict: dict[str, Any], **kwargs: Any) -> Any:
+        if processor_dict.get("features_version", 1) < FEATURES_VERSION and cls.open_older:
+            return cls.open_older(args, processor_dict, **kwargs)
+        return super().from_args_and_dict(args, processor_dict, **kwargs)
+
+
+def table_inputs(table: Table, tokens: str) -> Features:
+    """The model's inputs for one table. Rewards are standardised here, in float64: 1e6 +- 1 vanishes in float32."""
+    offset, scale = table.offset_and_scale()
+    (duplicates, own_duplicates), width = table.duplicates(), table.reward_range[1] - table.reward_range[0]
+    numbers = {
+        "weights": table.weights[:, None] * table.present,
+        "rewards": np.nan_to_num((table.rewards - offset) / scale) * (not is_flat(table.rewards)),
+        "bounds": (np.array(possible_range(table.rewards[table.scored], table.reward_range)) - offset) / scale,
+        "range_width": np.nan_to_num(width, posinf=0) / scale,
+    }
+    return {
+        **text_features(table, tokens),
+        **signal_features(table),
+        **{name: np.asarray(array, np.float32) for name, array in numbers.items()},
+        "scored": table.scored,
+        "duplicates": duplicates,
+        "own_duplicates": own_duplicates,
+        "population": np.array(table.population),
+        "units": np.array([offset, scale]).view(np.int64),  # the bits of two float64, which any device can hold
+    }
+
+
+def collate(tasks: Sequence[Mapping[str, Any]]) -> dict[str, torch.Tensor]:
+    """Stack tasks of any sizes. Each array is padded with 0, so that a cell of padding has no weight."""
+    batch = {}
+    for key in tasks[0]:
+        items = [torch.as_tensor(task[key]) for task in tasks]
+        if len(items) == 1:  # a large task is not copied
+            batch[key] = items[0][None]
+            continue
+        largest = [max(sizes) for sizes in zip(*(item.shape for item in items), strict=True)]
+        batch[key] = items[0].new_full((len(items), *largest), NO_NEIGHBOUR if key == "neighbours" else 0)
+        for place, item in enumerate(items):
+            batch[key][place][tuple(slice(size) for size in item.shape)] = item
+    return batch

@@ -1,5 +1,6 @@
 """One fixed-size record for a text: all that the features ever need of it."""
 
+import hashlib
 import math
 import re
 import zlib
@@ -11,9 +12,8 @@ from numpy.typing import NDArray
 
 from .answers import ANSWER_KINDS, answer_keys
 from .encoder import Encoder
-from .fragments import FIELDS, add_fragments
 
-FEATURES_VERSION = 2  # the latest. A record of version 2 holds all that one of version 1 does.
+FEATURES_VERSION = 3  # checkpoints and caches record it
 Records = NDArray[Any]
 
 SURFACE = (
@@ -23,6 +23,11 @@ SURFACE = (
 )  # fmt: skip
 SETS = ("words", "pairs", "names")
 SET_BITS = 2048
+FRAGMENT_BITS = {"characters": 4096, "opening": 512, "ending": 512, "shape": 512, "reversed_pairs": SET_BITS}
+FRAGMENT = 4  # characters
+EDGE = 80  # characters that count as a text's opening, and as its ending
+MIDDLE_CUT = 1500  # of a longer text, `characters` holds this many from each end, or its set would fill up
+GOLDEN_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio: Knuth's multiplicative hash
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff\u0e00-\u0e7f"  # scripts without spaces: a character stands for a word
 _WORD = re.compile(f"[{_CJK}]|[^\\W{_CJK}]+")
@@ -36,14 +41,15 @@ _REFUSAL = re.compile(
 )
 _HEDGE = re.compile(r"\b(?:however|unfortunately|not sure|unclear|perhaps|might|it seems|wait)\b")
 _DEBRIS = re.compile(r"</s>|<\||\[/?inst\]|\ufffd|<unk>")
+_LETTERS, _DIGITS, _SPACES = re.compile(r"[^\W\d]+(?: [^\W\d]+)*"), re.compile(r"\d+"), re.compile(r"[ \t]+")
 _REFUSAL_REACH = 200  # characters from the start
 _ZLIB_SLACK = 50  # bytes, added to both sizes, so that zlib's header does not make a short text look incompressible
 _PAIR_MULTIPLIER, _MIXER, _WEAK_BITS = 1000003, 2654435761, 20  # of Knuth's multiplicative hash
 _ENDINGS = tuple(".!?。\uff01\uff1f\"'`)]}>*」』”\uff09;$")
 
 
-def record_type(dimensions: int, version: int = 1) -> np.dtype[Any]:
-    """The layout of a record. `sets` holds the text's words, word pairs and names as hashed bit sets."""
+def record_type(dimensions: int) -> np.dtype[Any]:
+    """The layout of a record. `sets` and the fragments are hashed sets, with a bit for each member."""
     return np.dtype(
         [
             ("sets", "<u8", (len(SETS), SET_BITS // 64)),
@@ -51,35 +57,40 @@ def record_type(dimensions: int, version: int = 1) -> np.dtype[Any]:
             ("surface", "<f4", (len(SURFACE),)),
             ("answers", "<u4", (len(ANSWER_KINDS),)),
             ("truncated", "?"),
-            *(FIELDS if version > 1 else []),
+            *((name, "<u8", (bits // 64,)) for name, bits in FRAGMENT_BITS.items()),
+            ("digest", "<u8", ()),
         ],
         align=True,
     )
 
 
-def describe(texts: Sequence[str], encoder: Encoder, device: str | None = None, version: int = 1) -> Records:
+def describe(texts: Sequence[str], encoder: Encoder, device: str | None = None) -> Records:
     """Embed and measure texts. Only the embedding stops at the encoder's last token; the rest reads all of a text."""
-    records = np.zeros(len(texts), record_type(encoder.dimensions, version))
+    records = np.zeros(len(texts), record_type(encoder.dimensions))
     records["embedding"], records["truncated"] = encoder.embed(texts, device)
     for record, text in zip(records, texts, strict=True):
-        lower = text.lower().replace("\u2019", "'")
-        words = _WORD.findall(lower)
+        lower, words = lower_case(text), split_words(text)
         hashes = _hashes(words)
         pairs = _pair_hashes(hashes)
-        names = _hashes(_NAME.findall(text))
-        bits = np.zeros((len(SETS), SET_BITS), bool)
-        for row, members in zip(bits, (hashes, pairs, names), strict=True):
-            row[members % SET_BITS] = True
-        record["sets"] = np.packbits(bits, axis=1).view("<u8")
+        record["sets"] = [_as_bits(members, SET_BITS) for members in (hashes, pairs, _hashes(_NAME.findall(text)))]
         record["surface"] = _surface(text.strip(), lower, hashes.tolist(), pairs.tolist())
         record["answers"] = answer_keys(text, words)
-        if version > 1:
-            add_fragments(record, text, _pair_hashes(hashes[::-1]))
+        for name, members in (_fragments(text) | {"reversed_pairs": _pair_hashes(hashes[::-1])}).items():
+            record[name] = _as_bits(members, FRAGMENT_BITS[name])
+        record["digest"] = int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
     return records
 
 
+def lower_case(text: str) -> str:
+    return text.lower().replace("\u2019", "'")
+
+
+def split_words(text: str) -> list[str]:
+    return _WORD.findall(lower_case(text))
+
+
 def surface_columns(records: Records) -> dict[str, NDArray[Any]]:
-    return dict(zip(SURFACE, records["surface"].T, strict=True))
+    return dict(zip(SURFACE, np.moveaxis(records["surface"], -1, 0), strict=True))
 
 
 def take(records: Records, index: NDArray[np.int64]) -> Records:
@@ -93,6 +104,29 @@ def _hashes(words: list[str]) -> NDArray[np.uint64]:
 
 def _pair_hashes(hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return ((hashes[:-1] * _PAIR_MULTIPLIER + hashes[1:]) * _MIXER >> _WEAK_BITS).astype(np.uint64, copy=False)
+
+
+def _fragments(text: str) -> dict[str, NDArray[np.uint64]]:
+    bare = _SPACES.sub(" ", text.strip())
+    ends = bare[:MIDDLE_CUT] + bare[MIDDLE_CUT:][-MIDDLE_CUT:]
+    shape = _DIGITS.sub("0", _LETTERS.sub("a", ends))  # the punctuation of code, JSON or markdown
+    parts = {"characters": ends.lower(), "opening": bare[:EDGE], "ending": bare[-EDGE:], "shape": shape}
+    return {name: _fragment_hashes(part) for name, part in parts.items()}
+
+
+def _fragment_hashes(text: str) -> NDArray[np.uint64]:
+    """A hash of each run of `FRAGMENT` characters, with marks for the start and the end of the text."""
+    codes = np.frombuffer(f"\x02\x02{text}\x03\x03".encode("utf-32-le"), "<u4").astype(np.uint64)
+    hashes = np.zeros(len(codes) - FRAGMENT + 1, np.uint64)
+    for offset in range(FRAGMENT):
+        hashes = (hashes + codes[offset : offset + len(hashes)]) * GOLDEN_MULTIPLIER
+    return (hashes >> 40).astype(np.uint64, copy=False)
+
+
+def _as_bits(members: NDArray[np.uint64], size: int) -> NDArray[np.uint64]:
+    bits = np.zeros(size, bool)
+    bits[members % size] = True
+    return np.packbits(bits).view("<u8")
 
 
 def _surface(text: str, lower: str, words: list[int], pairs: list[int]) -> list[float]:

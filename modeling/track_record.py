@@ -1,91 +1,60 @@
-"""Each scored system, predicted from the others. The misses say how far to trust the prediction for the candidate."""
+"""Each scored system, predicted from the others with all of its own rewards hidden.
 
-from collections.abc import Callable
-from typing import NamedTuple
+Shapes: B tasks, n prompts, S systems.
+"""
 
-import numpy as np
+from collections.abc import Callable, Mapping
+from typing import Any
 
-from .batching import Features
-from .forecast import Forecast
-from .grid_calibration import prior_ridge_share
-from .grid_inputs import of_rows
-from .grid_rewards import shared_rewards
-from .observation import Floats
+import torch
+from torch import Tensor
+
+from .cells import of_others, shared_rewards
 
 FEWEST_SYSTEMS = 3  # scored ones, the log among them
 MAX_FOLDS = 10  # past this many systems, several are hidden at once, so that time stays linear in systems
-ROWS_READ = 96  # of each system: the network predicts its gap from these, and is judged on all
-
-# From a task and the columns to forecast, to their forecasts.
-Forecaster = Callable[[Features, list[int]], list[Forecast]]
-
-
-class TrackRecord(NamedTuple):
-    """For each column of the grid, in the reward's units. NaN where there is no entry."""
-
-    true: Floats  # the system's mean reward, on the rows where another is scored too
-    predicted: Floats  # that mean, predicted without any of the system's rewards
-    others: Floats  # the other systems' mean on the same rows: the guess to beat
-    gap: Floats  # the rest are about its novel responses only: the network's gap to the other systems,
-    ridge_gap: Floats
-    true_gap: Floats
-    deviation: Floats  # and the standard deviation that the network gave that prediction
-
-    @property
-    def means(self) -> Floats:
-        """[S, 4]: what users are shown, and whether there is an entry. No output of the model holds a NaN."""
-        return np.nan_to_num(np.column_stack([self.true, self.predicted, self.others, ~np.isnan(self.true)]))
+ROWS_READ = 96  # of each system: the network predicts its gap to the others from these, and is judged on all
+BY_ROW = (
+    "traits", "z_scores", "flags", "likeness", "neighbours", "signals", "has_signals", "weights", "rewards", "scored",
+)  # fmt: skip
 
 
-def track_record(task: Features, forecast: Forecaster) -> TrackRecord:
-    rewards = task["raw_rewards"]
-    scored = ~np.isnan(rewards)
-    entries = np.full((rewards.shape[1], len(TrackRecord._fields)), np.nan)
-    systems = np.flatnonzero(scored.any(0)).tolist()
+@torch.no_grad()
+def track_record(model: Callable[..., Any], inputs: Mapping[str, Tensor]) -> Tensor:
+    tasks = ({name: item[[index]].cpu() for name, item in inputs.items()} for index in range(len(inputs["rewards"])))
+    return torch.stack([_of_one_task(model, task) for task in tasks])
+
+
+def _of_one_task(model: Callable[..., Any], task: dict[str, Tensor]) -> Tensor:
+    """[S, 3], over the rows on which another system is scored too."""
+    scored, rewards, ids = task["scored"], task["rewards"].double(), (task["duplicates"], task["own_duplicates"])
+    offset, scale = task["units"].view(torch.float64)[0]
+    entries = torch.full((scored.shape[2], 3), torch.nan, dtype=torch.float64)
+    systems = scored[0].any(0).nonzero()[:, 0]
     if len(systems) < FEWEST_SYSTEMS:
-        return TrackRecord(*entries.T)
+        return entries
 
-    shared = shared_rewards(rewards, task["twins"])
-    compared = scored & (scored.sum(1, keepdims=True) > 1)
-    # Each system's first rows that can be compared, and the first of those on which its response is novel.
-    is_read = np.any(
-        [cells & (cells.cumsum(0) <= ROWS_READ) for cells in (compared, compared & np.isnan(shared))], (0, 2)
-    )
-    sample = of_rows(task, is_read)
-    folds = min(len(systems), MAX_FOLDS)
-    for fold in range(folds):
-        hidden = systems[fold::folds]
-        without, cell_weights = rewards.copy(), task["cell_weights"].copy()
-        without[:, hidden] = np.nan
-        cell_weights[:, hidden] *= scored[:, hidden]
-        if np.isnan(without[is_read]).all():
+    compared = scored & (scored.sum(2, keepdim=True) > 1)
+    novel = compared & ~shared_rewards(rewards, scored.double(), *ids)[1]
+    is_read = torch.stack([cells & (cells.cumsum(1) <= ROWS_READ) for cells in (compared, novel)]).any(0).any(2)[0]
+    sample = task | {name: task[name][:, is_read] for name in BY_ROW}
+    sample |= {name: task[name][:, is_read].unique(return_inverse=True)[1] for name in ("duplicates", "own_duplicates")}
+
+    for hidden in (systems[fold::MAX_FOLDS] for fold in range(min(len(systems), MAX_FOLDS))):
+        visible = scored.index_fill(2, hidden, False)
+        if not visible[:, is_read].any():
             continue
-        blind = sample | {"raw_rewards": without[is_read], "cell_weights": cell_weights[is_read]}
-        counts = np.isfinite(without).sum(1)
-        baseline = np.nansum(without, 1) / np.where(counts, counts, np.nan)
-        known = shared if len(hidden) == 1 else shared_rewards(without, task["twins"])
-        ridge_share = prior_ridge_share(len(systems) - len(hidden))
-        for system, found in zip(hidden, forecast(blind, hidden), strict=True):
-            entries[system] = _entry(
-                found, rewards[:, system], baseline, known[:, system], cell_weights[:, system], ridge_share
-            )
-    return TrackRecord(*entries.T)
+        predicted = (model(**sample | {"scored": visible[:, is_read]}).rewards - offset) / scale
+        beside = of_others(visible.double())
+        others = of_others(rewards * visible) / beside.clamp(min=1)
+        shared, is_shared = shared_rewards(rewards, visible.double(), *ids)
+        weights = task["weights"].double() * scored * (beside > 0)
+        gap = _mean(predicted - others[:, is_read], (weights * ~is_shared)[:, is_read]).nan_to_num()
+        cells = rewards, torch.where(is_shared, shared, others + gap[:, None]), others
+        entries[hidden] = torch.stack([_mean(part, weights)[0, hidden] for part in cells], 1)
+    return offset + scale * entries
 
 
-def _entry(
-    found: Forecast, true: Floats, baseline: Floats, shared: Floats, weights: Floats, ridge_share: float
-) -> list[float]:
-    """Over the rows on which another system is scored too."""
-    kept = (weights > 0) & ~np.isnan(baseline)
-    if not kept.any():
-        return [np.nan] * len(TrackRecord._fields)
-    true, baseline, shared, weights = (rows[kept] for rows in (true, baseline, shared, weights.astype(float)))
-    novel, gap, ridge_gap = np.isnan(shared), found.scale * found.gap, found.scale * found.ridge_gap
-    blended = (gap + ridge_share * np.nan_to_num(ridge_gap - gap)) * (not found.is_flat)
-    means = [
-        np.average(rows, weights=weights) for rows in (true, np.where(novel, baseline + blended, shared), baseline)
-    ]
-    if found.is_flat or not novel.any():
-        return [*means, np.nan, np.nan, np.nan, np.nan]
-    true_gap = np.average(true - baseline, weights=weights * novel)
-    return [*means, gap, ridge_gap, true_gap, found.scale * found.deviation]
+def _mean(values: Tensor, weights: Tensor) -> Tensor:
+    """[1, S]; NaN over nothing."""
+    return (values * weights).sum(1) / weights.sum(1)

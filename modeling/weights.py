@@ -11,8 +11,6 @@ from .errors import InputError
 # A model may be loaded in any of these, and each has its own digest. A wider one holds the same numbers as the first.
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 DIGEST_CHARACTERS = 32
-MOST_ZEROS = 4  # in a tensor that began as random numbers or as ones, where even one is rare
-ZERO_AT_FIRST = ("network.row_head.weight", "network.quantile_head.2.weight")  # as biases are; they may stay so
 
 Weights = Mapping[str, Tensor]
 
@@ -23,9 +21,9 @@ def weight_digests(weights: Weights) -> dict[str, str]:
 
 
 def check_weights(weights: Weights, recorded: Mapping[str, str] | None, checkpoint: object) -> None:
-    """Refuse weights that differ from their recorded digest or, where none was recorded, that are plainly damaged."""
+    """Refuse weights that differ from their recorded digest or, where none was recorded, that are not finite."""
     if recorded is None:
-        fault = _plain_damage(weights)
+        fault = next((f"{name} holds numbers that are not finite" for name in _not_finite(weights)), None)
         advice = "Fetch or train it again."
     else:
         dtypes = {tensor.dtype for tensor in weights.values()}
@@ -46,12 +44,5 @@ def _digest(weights: Weights, dtype: torch.dtype) -> str:
     return digest.hexdigest()[:DIGEST_CHARACTERS]
 
 
-def _plain_damage(weights: Weights) -> str | None:
-    """For a checkpoint of release 0.1, which recorded no digest."""
-    for name, tensor in weights.items():
-        if not tensor.isfinite().all():
-            return f"{name} holds numbers that are not finite"
-        may_be_zero = name.endswith(".bias") or name in ZERO_AT_FIRST
-        if not may_be_zero and (zeros := int((tensor == 0).sum())) > MOST_ZEROS:
-            return f"{zeros:,} of the {tensor.numel():,} numbers of {name} are zero"
-    return None
+def _not_finite(weights: Weights) -> list[str]:
+    return [name for name, tensor in weights.items() if not tensor.isfinite().all()]

@@ -25,7 +25,7 @@ from .modeling.grid_inputs import task_inputs
 from .modeling.modeling_pfn_ope import PFNOPEModel
 from .modeling.observation import Observation
 from .modeling.processing_pfn_ope import PFNOPEProcessor
-from .modeling.rows import Rows, read_rows
+from .table.rows import Rows, read_rows
 from .modeling.track_record import TrackRecord
 from .result.diagnostics import Terms
 from .result.estimate import Estimate

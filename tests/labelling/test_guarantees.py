@@ -9,9 +9,9 @@ from scipy.stats import norm
 from pfn_ope_hf.experiments.deciding import Arm, contest
 from pfn_ope_hf.labelling.contender import draw_chances, draw_order
 from pfn_ope_hf.labelling.rounds import Question
-from pfn_ope_hf.modeling.belief import Belief
-from pfn_ope_hf.modeling.conclusion import conclude_rows
-from pfn_ope_hf.modeling.survey import inclusion_chances
+from pfn_ope_hf.stats.belief import Belief
+from pfn_ope_hf.stats.conclusion import conclude_rows
+from pfn_ope_hf.stats.survey import inclusion_chances
 
 N = 200
 

@@ -9,7 +9,7 @@ import numpy as np
 from ..estimator import Estimator
 from ..labelling.contender import Contender
 from ..labelling.rounds import Contest, Draw, Question
-from ..modeling.belief import Belief
+from ..stats.belief import Belief
 from ..modeling.grid_inputs import task_inputs
 from ..modeling.observation import Floats, Observation, PastSystem
 from ..modeling.texts import take

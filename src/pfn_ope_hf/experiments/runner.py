@@ -15,7 +15,7 @@ from safetensors.numpy import load_file, save
 from .. import modeling
 from ..baselines import BASELINES
 from ..estimator import Estimator
-from ..modeling.observation import Floats
+from ..modeling.table import Floats
 from ..protocol.answer import Baseline, NotRun, answer_all, answer_with
 from ..protocol.table import Answers
 from ..protocol.tasks import Case

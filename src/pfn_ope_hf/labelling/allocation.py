@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..modeling.observation import Floats
+from ..modeling.table import Floats
 
 SIMULATIONS = 2000
 TAIL_FREEDOM = 5  # heavy tails keep a candidate in the race that only the network has ruled out

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ..modeling.columns import as_list, is_missing
 from ..modeling.errors import InputError
 from ..modeling.limits import MAX_CANDIDATES
-from ..modeling.rows import Rows, read_rows
+from ..table.rows import Rows, read_rows
 from ..result.diagnostics import Terms
 from ..result.failed_calls import FailedCalls
 from .entry import Entry

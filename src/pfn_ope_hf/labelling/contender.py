@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from ..modeling.belief import Belief
-from ..modeling.conclusion import Conclusion, conclude_rows
-from ..modeling.labelled_mean import OpenResponses
-from ..modeling.observation import Floats
+from ..stats.belief import Belief
+from ..stats.conclusion import Conclusion, conclude_rows
+from ..stats.labelled_mean import OpenResponses
+from ..modeling.table import Floats
 from ..result.failed_calls import Extremes, Unscored
 
 EVEN_SHARE = 0.3  # of each draw. It bounds every label's weight, however wrong the network is about its own errors.

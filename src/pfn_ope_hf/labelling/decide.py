@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from tqdm import tqdm
 
-from ..modeling.rows import Rows
+from ..table.rows import Rows
 from ..modeling.track_record import TrackRecord
 from ..result.verdicts import GOOD_ENOUGH, WORSE
 from .contender import Contender, with_known_rewards

@@ -9,9 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ..modeling.cases import Case
-from ..modeling.observation import Floats
-from ..modeling.rows import Rows
+from ..table.cases import Case
+from ..modeling.table import Floats
+from ..table.rows import Rows
 from ..result.diagnostics import Terms
 from ..result.failed_calls import FailedCalls
 from .identity import Cell, fingerprint

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..modeling.cases import Case
+from ..table.cases import Case
 
 # The start of a label_id is its version. It also keeps a spreadsheet from taking an id for a number.
 ID_START, OLDER_PLAN_START, OLDER_DECIDE_START = "c2-", "v1-", "d1-"

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..modeling.belief import Belief
-from ..modeling.labelled_mean import FEWEST_LABELS
-from ..modeling.rows import Rows
+from ..stats.belief import Belief
+from ..stats.labelled_mean import FEWEST_LABELS
+from ..table.rows import Rows
 from ..modeling.track_record import TrackRecord
 from ..result.diagnostics import Terms
 from ..result.estimate import Estimate

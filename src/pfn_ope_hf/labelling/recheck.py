@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from ..modeling.observation import Floats
+from ..modeling.table import Floats
 from .identity import Cell
 from .purchases import Purchases
 from .requests import Request

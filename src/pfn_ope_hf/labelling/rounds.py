@@ -10,8 +10,8 @@ from typing import Protocol
 
 import numpy as np
 
-from ..modeling.conclusion import Conclusion
-from ..modeling.observation import Floats
+from ..stats.conclusion import Conclusion
+from ..modeling.table import Floats
 from ..result.failed_calls import FailedCalls
 from ..result.verdicts import GOOD_ENOUGH, UNSURE, WORSE, verdict_on
 from .allocation import Race, importance, next_candidate, run_race

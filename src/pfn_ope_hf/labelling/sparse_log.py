@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..modeling.rows import Rows
+from ..table.rows import Rows
 from .identity import Cell
 
 

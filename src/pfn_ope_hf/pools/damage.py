@@ -28,7 +28,7 @@ def shuffle_words(text: str, rng: np.random.Generator) -> str:
     return "\n".join("".join(words[i] for i in rng.permutation(len(words))).rstrip() for words in lines)
 
 
-def damage_responses(table: pd.DataFrame, shuffle: bool = False) -> pd.DataFrame:
+def damage_responses(table: pd.DataFrame) -> pd.DataFrame:
     """For the rows of a few systems: the broken `text`, and the share of the response that it `kept`."""
     systems = table["system"].unique()
     parts = []
@@ -39,7 +39,7 @@ def damage_responses(table: pd.DataFrame, shuffle: bool = False) -> pd.DataFrame
         texts = [text[: int(len(text) * share)] for text, share in zip(rows["response"], kept, strict=True)]
         if place % 3 == 1:
             texts = [text + text[-int(20 + 80 * usual) :] * int(4 + 12 * usual) for text in texts]
-        if shuffle and place % 3 == 2:
+        if place % 3 == 2:
             rng = np.random.default_rng(place)
             texts, kept = [shuffle_words(text, rng) for text in rows["response"]], np.full(len(rows), SHUFFLED_WORTH)
         parts.append(pd.DataFrame({"text": texts, "kept": kept}, index=rows.index))

@@ -13,7 +13,7 @@ import safetensors.torch
 from safetensors.numpy import load_file, save
 
 from ..modeling.encoder import Encoder
-from ..modeling.texts import describe, record_type
+from ..modeling.texts import FEATURES_VERSION, describe, record_type
 from ..storage.atomic import atomic_folder
 from ..storage.cache import cache_folder
 from .damage import STOCK_TEXTS, damage_responses
@@ -30,7 +30,6 @@ def load_pool(
     encoder: Encoder,
     max_prompts: int | None = None,
     max_systems: int | None = None,
-    features_version: int = 1,
     damage: bool = True,
 ) -> Pool:
     """Open a pool, or a subset of it chosen by hash, embedding it first unless the cache has it.
@@ -38,13 +37,13 @@ def load_pool(
     Without `damage`, no broken versions of its responses are made, which halves the texts.
     """
     info = read_info(path) | {"fingerprint": fingerprint(path)}
-    identity = [EMBEDDED_VERSION, features_version, info["fingerprint"], asdict(encoder), max_prompts, max_systems]
+    identity = [EMBEDDED_VERSION, FEATURES_VERSION, info["fingerprint"], asdict(encoder), max_prompts, max_systems]
     identity += [] if damage else ["undamaged"]
     folder = cache_folder() / "pools" / f"{path.stem}-{hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]}"
     if not folder.exists():
         table = read_table(path)
         kept = _first(table["prompt_id"], max_prompts) & _first(table["system"], max_systems)
-        _embed(table[kept].reset_index(drop=True), encoder, features_version, damage, folder)
+        _embed(table[kept].reset_index(drop=True), encoder, damage, folder)
     names = json.loads((folder / "names.json").read_bytes())
     index = safetensors.torch.load_file(folder / "index.safetensors")  # mapped, where the numpy reader would copy
     return Pool(
@@ -64,8 +63,8 @@ def _first(names: "pd.Series[str]", count: int | None) -> "pd.Series[bool]":
     return names.isin(distinct[np.argsort(hashed("subset", distinct))][:count])
 
 
-def _embed(table: pd.DataFrame, encoder: Encoder, features_version: int, damage: bool, folder: Path) -> None:
-    damaged = damage_responses(table, shuffle=features_version > 1)
+def _embed(table: pd.DataFrame, encoder: Encoder, damage: bool, folder: Path) -> None:
+    damaged = damage_responses(table)
     damaged = damaged if damage else damaged.iloc[:0]
     texts = pd.Index(pd.concat([pd.Series(STOCK_TEXTS), table["prompt"], table["response"], damaged["text"]]).unique())
     state, scratch = processes(), folder.with_name(f"{folder.name}.shards")
@@ -74,13 +73,13 @@ def _embed(table: pd.DataFrame, encoder: Encoder, features_version: int, damage:
 
     def write(number: int, path: Path) -> None:
         part = texts[starts[number] : starts[number] + SHARD_TEXTS].tolist()
-        records = describe(part, encoder, str(state.device), features_version)
+        records = describe(part, encoder, str(state.device))
         path.write_bytes(save({"records": records.view(np.uint8)}, {"version": str(EMBEDDED_VERSION)}))
 
     fill_shards(shards, write, f"Embedding {folder.name}")
     if state.is_main_process:
         with atomic_folder(folder) as temporary:
-            _merge(shards, temporary / "records.npy", len(texts), record_type(encoder.dimensions, features_version))
+            _merge(shards, temporary / "records.npy", len(texts), record_type(encoder.dimensions))
             _write_index(table, damaged, texts, encoder, temporary)
         shutil.rmtree(scratch)
     state.wait_for_everyone()

@@ -7,10 +7,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ..modeling.table import Indices
 from ..modeling.texts import Records
 from .table import hashed
-
-Indices = NDArray[np.int64]
 
 HELD_OUT_SHARE = 0.2
 FEWEST_SYSTEMS_TO_SPLIT = 10
@@ -39,9 +38,10 @@ class Pool:
         return 2 * known.sum((0, 2)) > present.sum((0, 2))[:, None]
 
     @cached_property
-    def has_damaged(self) -> NDArray[np.bool_]:
-        """[S]: whether broken versions of a system's responses were made."""
-        return np.any((self.damaged[self.slots] >= 0) & (self.slots >= 0), axis=(0, 2))
+    def means(self) -> NDArray[np.float64]:
+        """[S, J]: each system's mean rewards; 0 where it has none."""
+        rewards = np.where((self.slots >= 0)[..., None], self.rewards[self.slots], np.nan)
+        return np.nansum(rewards, (0, 2)) / np.maximum(np.isfinite(rewards).sum((0, 2)), 1)
 
     @cached_property
     def floors(self) -> NDArray[np.float64]:

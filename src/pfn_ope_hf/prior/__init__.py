@@ -2,6 +2,6 @@
 
 from .config import PriorConfig
 from .sampler import Prior
-from .task import Task
+from .task import Example, Task
 
-__all__ = ["Prior", "PriorConfig", "Task"]
+__all__ = ["Example", "Prior", "PriorConfig", "Task"]

@@ -1,8 +1,8 @@
-"""Every choice of the prior. A `Chance` is the share of tasks that get the treatment."""
+"""Every choice of the prior. A `Chance` is the share of tasks, or of their systems, that get the treatment."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Chance = Annotated[float, Field(ge=0, le=1)]
 Size = Annotated[float, Field(ge=0)]
@@ -13,56 +13,50 @@ class Settings(BaseModel):
 
 
 class PriorConfig(Settings):
-    group_weights: dict[str, Size] = {}  # groups of pools are drawn evenly, times these
-    judged_on_style: list[str] = []  # groups whose scorers do reward form: they get no `restyle` and no `unrelated`
+    group_weights: dict[str, Size] = {}  # multiply the chances of groups of pools
 
-    # Rows. n is log-normal, and clipped.
-    min_rows: int = Field(default=8, ge=2)
-    median_rows: int = Field(default=72, ge=2)
-    max_rows: int = Field(default=2048, ge=2)
-    rows_sigma: Size = 0.9
+    # The table. Its rows are log-normal in number, and clipped. Its number of systems is drawn evenly from the list.
+    min_rows: int = Field(default=6, ge=2)
+    median_rows: int = Field(default=64, ge=2)
+    max_rows: int = Field(default=256, ge=2)
+    rows_sigma: Size = 0.7
+    systems: list[Annotated[int, Field(ge=2)]] = Field(default=[2, 2, 2, 3, 4, 5, 6, 8, 9, 9, 10, 14], min_length=1)
+    # The paper's question. The rows are drawn, with replacement, from this many prompts, and the truth is the exact
+    # mean over all of those. With None, the truth is the mean over the table's own cells.
+    population: int | None = Field(default=None, ge=2)
 
-    # Prompts. p is uniform on a random subset of the pool's prompts, or leans to easy or hard ones.
-    support: int = Field(default=512, ge=2)
-    difficulty: Chance = 0.3
-
-    # Rewards. w is one stored reward; lambda is Gaussian around it, with sigma uniform up to `combination_sigma`.
-    combination: Chance = 0.4
+    # The reward. It starts as a stored one. The paper's weights are Gaussian around that, with a uniform deviation.
+    combination: Chance = 0.25
     combination_sigma: Size = 0.8
-    text_reward: Chance = 0.2  # adds random features of the text, with either sign
-    offset_sigma: Size = 0.05  # of a gap that the text does not explain
-    noise: Chance = 0.15
-    reshape: Chance = 0.2  # to binary, ordinal or skewed
-    right_or_wrong: Chance = 0.08  # made-up final answers, of which one is right
-    unrelated: Chance = 0.1  # made-up rewards that have nothing to do with the texts
+    made_up: Chance = 0.55  # mixed with a taste in texts, likeness to a hidden reference, and noise
+    levelled: Chance = 0.07  # the systems differ in style far more than in reward
+    offsets: Chance = 0.35  # the systems differ for reasons that no text shows
+    reshaped: Chance = 0.55  # of the made-up ones: to pass and fail, grades or a skewed scale
     known_range: Chance = 0.1
 
-    # Policies. omega is uniform on the simplex, eta exponential, and alpha uniform.
-    bundle: Chance = 0.2  # an LLM is several systems
-    same_llm: Chance = 0  # the target starts from the logging LLM, as a post-trained version of it would
-    tilt: Chance = 0.5
-    eta_mean: Size = 1.0
-    routing: Chance = 0.15
-    swap: Chance = 0.15  # the policies trade responses on some prompts, which brings them close without copies
-    restyle: Chance = 0.3  # one side's texts change their form, and their rewards stay
-    damaged_target: Chance = 0.06
-    damaged_logs: Chance = 0.015
+    # Each system. The paper's tilt is exponential in size, and its share of routing is uniform.
+    bundle: Chance = 0.08  # answers as one of two real systems
+    tilt: Chance = 0.5  # prefers those of its responses that a mix of the stored rewards does
+    tilt_mean: Size = 1.0
+    routing: Chance = 0.05  # answers some prompts as the log does
 
-    # A cheap judge: another stored reward, or the task's own with noise and a bias.
-    judge: Chance = 0.25
-    unscored_logs: Chance = 0.2  # of the tasks with a judge
+    # The systems of a task.
+    relatives: Chance = 0.15  # have like means, as a team's own candidates do
+    best_candidate: Chance = 0.1
+    restyled: Chance = 0.15  # one writes in a style of its own, and is no worse for it
+    damaged: Chance = 0.08  # one is broken
 
-    # Generation 2 alone. It does not read `support`, `difficulty`, `offset_sigma`, `tilt`, `eta_mean`, `swap`,
-    # `same_llm` or `unscored_logs`, and its chances of damage and of `restyle` are for each system of a task.
-    scored_systems: list[Annotated[int, Field(ge=1)]] = Field(
-        default=[1, 1, 1, 2, 3, 4, 5, 7], min_length=1
-    )  # drawn evenly
-    amplify: Chance = 0.3  # the systems lie further apart than their responses show
-    offsets: Chance = 0.25  # gaps between systems that the text does not explain
-    relative: Chance = 0.04  # scores from ranking each prompt's responses
-    gaps: Chance = 0.2  # in the history
+    # What is known.
+    sparse: Chance = 0.35  # the history was scored a few responses at a time
+    more_candidates: Chance = 0.6
+    labelled: Chance = 0.3  # of the candidates, have a few labels
+    gaps: Chance = 0.1  # the history lacks responses
+    signals: Chance = 0.25
 
-    @property
-    def damages(self) -> bool:
-        """Whether any task needs broken versions of responses."""
-        return self.damaged_target + self.damaged_logs > 0
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.min_rows > self.max_rows:
+            raise ValueError("min_rows must not pass max_rows")
+        if self.population and self.damaged:
+            raise ValueError("a population has exact means only if damaged is 0")
+        return self

@@ -1,33 +1,28 @@
-"""Draws tasks, and observations of them."""
+"""Draws the tables of training: real responses, under real and made-up scorers, with any pattern of scored cells."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
 
 from ..modeling.errors import InputError
-from ..modeling.observation import Floats, Observation
+from ..modeling.table import CANDIDATE, LOG, NO_RESPONSE, Floats, Indices, Table, is_flat
 from ..pools.pool import Pool
-from . import policies, rewards
+from . import rewards
 from .config import PriorConfig
+from .damage import damage
+from .knowledge import draw_gaps, draw_scored, draw_signals
+from .policies import draw_policies
 from .style import restyle
-from .task import Task, normalised
+from .task import Example, Task, normalised
 
 ATTEMPTS = 200
-FLOOR_DEVIATIONS = 2.5  # a useless response is at most this far under the mean, or a mere hint of one would rule
-
-
-@dataclass(frozen=True)
-class Example:
-    """An observation, with the truths that training needs."""
-
-    observation: Observation
-    value: float
-    logged_value: float
-    target_rewards: Floats
-    group: str = ""
+MOST_COUNTED_SYSTEMS = 12  # a pool is drawn in proportion to its systems, up to this many
+GROUP_DAMPING = 0.7  # and in inverse proportion to this power of the number of pools in its group
+REFERENCE_CHANCE = 0.4  # of a made-up reward, where an author can be spared
+TOO_SMALL = 0.05  # multiplies the chance of a pool with fewer prompts or systems than the table wants
 
 
 class Prior:
@@ -35,97 +30,110 @@ class Prior:
         self.pools, self.config = pools, config
         groups = [pool.info["group"] for pool in pools]
         sizes = Counter(groups)
-        self.chances = normalised(np.array([config.group_weights.get(group, 1) / sizes[group] for group in groups]))
+        of_group = np.array([config.group_weights.get(group, 1) / sizes[group] ** GROUP_DAMPING for group in groups])
+        self.weights = of_group * [min(len(pool.systems), MOST_COUNTED_SYSTEMS) for pool in pools]
 
-    def sample_rows(self, rng: Generator) -> int:
+    def sample_size(self, rng: Generator) -> tuple[int, int]:
+        """Rows and systems."""
         c = self.config
-        return int(np.clip(rng.lognormal(np.log(c.median_rows), c.rows_sigma), c.min_rows, c.max_rows))
+        rows = np.clip(rng.lognormal(np.log(c.median_rows), c.rows_sigma), c.min_rows, c.max_rows)
+        return int(rows), int(rng.choice(c.systems))
 
-    def sample_example(self, rng: Generator, n: int) -> Example:
-        """Observe n draws of a new task. Repeated draws become one row of a greater weight, which saves tokens."""
+    def sample_example(self, rng: Generator, n: int, systems: int) -> Example:
+        """A table of up to n rows."""
         for _ in range(ATTEMPTS):
-            if (task := self.sample_task(rng)) is None:
+            if (drawn := self.sample_task(rng, n, systems)) is None:
                 continue
-            draws = task.draw(rng, n)
-            _, first, counts = np.unique(draws.T @ [1 << 40, 1 << 20, 1], return_index=True, return_counts=True)
-            draws = draws[:, first]
-            observation = task.observe(draws, counts.astype(float))
-            if task.restyled:
-                restyle(observation.target if rng.random() < 0.5 else observation.logged, rng)
-            observation.rewards[4:][rng.random(len(first))[4:] < task.unscored] = np.nan
-            if not observation.is_flat:  # constant logs never reach the network
-                truths = task.rewards[draws[0], draws[2]]
-                return Example(observation, task.value, task.logged_value, truths, task.pool.info["group"])
+            example = self._observe(*drawn, n, rng)
+            if not is_flat(example.table.rewards):  # the network has nothing to say of constant rewards
+                return example
         raise InputError("No task can be drawn. A pool needs two systems that answer the same prompts, with rewards.")
 
-    def sample_task(self, rng: Generator) -> Task | None:
-        """A task, or None if the systems that were drawn have too little in common."""
+    def sample_task(self, rng: Generator, n: int, systems: int) -> tuple[Task, list[int]] | None:
+        """A task, and the pool's rewards that may serve as its signals. None if its authors have too little in common."""
         c = self.config
-        pool = self.pools[rng.choice(len(self.pools), p=self.chances)]
+        fits = [(c.population or len(pool.prompts) >= n) and len(pool.systems) >= systems - 2 for pool in self.pools]
+        pool = self.pools[rng.choice(len(self.pools), p=normalised(self.weights * np.where(fits, 1, TOO_SMALL)))]
         column = 0 if rng.random() < 0.5 else int(rng.integers(len(pool.reward_names)))
-        systems = rng.permutation(np.flatnonzero(pool.scored[:, column]))
-        spoiled = rng.random() < c.damaged_target + c.damaged_logs
-        if spoiled:  # the target is then one whose responses have broken versions
-            systems = systems[np.argsort(~pool.has_damaged[systems], kind="stable")]
-            systems[1:] = rng.permutation(systems[1:])
-        if len(systems) < 2:
+        authors = self._choose_authors(pool, column, rng)[: systems + 1]
+        if len(authors) < 2:
             return None
-        sizes = rng.integers(1, min(4, len(systems) // 2) + 1, 2) if rng.random() < c.bundle else (1, 1)
-        target, logged = systems[: sizes[0]], systems[-sizes[1] :]
-        if (spoiled and rng.random() < 0.65) or (c.same_llm and rng.random() < c.same_llm):
-            logged = target
-        prompts = rng.choice(len(pool.prompts), min(c.support, len(pool.prompts)), replace=False)
-        task = Task.direct(pool, prompts, logged.tolist(), target.tolist(), column)
-        if len(task.p) < 2:
+        task = Task.direct(pool, rng.permutation(len(pool.prompts))[: c.population or n], authors, column)
+        if len(task.prompts) < 2:
             return None
 
-        columns = np.flatnonzero(pool.scored[[*logged, *target]].all(0)).tolist()
-        if rng.random() < c.difficulty:
-            task = policies.lean_to_difficulty(task, rng.normal(0, 3))
-        task = self._vary_reward(task, rng, columns, column, spoiled)
-        task = self._vary_policies(task, rng)
-        if spoiled:
-            floor = max(task.rewards.min(), task.rewards.mean() - FLOOR_DEVIATIONS * task.rewards.std())
-            kind = rng.choice(policies.DAMAGE, p=[0.25, 0.2, 0.2, 0.35])
-            share = 1.0 if kind == "off_topic" or rng.random() < 0.5 else rng.uniform(0.05, 1)
-            task = policies.damage(task, rng, kind, share, floor)
-            if kind != "off_topic" and rng.random() * (c.damaged_target + c.damaged_logs) < c.damaged_logs:
-                task = policies.route(task, rng.uniform(0.1, 0.9)).reversed()
-        if rng.random() < c.judge:
-            others = [other for other in columns if other != column and not spoiled and task.answers is None]
-            real = others and rng.random() < 0.5
-            task = rewards.stored_judge(task, rng.choice(others)) if real else rewards.noisy_judge(task, rng)
-            task = replace(task, unscored=rng.uniform(0, 0.8) if rng.random() < c.unscored_logs else 0.0)
-        restyled = rng.random() < c.restyle and not spoiled and pool.info["group"] not in c.judged_on_style
-        return replace(task, restyled=restyled, known_range=rng.random() < c.known_range)
+        is_made_up = rng.random() < c.made_up
+        has_reference = is_made_up and len(authors) > min(systems, 5) and rng.random() < REFERENCE_CHANCE
+        varied = self._vary_reward(task, column, is_made_up, has_reference, rng)
+        policies = draw_policies(task, systems, len(authors) - has_reference, c, rng)
+        task = replace(varied, policies=policies[:, self._order(replace(varied, policies=policies), rng)])
+        is_asked = (task.policies[:, [LOG, CANDIDATE]].sum(2) > 0).all(1)
+        task = Task(pool, *(part[is_asked] for part in (task.prompts, task.rows, task.rewards, task.policies)))
+        others = [] if is_made_up else [other for other in range(len(pool.reward_names)) if other != column]
+        return (task, others) if len(task.prompts) >= 2 else None
 
-    def _vary_reward(self, task: Task, rng: Generator, columns: list[int], column: int, spoiled: bool) -> Task:
-        c = self.config
-        if rng.random() < c.right_or_wrong and not spoiled:
-            return rewards.right_or_wrong(task, rng)
-        if rng.random() < c.unrelated and task.pool.info["group"] not in c.judged_on_style:
-            return rewards.unrelated(task, rng)
-        if rng.random() < c.combination and len(columns) > 1:
-            base = np.equal(columns, column).astype(float)
-            task = rewards.combine(
-                task, columns, rewards.affine_weights(rng, base, rng.uniform(0, c.combination_sigma))
-            )
-        if rng.random() < c.text_reward:
-            task = rewards.add_text_reward(task, rng)
-        if rng.random() < c.noise:
-            task = rewards.add_noise(task, rng)
-        if rng.random() < c.reshape:
-            return rewards.reshape(task, rng)
-        return task
+    def _choose_authors(self, pool: Pool, column: int, rng: Generator) -> Indices:
+        authors = rng.permutation(np.flatnonzero(pool.scored[:, column]))
+        if len(authors) and rng.random() < self.config.relatives:
+            distances = np.abs(pool.means[authors, column] - pool.means[authors[0], column])
+            authors = authors[np.argsort(distances + 0.05 * rng.random(len(authors)))]
+        return authors
 
-    def _vary_policies(self, task: Task, rng: Generator) -> Task:
-        """An offset comes only where no target response is ever logged, since it would show in the logs' ties."""
+    def _vary_reward(self, task: Task, column: int, is_made_up: bool, has_reference: bool, rng: Generator) -> Task:
         c = self.config
-        if rng.random() < c.tilt:
-            omega = rng.dirichlet(np.ones(len(task.pool.reward_names)))
-            task = policies.tilt(task, omega, rng.exponential(c.eta_mean))
-        if rng.random() < c.swap:
-            task = policies.swap(task, rng, rng.uniform(0.2, 0.5))
-        else:
-            task = rewards.add_offset(task, rng.normal(0, c.offset_sigma) * task.rewards.std())
-        return policies.route(task, rng.random() ** 1.5) if rng.random() < c.routing else task
+
+        def under(new: Floats) -> Task:
+            return replace(task, rewards=new)
+
+        if rng.random() < c.combination:
+            base = np.eye(len(task.pool.reward_names))[column]
+            task = under(rewards.combined(task, rewards.affine_weights(rng, base, rng.uniform(0, c.combination_sigma))))
+        if is_made_up:
+            last_author = task.rows.shape[1] - task.pool.slots.shape[2]
+            task = under(rewards.made_up(task, rng, last_author if has_reference else None))
+        is_graded = len(np.unique(task.rewards)) > 20  # a few grades have no room for a shift
+        if is_graded and rng.random() < c.levelled:
+            task = under(rewards.levelled(task, rng))
+        if is_graded and rng.random() < c.offsets:
+            task = under(rewards.with_offsets(task, rng))
+        task = under(rewards.shared(task))
+        return under(rewards.reshaped(task, rng)) if is_made_up and rng.random() < c.reshaped else task
+
+    def _order(self, task: Task, rng: Generator) -> Indices:
+        """The log stays first. Any other system may be the candidate."""
+        order = np.concatenate([[LOG], 1 + rng.permutation(task.policies.shape[1] - 1)])
+        if len(order) > 2 and rng.random() < self.config.best_candidate:
+            best = task.values[order].argmax()
+            order[[CANDIDATE, best]] = order[[best, CANDIDATE]]
+        return order
+
+    def _observe(self, task: Task, real_signals: list[int], n: int, rng: Generator) -> Example:
+        c, size = self.config, len(task.prompts)
+        table, rows = task.draw(rng.integers(size, size=n) if c.population else np.arange(size), rng)
+        n, systems = rows.shape
+        scored, candidates = draw_scored(n, systems, c, rng)
+
+        def odd_one() -> int:
+            return CANDIDATE if rng.random() < 0.7 else int(rng.integers(systems))
+
+        if rng.random() < c.damaged:
+            damage(table, task.pool, rows, odd_one(), rng)
+            real_signals = []
+        elif rng.random() < c.restyled:
+            restyle(table, odd_one(), rng)
+        if rng.random() < c.signals:
+            stored = task.pool.rewards[rows][..., real_signals]
+            table = replace(table, signals=draw_signals(table, stored, scored, 1 + candidates, rng))
+        if rng.random() < c.gaps:
+            table.responses[draw_gaps(n, systems, 1 + candidates, rng)] = NO_RESPONSE
+        if rng.random() < c.known_range and not is_flat(table.rewards):
+            table = replace(table, reward_range=(np.nanmin(table.rewards), np.nanmax(table.rewards)))
+        return _hide_rewards(table, scored, task.values if c.population else None)
+
+
+def _hide_rewards(table: Table, scored: np.typing.NDArray[np.bool_], population_values: Floats | None) -> Example:
+    true_rewards = np.where(table.present, table.rewards, 0)
+    means = true_rewards.sum(0) / np.maximum(table.present.sum(0), 1)
+    rewards = np.where(scored & table.present, true_rewards, np.nan)
+    seen = replace(table, rewards=rewards, population=population_values is not None)
+    return Example(seen, true_rewards, means if population_values is None else population_values)

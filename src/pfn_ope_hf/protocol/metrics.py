@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..modeling.observation import Floats
+from ..modeling.table import Floats
 
 RESAMPLES = 1000
 ROUNDING = 1e-9  # by which an interval that has closed to a point may miss

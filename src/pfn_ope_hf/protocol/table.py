@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..modeling.observation import Floats
+from ..modeling.table import Floats
 from .metrics import bootstrap, task_scores, with_interval
 from .tasks import Case
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ..modeling.cases import (
+from ..table.cases import (
     SYSTEM_PROMPT,
     Case,
     Fields,

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
-from ..modeling.cases import SYSTEM_PROMPT, Case, part_of
+from ..table.cases import SYSTEM_PROMPT, Case, part_of
 from ..modeling.errors import InputError
 from .cases import match_cases
 from .columns import plain

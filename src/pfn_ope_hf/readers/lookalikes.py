@@ -5,9 +5,9 @@ from dataclasses import replace
 from itertools import product
 from statistics import fmean
 
-from ..modeling.cases import value_text
+from ..table.cases import value_text
 from ..modeling.errors import InputError
-from ..modeling.sentinels import likely_sentinel
+from ..table.sentinels import likely_sentinel
 from .columns import plain
 from .join import Join
 from .log import Log, Row

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from ..labelling.identity import Cell
-from ..modeling.cases import NO_FIELDS, Case
-from ..modeling.chat import is_unanswered
+from ..table.cases import NO_FIELDS, Case
+from ..table.chat import is_unanswered
 from ..modeling.errors import InputError
-from ..modeling.sentinels import likely_sentinel
-from ..modeling.turns import ASSISTANT, USER
+from ..table.sentinels import likely_sentinel
+from ..table.turns import ASSISTANT, USER
 from .columns import Column
 from .conversations import (
     FAILED_FINISHES,

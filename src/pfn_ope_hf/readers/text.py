@@ -9,9 +9,9 @@ import warnings
 from typing import Any
 
 from ..labelling.identity import tidy
-from ..modeling.chat import prompt_text
+from ..table.chat import prompt_text
 from ..modeling.errors import InputError
-from ..modeling.turns import USER, read_turns
+from ..table.turns import USER, read_turns
 from . import limits
 
 _LIST_OR_OBJECT = re.compile(r"\s*[\[{]")

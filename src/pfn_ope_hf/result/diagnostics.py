@@ -10,7 +10,7 @@ from ..modeling.configuration_pfn_ope import PFNOPEConfig
 from ..modeling.faults import FAULTS, find_faults
 from ..modeling.observation import Floats, Observation
 from ..modeling.pair_likeness import alignment, identical
-from ..modeling.rows import Rows
+from ..table.rows import Rows
 from ..modeling.support import DOUBTS, LENGTH_FACTOR, SIGNS_OF_DAMAGE, fault_shares
 from ..modeling.texts import SURFACE, Records, surface_columns
 from ..modeling.widening import MOSTLY_TIED

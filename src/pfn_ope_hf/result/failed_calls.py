@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from ..modeling.observation import Floats
-from ..modeling.rows import Rows
+from ..modeling.table import Floats
+from ..table.rows import Rows
 from .estimate import Estimate
 
 PASS_AND_FAIL = ({0, 1}, {1}, {-1, 0}, {-1, 1})  # the third is a rate of errors, negated

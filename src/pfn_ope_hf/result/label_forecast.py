@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from ..modeling.labelled_mean import FEWEST_LABELS, SURPRISE_FREEDOM
+from ..stats.labelled_mean import FEWEST_LABELS, SURPRISE_FREEDOM
 
 ALLOWANCE = 2.0  # the variance that is reported from m labels is about 1 + this / m times the true one
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..modeling.configuration_pfn_ope import PFNOPEConfig
-from ..modeling.labelled_mean import FEWEST_LABELS
+from ..stats.labelled_mean import FEWEST_LABELS
 from ..modeling.observation import Floats, Observation
 from ..modeling.quantiles import central_interval, quantile_levels
-from ..modeling.rows import Rows
+from ..table.rows import Rows
 from .diagnostics import Terms, diagnose, response_profile
 from .estimate import Estimate
 from .label_forecast import LabelForecast

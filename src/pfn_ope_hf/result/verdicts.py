@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..modeling.error_bars import at_levels
+from ..stats.error_bars import at_levels
 from .estimate import Estimate
 
 BETTER, NO_WORSE, WORSE, UNSURE = "better", "no worse", "worse", "cannot tell"

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..labelling.identity import Cell
 from ..labelling.requests import Failure, Request, Score
-from ..modeling.cases import Case, may_be_a_systems_own, part_of, value_text
+from ..table.cases import Case, may_be_a_systems_own, part_of, value_text
 from ..modeling.errors import InputError
 from ..pools.client import ChatClient, ServerError
 from ..readers.log import reading

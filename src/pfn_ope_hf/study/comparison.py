@@ -10,7 +10,7 @@ from ..labelling.decision import Decision
 from ..labelling.entry import Entry
 from ..labelling.purchases import Purchases
 from ..labelling.rounds import Question
-from ..modeling.rows import CasesBySystem, Rows, read_rows
+from ..table.rows import CasesBySystem, Rows, read_rows
 from ..readers.absences import Absence, absences
 from ..readers.checks import join_warnings, reward_warnings
 from ..readers.columns import plain

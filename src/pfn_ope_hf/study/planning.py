@@ -13,7 +13,7 @@ from ..labelling.contender import Contender
 from ..labelling.decide import read_entries
 from ..labelling.identity import Cell
 from ..labelling.sparse_log import log_rows_to_label
-from ..modeling.conclusion import conclude_rows
+from ..stats.conclusion import conclude_rows
 from ..readers.join import Join, Pair
 from ..readers.labels import Drawn
 from ..readers.study import Study

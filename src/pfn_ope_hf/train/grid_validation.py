@@ -15,7 +15,7 @@ from ..modeling.grid import CANDIDATE, Grid
 from ..modeling.grid_calibration import GridCalibration
 from ..modeling.grid_inputs import grid_inputs
 from ..modeling.modeling_pfn_ope import PFNOPEModel
-from ..modeling.observation import Floats
+from ..modeling.table import Floats
 from ..modeling.quantiles import interval_ends
 from ..modeling.track_record import track_record
 from ..pools.pool import Pool

@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 
 from ..modeling.calibration import Calibration
 from ..modeling.modeling_pfn_ope import PFNOPEModel
-from ..modeling.observation import Floats
+from ..modeling.table import Floats
 from ..modeling.processing_pfn_ope import PFNOPEProcessor
 from ..modeling.quantiles import centre, deviation, interval_ends
 from ..pools.pool import Pool

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ...modeling.observation import Floats
+from ...modeling.table import Floats
 from ...protocol.metrics import resample
 from ...protocol.table import BEST, lowest, resampled_means, score_tables
 from ...protocol.table import figure as figure  # release 0.1 had it here

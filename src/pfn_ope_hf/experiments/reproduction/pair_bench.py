@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ...estimator import Estimator
-from ...modeling.observation import Floats
+from ...modeling.table import Floats
 from ...modeling.texts import Records
 from ...protocol.metrics import RESAMPLES
 from ...protocol.tasks import Case, Setting

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...modeling.turns import ASSISTANT
+from ...table.turns import ASSISTANT
 from ..records import Fields, Record, dig, show
 from ..text import decoded
 from .common import has, pick, turns_at, with_fields

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ...modeling.turns import is_envelope
+from ...table.turns import is_envelope
 from ..columns import USUAL_NAMES
 from ..conversations import is_conversation
 from ..records import Fields, Record, dig

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from ...modeling.errors import InputError
-from ...modeling.parts import json_text
-from ...modeling.turns import Turn, read_turns
+from ...table.parts import json_text
+from ...table.turns import Turn, read_turns
 from ..columns import USUAL_NAMES, plain
 from ..conversations import is_conversation, is_reply
 from ..records import Fields, Record, Void, as_list, show

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...modeling.errors import InputError
-from ...modeling.turns import role_of
+from ...table.turns import role_of
 from ..columns import plain
 from ..containers.json_text import as_record
 from ..records import Fields, Record, as_list, show_all

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ...modeling.turns import ASSISTANT, role_of
+from ...table.turns import ASSISTANT, role_of
 from ..records import WITHDRAWN, Fields, Record, Void, as_dict, as_list, dig, show
 from ..text import is_missing
 from .common import GRADER_FAILED, inside

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ...modeling.turns import ASSISTANT
+from ...table.turns import ASSISTANT
 from ..conversations import reply_failure
 from ..records import Fields, Record, as_dict, as_list, dig
 from ..text import decoded

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from ...modeling.chat import prompt_text, split_turns
-from ...modeling.turns import ASSISTANT, USER, role_of
+from ...table.chat import prompt_text, split_turns
+from ...table.turns import ASSISTANT, USER, role_of
 from ..columns import USUAL_NAMES, plain
 from ..conversations import is_conversation
 from ..records import UNANSWERED_TURN, Caveat, Fields, Record, as_list

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ...modeling.cases import SYSTEM_PROMPT
-from ...modeling.chat import prompt_text, split_turns
-from ...modeling.turns import ASSISTANT, USER, Turn
+from ...table.cases import SYSTEM_PROMPT
+from ...table.chat import prompt_text, split_turns
+from ...table.turns import ASSISTANT, USER, Turn
 from ..columns import USUAL_NAMES
 from ..conversations import reply_failure
 from ..records import NO_CONTENT, Fields, Record, as_list, dig

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ...modeling.turns import USER, role_of
+from ...table.turns import USER, role_of
 from ..columns import USUAL_NAMES, plain
 from ..records import Fields, Record, as_list
 from ..text import decoded

@@ -11,8 +11,8 @@ import numpy as np
 from .belief import FLAT_NOISE, Belief
 from .error_bars import ErrorBars, rare_outcome_sizes
 from .labelled_mean import FEWEST_LABELS, OpenResponses, RewardScale, open_mean
-from .observation import Floats
-from .quantiles import deviation, quantile_levels
+from ..modeling.table import Floats
+from ..modeling.quantiles import deviation, quantile_levels
 from .survey import sampling_variance, unlabelled_sampling_variance
 
 WIDE_BELIEF = 0.5  # a variance, in standardised rewards: how far a candidate's mean may lie from a wrong prediction

@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 from .boilerplate import without_boilerplate
 from .cases import Case
 from .columns import as_cases, as_ids, as_list, as_numbers, as_texts, is_missing
-from .errors import InputError
+from ..modeling.errors import InputError
 from .features import FOLDS
 from .fragments import GOLDEN_MULTIPLIER
 from .history import PastRows, read_history, read_signals
 from .history_checks import Unused, screen_history
-from .limits import MAX_TEXTS_READ, is_outside
+from ..modeling.limits import MAX_TEXTS_READ, is_outside
 from .observation import SCOPES, Floats, Observation, PastSystem, UnreadRows
 from .sentinels import likely_sentinel
-from .texts import Records, take
+from ..modeling.texts import Records, take
 
 
 class CasesBySystem(NamedTuple):
@@ -208,7 +208,7 @@ def read_rows(
     judge = _judge(logged_judge_scores, target_judge_scores, n)
     past_rewards = {f"history[{past.name!r}] rewards": past.rewards for past in past_systems}
     every_reward = {"rewards": rewards, "target_rewards": labels, **past_rewards}
-    if not (bounds := _bounds(reward_range, every_reward)) and not is_from_files:
+    if not (bounds := as_range(reward_range, every_reward)) and not is_from_files:
         _refuse_sentinels(every_reward)
 
     scored = ~np.isnan(rewards)
@@ -294,20 +294,3 @@ def _refuse_sentinels(columns: dict[str, Floats]) -> None:
             )
 
 
-def _bounds(reward_range: Any, columns: dict[str, Floats]) -> tuple[float, float] | None:
-    if reward_range is None:
-        return None
-    try:
-        low, high = map(float, reward_range)
-    except (TypeError, ValueError):
-        low = high = np.nan
-    if not (low < high and np.isfinite(high - low)):
-        raise InputError(f"reward_range is {reward_range!r}. Pass two finite numbers (low, high), with low < high.")
-    for name, numbers in columns.items():
-        for row, number in enumerate(numbers):
-            if is_outside(number, low, high):
-                raise InputError(
-                    f"{name}, row {row}: {number:g} lies outside reward_range ({low:g}, {high:g}). "
-                    "Correct the reward or widen the range."
-                )
-    return low, high

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .errors import InputError
+from ..modeling.errors import InputError
 from .parts import Item, Part, as_items, first_key, not_understood, read_call, read_parts, read_result
 
 USER, ASSISTANT, SYSTEM, TOOL = "user", "assistant", "system", "tool"

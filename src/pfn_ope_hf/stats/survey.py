@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .observation import Floats
+from ..modeling.table import Floats
 
 # The prior on the slopes of the reward on the network's prediction, and on the logged reward.
 PRIOR_SLOPES, PRIOR_SLOPE_DEVIATIONS = np.array([1.0, 0.0]), np.array([0.3, 0.15])

@@ -9,9 +9,9 @@ import numpy as np
 
 from .cases import Case
 from .columns import as_list, as_numbers, as_texts, is_missing
-from .errors import InputError
-from .limits import MAX_HISTORY, MAX_SIGNALS
-from .observation import Floats
+from ..modeling.errors import InputError
+from ..modeling.limits import MAX_HISTORY, MAX_SIGNALS
+from ..modeling.table import Floats
 
 
 @dataclass(frozen=True)

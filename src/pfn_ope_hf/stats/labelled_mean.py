@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from .bayes import student_posterior
 from .belief import Belief
 from .error_bars import ErrorBars, rare_outcome_sizes
-from .observation import Floats
-from .quantiles import deviation
+from ..modeling.table import Floats
+from ..modeling.quantiles import deviation
 from .survey import NETWORK_LABELS, SurveyEstimate, regression_estimate
 
 # These four were chosen on the training pools, for intervals that hold their level from the fewest labels up.

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-from .errors import InputError
+from ..modeling.errors import InputError
 
 Item = Mapping[str, Any]
 

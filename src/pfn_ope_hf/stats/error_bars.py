@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
-from .observation import Floats
+from ..modeling.table import Floats
 
 # The mixture of a confidence sequence: the network's belief, a wide one that needs no network, and a far wider one for
 # a candidate that lies many deviations from the log. Each has its share, and its multiple of the wide variance.

@@ -1,0 +1,96 @@
+"""The table that everything reads: a row for each prompt, a column for each system, and a reward in some cells."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .texts import Records, take
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
+
+LOG, CANDIDATE = 0, 1  # columns: differences are measured from the first, and the second is the one asked about
+NO_RESPONSE = -1
+UNBOUNDED = (-np.inf, np.inf)
+FLAT_SPREAD = 3e-5  # rewards that differ by less than this share of their size count as constant
+FEWEST_OF_EACH_VALUE, FEWEST_TWO_VALUED = 3, 30  # rewards with two values, seen this often, are taken for pass and fail
+
+
+@dataclass(frozen=True)
+class Table:
+    """n rows, S systems and J signals. A prompt with several responses from each system has a row for each."""
+
+    records: Records  # of the texts
+    prompts: Indices  # [n] -> records
+    responses: Indices  # [n, S] -> records, or `NO_RESPONSE`
+    rewards: Floats  # [n, S], NaN where unscored
+    signals: Floats  # [n, S, J]: cheap scores on any scales, NaN where unknown
+    cases: Indices  # [n, S]: equal for responses that answer the same question
+    weights: Floats  # [n]: the rows of one prompt weigh 1 together
+    reward_range: tuple[float, float] = UNBOUNDED
+    population: bool = False  # the question is about all prompts like these, and not about these alone
+
+    @property
+    def present(self) -> NDArray[np.bool_]:
+        return self.responses != NO_RESPONSE
+
+    @property
+    def scored(self) -> NDArray[np.bool_]:
+        return ~np.isnan(self.rewards)
+
+    @property
+    def share(self) -> Floats:
+        return self.weights / self.weights.sum()
+
+    def prompt_records(self) -> Records:
+        return take(self.records, self.prompts)
+
+    def response_records(self, system: int) -> Records:
+        """[n]. The record of a missing response means nothing."""
+        return take(self.records, self.responses[:, system])
+
+    def scored_mean(self, system: int) -> float:
+        rewards, scored = self.rewards[:, system], self.scored[:, system]
+        return _mean(rewards[scored], self.weights[scored])
+
+    def duplicates(self) -> tuple[Indices, Indices]:
+        """[n, S] each: a number that cells share if they hold the same response to the same question; and system."""
+        keys = self.records["digest"][self.responses] + self.cases.astype(np.uint64)  # digests are random numbers
+        anywhere = np.unique(keys, return_inverse=True)[1].reshape(keys.shape)
+        by_system = anywhere * keys.shape[1] + np.arange(keys.shape[1])
+        return anywhere, np.unique(by_system, return_inverse=True)[1].reshape(keys.shape)
+
+    def without_rewards(self, systems: int | list[int]) -> Self:
+        rewards = self.rewards.copy()
+        rewards[:, systems] = np.nan
+        return replace(self, rewards=rewards)
+
+    def offset_and_scale(self) -> tuple[float, float]:
+        """The mean and the standard deviation of the rewards. Constant ones take their range, or else their size."""
+        known, weights = self.rewards[self.scored], (self.weights[:, None] * self.scored)[self.scored]
+        mean, width = _mean(known, weights), self.reward_range[1] - self.reward_range[0]
+        if is_flat(known):
+            return mean, width if np.isfinite(width) else max(1.0, abs(mean))
+        span = np.ptp(known)  # divided out, so that squares neither overflow nor vanish
+        return mean, float(span * np.sqrt(np.average(((known - mean) / span) ** 2, weights=weights)))
+
+
+def is_flat(rewards: Floats) -> bool:
+    """Whether the known rewards are constant, or too nearly so to give a scale."""
+    low, high = np.nanmin(rewards), np.nanmax(rewards)
+    return bool(high - low <= FLAT_SPREAD * max(abs(low), abs(high)))
+
+
+def possible_range(known: Floats, stated: tuple[float, float]) -> tuple[float, float]:
+    """The stated range; or else the two values of rewards that are plainly pass and fail; or else no bound."""
+    values, counts = np.unique(known, return_counts=True)
+    pass_or_fail = len(values) == 2 and counts.min() >= FEWEST_OF_EACH_VALUE and counts.sum() >= FEWEST_TWO_VALUED
+    low, high = values if pass_or_fail and np.isinf(stated).any() else stated
+    return float(low), float(high)
+
+
+def _mean(values: Floats, weights: Floats) -> float:
+    """Rounding never takes it outside the values."""
+    return float(np.clip(np.average(values, weights=weights), values.min(), values.max()))

@@ -1,0 +1,1 @@
+"""Statistics of labels: plain functions of arrays, with no torch."""
