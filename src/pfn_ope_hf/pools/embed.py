@@ -3,9 +3,10 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ import safetensors.torch
 from safetensors.numpy import load_file, save
 
 from ..modeling.encoder import Encoder
-from ..modeling.texts import FEATURES_VERSION, describe, record_type
+from ..modeling.texts import FEATURES_VERSION, Records, describe
 from ..storage.atomic import atomic_folder
 from ..storage.cache import cache_folder
 from .damage import STOCK_TEXTS, damage_responses
@@ -23,6 +24,8 @@ from .table import fingerprint, hashed, read_info, read_table, reward_columns
 
 EMBEDDED_VERSION = 1
 SHARD_TEXTS = 2048
+
+Describe = Callable[[list[str], str], Records]  # from texts and a device
 
 
 def load_pool(
@@ -36,14 +39,38 @@ def load_pool(
 
     Without `damage`, no broken versions of its responses are made, which halves the texts.
     """
+
+    def describe_on(texts: list[str], device: str) -> Records:
+        return describe(texts, encoder, device)
+
+    return _load(path, encoder, FEATURES_VERSION, describe_on, max_prompts, max_systems, damage)
+
+
+def load_pool_for(
+    processor: Any, path: Path, max_prompts: int | None = None, max_systems: int | None = None, damage: bool = True
+) -> Pool:
+    """As `load_pool`, with the encoder and the features of a checkpoint's processor, which may be an older one's."""
+    encoder = Encoder(**processor.encoder)
+    return _load(path, encoder, processor.features_version, processor.describe, max_prompts, max_systems, damage)
+
+
+def _load(
+    path: Path,
+    encoder: Encoder,
+    features_version: int,
+    describe_on: Describe,
+    max_prompts: int | None,
+    max_systems: int | None,
+    damage: bool,
+) -> Pool:
     info = read_info(path) | {"fingerprint": fingerprint(path)}
-    identity = [EMBEDDED_VERSION, FEATURES_VERSION, info["fingerprint"], asdict(encoder), max_prompts, max_systems]
+    identity = [EMBEDDED_VERSION, features_version, info["fingerprint"], asdict(encoder), max_prompts, max_systems]
     identity += [] if damage else ["undamaged"]
     folder = cache_folder() / "pools" / f"{path.stem}-{hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]}"
     if not folder.exists():
         table = read_table(path)
         kept = _first(table["prompt_id"], max_prompts) & _first(table["system"], max_systems)
-        _embed(table[kept].reset_index(drop=True), encoder, damage, folder)
+        _embed(table[kept].reset_index(drop=True), encoder, describe_on, damage, folder)
     names = json.loads((folder / "names.json").read_bytes())
     index = safetensors.torch.load_file(folder / "index.safetensors")  # mapped, where the numpy reader would copy
     return Pool(
@@ -63,9 +90,8 @@ def _first(names: "pd.Series[str]", count: int | None) -> "pd.Series[bool]":
     return names.isin(distinct[np.argsort(hashed("subset", distinct))][:count])
 
 
-def _embed(table: pd.DataFrame, encoder: Encoder, damage: bool, folder: Path) -> None:
-    damaged = damage_responses(table)
-    damaged = damaged if damage else damaged.iloc[:0]
+def _embed(table: pd.DataFrame, encoder: Encoder, describe_on: Describe, damage: bool, folder: Path) -> None:
+    damaged = damage_responses(table) if damage else pd.DataFrame({"text": pd.Series(dtype=str), "kept": 1.0})
     texts = pd.Index(pd.concat([pd.Series(STOCK_TEXTS), table["prompt"], table["response"], damaged["text"]]).unique())
     state, scratch = processes(), folder.with_name(f"{folder.name}.shards")
     starts = range(0, len(texts), SHARD_TEXTS)
@@ -73,13 +99,13 @@ def _embed(table: pd.DataFrame, encoder: Encoder, damage: bool, folder: Path) ->
 
     def write(number: int, path: Path) -> None:
         part = texts[starts[number] : starts[number] + SHARD_TEXTS].tolist()
-        records = describe(part, encoder, str(state.device))
+        records = describe_on(part, str(state.device))
         path.write_bytes(save({"records": records.view(np.uint8)}, {"version": str(EMBEDDED_VERSION)}))
 
     fill_shards(shards, write, f"Embedding {folder.name}")
     if state.is_main_process:
         with atomic_folder(folder) as temporary:
-            _merge(shards, temporary / "records.npy", len(texts), record_type(encoder.dimensions))
+            _merge(shards, temporary / "records.npy", len(texts), describe_on([], str(state.device)).dtype)
             _write_index(table, damaged, texts, encoder, temporary)
         shutil.rmtree(scratch)
     state.wait_for_everyone()

@@ -46,6 +46,8 @@ def task_scores(answers: dict[str, Floats], values: Floats, differences: Floats,
     if "warned" in answers:
         scores["warned"] = answers["warned"]
         scores["better_warned"] = np.where(differences > 1e-9, answers["warned"], np.nan)
+    if "row_error" in answers:  # the variance of the errors in the candidate's rewards
+        scores["row_error"] = answers["row_error"]
     return {name: score for name, score in scores.items() if not np.isnan(score).all()}
 
 

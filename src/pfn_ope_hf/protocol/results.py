@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .metrics import resample
+from ..modeling.table import CANDIDATE, LOG, is_flat
+from .answer import scored_mean
+from .metrics import bootstrap, resample
 from .table import BEST, Answers, Figure, figures, lowest, resampled_means, score_tables
 from .tasks import Case
 
@@ -20,6 +22,7 @@ BEST_OF = {
 }
 ERRORS = ("mse", "varied_logs_mse")
 COMPARED = (*ERRORS, "interval_score", "difference_interval_score")  # the scores that get a ratio
+TINY = 1e-12  # added to both sides of a ratio
 
 Means = dict[str, pd.DataFrame]  # by score
 
@@ -30,21 +33,31 @@ class Results:
         self.pools: dict[str, Means] = {}
 
     def add(self, pool: str, cases: Sequence[Case], answers: Answers) -> None:
-        """A score that ends in `_ratio` is the estimator's over ours, so above 1 is in our favour."""
+        """A score that ends in `_ratio` is the estimator's over ours, so above 1 is in our favour.
+
+        `gain` is the MSE of the scored cells' mean over the estimator's. `row_gain` is the variance of a candidate's
+        rewards over that of the errors in them.
+        """
         weights = resample([case.pair for case in cases], [self.seed, *pool.encode()])
         tables = score_tables(cases, answers, self.level)
         means = {score: resampled_means(table, weights) for score, table in tables.items()}
-        is_flat = np.array([case.observation.is_flat for case in cases])
-        if is_flat.any() and not is_flat.all():  # constant logs leave every estimator at the constant
-            means["varied_logs_mse"] = resampled_means(tables["mse"], weights, only=~is_flat)
+        flat = np.array([is_flat(case.table.rewards[:, LOG]) for case in cases])
+        if flat.any() and not flat.all():  # constant logs leave every estimator at the constant
+            means["varied_logs_mse"] = resampled_means(tables["mse"], weights, only=~flat)
         for group, members in (BEST_OF | {BEST: tuple(answers.keys() - {OURS})}).items():
             if len(answers.keys() & members) > 1:
                 best = lowest(means["mse"], members)
                 for score in means.keys() & ERRORS:
                     means[score][group] = means[score][best]
         for score in means.keys() & COMPARED:
-            above_zero = means[score] + 1e-12
+            above_zero = means[score] + TINY
             means[f"{score}_ratio"] = above_zero.div(above_zero[OURS], axis=0).drop(columns=OURS)
+        for gain, error, plain in (
+            ("gain", "mse", [(scored_mean(case.table).value - case.value) ** 2 for case in cases]),
+            ("row_gain", "row_error", [case.true_rewards[:, CANDIDATE].var() for case in cases]),
+        ):
+            if error in means and np.mean(plain) > TINY:
+                means[gain] = (means[error] + TINY).rdiv(bootstrap(np.array(plain), weights) + TINY, axis=0)
         self.pools[pool] = means
 
     def to_dict(self) -> dict[str, Any]:
@@ -54,9 +67,9 @@ class Results:
         return {"pools": by_pool, "overall": _by_estimator(overall)}
 
     def _over_pools(self, score: str) -> pd.DataFrame:
-        """A ratio's mean is geometric, and any other's is arithmetic."""
+        """The mean of a ratio or a gain is geometric, and any other's is arithmetic."""
         stacked = pd.concat([means[score] for means in self.pools.values() if score in means])
-        if score.endswith("_ratio"):
+        if score.endswith(("_ratio", "gain")):
             return np.exp(np.log(stacked).groupby(level=0).mean())
         return stacked.groupby(level=0).mean()
 
