@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .attention import Context
-from .cells import TASK_FIGURES, TINY, Cells, in_float32, of_others, system_mean
+from .cells import TASK_FIGURES, Cells, in_float32, of_others, system_mean
 from .features import FLAGS, LARGEST_Z, Widths
 
 X = os.environ.get("X", "").split(",")

@@ -53,7 +53,7 @@ class Table:
 
     def scored_mean(self, system: int) -> float:
         rewards, scored = self.rewards[:, system], self.scored[:, system]
-        return _mean(rewards[scored], self.weights[scored])
+        return bounded_mean(rewards[scored], self.weights[scored])
 
     def duplicates(self) -> tuple[Indices, Indices]:
         """[n, S] each: a number that cells share if they hold the same response to the same question; and system."""
@@ -61,6 +61,10 @@ class Table:
         anywhere = np.unique(keys, return_inverse=True)[1].reshape(keys.shape)
         by_system = anywhere * keys.shape[1] + np.arange(keys.shape[1])
         return anywhere, np.unique(by_system, return_inverse=True)[1].reshape(keys.shape)
+
+    def of_systems(self, systems: list[int]) -> Self:
+        columns = {name: getattr(self, name)[:, systems] for name in ("responses", "rewards", "signals", "cases")}
+        return replace(self, **columns)
 
     def without_rewards(self, systems: int | list[int]) -> Self:
         rewards = self.rewards.copy()
@@ -70,7 +74,7 @@ class Table:
     def offset_and_scale(self) -> tuple[float, float]:
         """The mean and the standard deviation of the rewards. Constant ones take their range, or else their size."""
         known, weights = self.rewards[self.scored], (self.weights[:, None] * self.scored)[self.scored]
-        mean, width = _mean(known, weights), self.reward_range[1] - self.reward_range[0]
+        mean, width = bounded_mean(known, weights), self.reward_range[1] - self.reward_range[0]
         if is_flat(known):
             return mean, width if np.isfinite(width) else max(1.0, abs(mean))
         span = np.ptp(known)  # divided out, so that squares neither overflow nor vanish
@@ -91,6 +95,6 @@ def possible_range(known: Floats, stated: tuple[float, float]) -> tuple[float, f
     return float(low), float(high)
 
 
-def _mean(values: Floats, weights: Floats) -> float:
+def bounded_mean(values: Floats, weights: Floats) -> float:
     """Rounding never takes it outside the values."""
     return float(np.clip(np.average(values, weights=weights), values.min(), values.max()))

@@ -17,9 +17,8 @@ def summary(validation: dict[str, list[dict[str, Any]]]) -> str:
         if trials:
             lines.append(f"\n{kind.replace('_', ' ')}: the scored systems' mean's MSE over ours; coverage")
         for trial in trials:
-            baseline = "history_mean_mse" if "systems" in trial else "logged_mean_mse"
-            ratio = trial[baseline] / max(trial["mse"], 1e-12)
-            size = f"n={trial['rows']:<5} K={trial.get('systems', 1):<3}"
+            ratio = trial["history_mean_mse"] / max(trial["mse"], 1e-12)
+            size = f"n={trial['rows']:<5} K={trial['systems']:<3} scored={trial['scored_each'] or 'all':<4}"
             lines.append(f"  {trial['pool']:<20} {size} {ratio:6.2f}x  {trial['coverage']:.0%}")
     return "\n".join(lines)
 

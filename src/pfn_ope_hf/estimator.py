@@ -1,13 +1,12 @@
 """The estimator that users call: a thin pipeline over the processor and the model."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
 from safetensors import SafetensorError
-from threadpoolctl import threadpool_limits
 
 from .labelling.arguments import check_calls, check_question, read_candidates
 from .labelling.calls import function_scorer
@@ -16,23 +15,21 @@ from .labelling.decision import Decision
 from .labelling.entry import Entry
 from .labelling.ledger import IN_PYTHON, Ledger
 from .labelling.limits import TIMEOUT
-from .labelling.outcome import Reading
 from .labelling.purchases import Purchases
 from .labelling.rounds import Question
-from .modeling.encoder import Encoder, quiet_loading
+from .modeling.encoder import quiet_loading
 from .modeling.errors import InputError
-from .modeling.grid_inputs import task_inputs
 from .modeling.modeling_pfn_ope import PFNOPEModel
-from .modeling.observation import Observation
 from .modeling.processing_pfn_ope import PFNOPEProcessor
-from .table.rows import Rows, read_rows
-from .modeling.track_record import TrackRecord
+from .modeling.table import Table
 from .result.diagnostics import Terms
 from .result.estimate import Estimate
-from .result.summary import summarise
+from .result.reading import Reading, read
 from .storage.cache import TextCache
 from .storage.checkpoints import DEFAULT_CHECKPOINT, checkpoint_sha256, locate
 from .storage.texts import TextStore
+from .table.building import build_table
+from .table.rows import Rows, read_rows
 
 
 class Estimator:
@@ -50,7 +47,7 @@ class Estimator:
         cache: bool = True,
         progress: bool = False,
     ) -> Self:
-        """Load the default checkpoint, one of release 0.1's (`"0.1"`, `"permissive"`), a folder or a Hub id.
+        """Load the default checkpoint, a folder or a Hub id.
 
         `device` is where texts are embedded: by default CUDA or MPS when present. `cache` keeps embedded texts on
         disk, and `progress` shows a bar while embedding.
@@ -66,18 +63,13 @@ class Estimator:
             processor = PFNOPEProcessor.from_pretrained(folder)
         except (OSError, SafetensorError, RuntimeError, TypeError) as error:
             raise InputError(f"The checkpoint {folder} is damaged ({error}). Fetch or train it again.") from error
-        if model.config.generation != processor.features_version:
-            raise InputError(
-                f"The checkpoint {folder} is of generation {model.config.generation}, but its processor computes "
-                f"features version {processor.features_version}. Restore its processor_config.json."
-            )
         if model.config.encoder != processor.encoder:
             raise InputError(
                 f"The checkpoint {folder} was trained with the encoder {model.config.encoder}, but its processor names "
                 f"{processor.encoder}. Restore its processor_config.json."
             )
         disk = TextCache() if cache else None
-        store = TextStore(Encoder(**processor.encoder), device, disk, progress, processor.features_version)
+        store = TextStore(processor, device, disk, progress)
         return cls(model, processor, store, checkpoint_sha256(folder))
 
     def estimate(
@@ -134,7 +126,8 @@ class Estimator:
             clusters=clusters,
             fields=fields,
         )
-        return self.estimate_rows(rows, level, Terms())
+        self.check_level(level)
+        return self.read([rows])[0].estimate(rows, level, Terms())
 
     def decide(
         self,
@@ -181,7 +174,7 @@ class Estimator:
         """
         check_question(scorer, budget, margin, seed)
         check_calls(workers, timeout)
-        self._check_level(level)
+        self.check_level(level)
         optional = {"prompt_ids": prompt_ids, "clusters": clusters, "reward_range": reward_range, "scope": scope}
         logged = prompts, logged_responses, rewards
         entries = read_candidates(*logged, candidates, history, signals, random_subset, optional | {"fields": fields})
@@ -194,41 +187,17 @@ class Estimator:
 
     def decide_entries(self, entries: list[Entry], purchases: Purchases, question: Question, seed: int) -> Decision:
         """`decide` for the command line. It is not part of the public API."""
-        self.check_can_choose_labels()
         return decide(entries, self.read, purchases, question, seed, self._store.progress)
 
-    def estimate_rows(self, rows: Rows, level: float, terms: Terms) -> Estimate:
-        """`estimate` for the command line, which names rows by file and line. It is not part of the public API."""
-        self._check_level(level)
-        observation = rows.observe(self._store.describe, self.model.config.generation)
-        with threadpool_limits(1, "blas"):  # NumPy's waiting threads would spin on the cores that torch needs
-            output = self.model(**self.processor.encode([observation]))
-        answer = {key: item[0].numpy() for key, item in output.items()}
-        return summarise(observation, self.model.config, rows, answer, level, terms)
+    def read(self, all_rows: Sequence[Rows]) -> list[Reading]:
+        """The network's part of an estimate, for each candidate. It is not part of the public API."""
+        return read(self.model, self.processor, self._store.describe, all_rows)
 
-    def read(self, rows: Rows, record: TrackRecord | None = None) -> Reading:
-        """The network's part of `decide`, which is done once. It is not part of the public API."""
-        observation = rows.observe(self._store.describe, self.model.config.generation)
-        belief, record = self.model.believe(task := task_inputs(observation), record)
-        about_texts = {"doubts": task["doubts"], "track_record": record.means}
-
-        def with_labels(rows: Rows, answer: Mapping[str, np.ndarray], level: float, terms: Terms) -> Estimate:
-            return summarise(observation, self.model.config, rows, {**answer, **about_texts}, level, terms)
-
-        return Reading(belief, record, with_labels)
-
-    def check_can_choose_labels(self) -> None:
-        if self.model.config.generation == 1:
-            raise InputError(
-                "This checkpoint is of generation 1, like those of release 0.1, and cannot choose labels. "
-                "Use the default checkpoint."
-            )
-
-    def _check_level(self, level: float) -> None:
+    def check_level(self, level: float) -> None:
         highest = 1 - 1 / self.model.config.num_quantiles
         if not isinstance(level, float | np.floating) or not 0 < level <= highest + 1e-9:
             raise InputError(f"level is {level!r}. Pass a share above 0 and at most {highest:g}, such as 0.9.")
 
-    def observe(self, *columns: Any, **named: Any) -> Observation:
+    def observe(self, *columns: Any, **named: Any) -> Table:
         """Check and embed the columns of `estimate`, for use with `pfn_ope_hf.baselines`."""
-        return read_rows(*columns, **named).observe(self._store.describe, self.model.config.generation)
+        return build_table([read_rows(*columns, **named)], self._store.describe)

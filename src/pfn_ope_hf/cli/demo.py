@@ -30,12 +30,11 @@ def run(arguments: argparse.Namespace) -> int:
 
     logged, candidate, history = (EXAMPLE / f"{name}.jsonl" for name in ("logged", "candidate", "history"))
     estimator = options.load_estimator(arguments)
-    past = [history] if estimator.model.config.generation > 1 else []
     print("Small local language models generated these responses, and a rule scored them (scripts/make_example.py).")
     print("The estimator sees the rewards of earlier systems, and none of the candidate's.\n")
-    files = f"{logged.name} {candidate.name}{f' --history {history.name}' if past else ''}"
+    files = f"{logged.name} {candidate.name} --history {history.name}"
     print(f"$ cd {EXAMPLE}\n$ pfn-ope estimate {files}\n", flush=True)
-    study = load_study(Sources(logged, [candidate], history=past))
+    study = load_study(Sources(logged, [candidate], history=[history]))
     comparison = compare(estimator, study, Settings())
     print_comparison(comparison)
 
@@ -46,8 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
     print(f"estimate     {estimate.value:.3f}   off by {abs(estimate.value - truth):.3f}", end="; ")
     print(f"its {estimate.level:.0%} interval {'holds' if low <= truth <= high else 'misses'} the true value")
     print(f"logged mean  {estimate.logged_mean:.3f}   off by {abs(estimate.logged_mean - truth):.3f}")
-    if past:  # a checkpoint of generation 1 cannot choose labels
-        print(f"\n$ pfn-ope decide {files} --scorer scorer.py:score --budget {BUDGET}\n", flush=True)
-        purchases = Purchases(function_scorer(score), BUDGET, Ledger())
-        print_comparison(decide_study(estimator, study, Settings(), purchases, Question(), seed=0))
+    print(f"\n$ pfn-ope decide {files} --scorer scorer.py:score --budget {BUDGET}\n", flush=True)
+    purchases = Purchases(function_scorer(score), BUDGET, Ledger())
+    print_comparison(decide_study(estimator, study, Settings(), purchases, Question(), seed=0))
     return 0

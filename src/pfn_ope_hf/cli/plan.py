@@ -37,16 +37,14 @@ def run(arguments: argparse.Namespace) -> int:
     study = options.read_study(arguments)
     _check(arguments, study)
 
-    from ..study.comparison import estimate_pairs
+    from ..study.comparison import Part, estimate_parts
     from ..study.planning import mixed, plan_budget
 
     (reward,), estimator = study.rewards, options.load_estimator(arguments)
     settings = options.settings(arguments, study).of(reward)
     drawn: list[Drawn] = []
-    if arguments.budget:
-        estimator.check_can_choose_labels()
-    for join in study.joins:
-        estimate = estimate_pairs(estimator, study, join, join.pairs, reward, settings)
+    estimates = estimate_parts(estimator, study, [Part(join, join.pairs) for join in study.joins], reward, settings)
+    for join, estimate in zip(study.joins, estimates, strict=True):
         if len(study.joins) > 1:
             print(one_line(f"{join.candidate.name}:"))
         for warning in [*study.warnings, *join_warnings(join), *reward_warnings(join, reward), *estimate.warnings]:

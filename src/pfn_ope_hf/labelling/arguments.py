@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from ..modeling.columns import as_list, is_missing
 from ..modeling.errors import InputError
 from ..modeling.limits import MAX_CANDIDATES
-from ..table.rows import Rows, read_rows
 from ..result.diagnostics import Terms
 from ..result.failed_calls import FailedCalls
+from ..table.rows import Rows, read_rows
 from .entry import Entry
 from .limits import MAX_TIMEOUT, MAX_WORKERS
 

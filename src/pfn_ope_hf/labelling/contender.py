@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from ..modeling.table import Floats
+from ..result.failed_calls import Extremes, Unscored
 from ..stats.belief import Belief
 from ..stats.conclusion import Conclusion, conclude_rows
 from ..stats.labelled_mean import OpenResponses
-from ..modeling.table import Floats
-from ..result.failed_calls import Extremes, Unscored
 
 EVEN_SHARE = 0.3  # of each draw. It bounds every label's weight, however wrong the network is about its own errors.
 GOLDEN_STEP = (5**0.5 - 1) / 2  # the step around a circle whose first points, however many, are most evenly spread

@@ -6,22 +6,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 from tqdm import tqdm
 
-from ..table.rows import Rows
-from ..modeling.track_record import TrackRecord
+from ..result.reading import Reading
 from ..result.verdicts import GOOD_ENOUGH, WORSE
+from ..table.rows import Rows
 from .contender import Contender, with_known_rewards
 from .decision import Decision
 from .entry import Entry
 from .identity import LOG_NAME
 from .known_rewards import KnownRewards
-from .outcome import Outcome, Reading, to_decision
+from .outcome import Outcome, to_decision
 from .purchases import Purchases
 from .recheck import Finding
 from .requests import Request
 from .rounds import Contest, Draw, Question
 from .sparse_log import log_rows_to_label
 
-Reader = Callable[[Rows, TrackRecord | None], Reading]
+Reader = Callable[[Sequence[Rows]], list[Reading]]
 
 
 @dataclass
@@ -98,7 +98,7 @@ def _run(
         entries, may_buy = _with_a_fuller_log(entries, purchases, seed)
     if any(entry.rows.scored_units < 2 for entry in entries):  # the log could not be scored afresh
         entries, is_checked, may_buy = given, False, False
-    readings = read_entries([entry.rows for entry in entries], read)
+    readings = read([entry.rows for entry in entries])
     contenders = [
         Contender(with_known_rewards(reading.belief, entry.rows.labels[entry.rows.used]), seed, _is_scored_apart(entry))
         for entry, reading in zip(entries, readings, strict=True)
@@ -109,17 +109,6 @@ def _run(
             contest.run(_Market(entries, contenders, purchases), lambda: bar.update(purchases.used - bar.n))
     contest.is_barred = not (is_checked and may_buy)
     return Outcome(entries, readings, contest)
-
-
-def read_entries(all_rows: Sequence[Rows], read: Reader) -> list[Reading]:
-    """Candidates that answer the same prompts share one track record, which is most of the network's work."""
-    records: dict[tuple[str, ...], TrackRecord] = {}
-    readings = []
-    for rows in all_rows:
-        asked = tuple(rows.units[row] for row in rows.used)
-        readings.append(read(rows, records.get(asked)))
-        records[asked] = readings[-1].record
-    return readings
 
 
 def _is_scored_apart(entry: Entry) -> np.typing.NDArray[np.bool_]:

@@ -9,11 +9,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ..table.cases import Case
 from ..modeling.table import Floats
-from ..table.rows import Rows
 from ..result.diagnostics import Terms
 from ..result.failed_calls import FailedCalls
+from ..table.cases import Case
+from ..table.rows import Rows
 from .identity import Cell, fingerprint
 
 

@@ -1,19 +1,17 @@
 """Where the loop ended, as a `Decision`: each candidate's estimate and verdict, the advice, and the warnings."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ..stats.belief import Belief
-from ..stats.labelled_mean import FEWEST_LABELS
-from ..table.rows import Rows
-from ..modeling.track_record import TrackRecord
-from ..result.diagnostics import Terms
 from ..result.estimate import Estimate
 from ..result.failed_calls import Unscored, chance_above_zero, with_failures
+from ..result.reading import Reading
 from ..result.verdicts import GOOD_ENOUGH, UNSURE
+from ..stats.labelled_mean import FEWEST_LABELS
+from ..table.rows import Rows
 from .contender import FEWEST_TO_SHIP
 from .decision import Decision, advise
 from .entry import Entry
@@ -23,14 +21,6 @@ from .recheck import Finding
 from .rounds import Contest
 
 KEEPS_FAILING = "Undecided: the scorer keeps failing, so mend it and run this again."
-
-
-class Reading(NamedTuple):
-    """What the network made of one candidate's rows."""
-
-    belief: Belief
-    record: TrackRecord
-    summarise: Callable[[Rows, Mapping[str, np.ndarray], float, Terms], Estimate]
 
 
 class Outcome(NamedTuple):
@@ -98,7 +88,7 @@ def _estimate(contest: Contest, place: int, entry: Entry, reading: Reading) -> E
     labels[rows.used] = np.where(np.isnan(contender.labels), labels[rows.used], contender.labels)
     chances[rows.used] = contender.chances
     labelled = replace(rows, labels=labels, label_chances=chances)
-    of_answers = reading.summarise(labelled, conclusion.outputs(), contest.question.level, entry.terms)
+    of_answers = reading.summarise(labelled, conclusion, contest.question.level, entry.terms)
     estimate = with_failures(of_answers, entry.failed, Unscored(), contender.extremes)
     (low, high), (least, most) = contest.quantiles(place, contest.ends)
     quantiles, difference_quantiles = contest.quantiles(place, estimate.quantile_levels)

@@ -10,10 +10,10 @@ from typing import Protocol
 
 import numpy as np
 
-from ..stats.conclusion import Conclusion
 from ..modeling.table import Floats
 from ..result.failed_calls import FailedCalls
 from ..result.verdicts import GOOD_ENOUGH, UNSURE, WORSE, verdict_on
+from ..stats.conclusion import Conclusion
 from .allocation import Race, importance, next_candidate, run_race
 from .contender import Contender
 from .recheck import Noise

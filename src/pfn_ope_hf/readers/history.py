@@ -17,9 +17,9 @@ from .systems import as_one_system, compares_systems, named_apart, split_systems
 @dataclass(frozen=True)
 class Past:
     log: Log
-    by_logged_row: dict[int, list[Row]]  # by the identity of a logged row: this system's scored responses to its prompt
+    by_logged_row: dict[int, list[Row]]  # by the identity of a logged row: its responses to that prompt, scored if any is
     prompts: int  # that it shares with the log, and has a reward on
-    unused_rows: int  # those with no reward, and those of prompts that the log lacks
+    unused_rows: int  # those of prompts that the log lacks, and those without a reward beside one with
     warnings: list[str]
 
     def beside(self, pairs: Sequence[Pair]) -> list[Row | None]:
@@ -66,7 +66,12 @@ def match(logged: Log, past: Log, on: str | None) -> Past:
     by_logged_row = defaultdict(list)
     for pair in joined.pairs:
         by_logged_row[id(pair.logged)].append(pair.target)
-    matched = len({id(pair.target) for pair in joined.pairs})
+    if not all(row.rewards for row in past.rows):  # an unscored response still shows what systems agree on
+        scored = set(by_logged_row)
+        for pair in join(logged, past, joined.on).pairs:
+            if id(pair.logged) not in scored:
+                by_logged_row[id(pair.logged)].append(pair.target)
+    matched = len({id(row) for rows in by_logged_row.values() for row in rows})
     warnings = [*past.warnings, *joined.notes, *left_out_warnings(past)]
     warnings += compare_prompts(joined) if joined.on == "id" else []
     return Past(past, dict(by_logged_row), joined.prompts, len(past.rows) - matched, warnings)

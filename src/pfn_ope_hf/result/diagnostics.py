@@ -1,28 +1,23 @@
-"""Warnings in plain words: about the rows themselves, and about observations that are unlike the prior."""
+"""Warnings in plain words: about the rows themselves, and about a candidate that is unlike anything scored."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..modeling.configuration_pfn_ope import PFNOPEConfig
-from ..modeling.faults import FAULTS, find_faults
-from ..modeling.observation import Floats, Observation
-from ..modeling.pair_likeness import alignment, identical
-from ..table.rows import Rows
-from ..modeling.support import DOUBTS, LENGTH_FACTOR, SIGNS_OF_DAMAGE, fault_shares
+from ..modeling.table import CANDIDATE, LOG, Floats, Table, is_flat
 from ..modeling.texts import SURFACE, Records, surface_columns
-from ..modeling.widening import MOSTLY_TIED
+from ..table.rows import Rows
+from .doubts import LENGTH_FACTOR, SIGNS_OF_DAMAGE, fault_shares
 
 LABEL_ADVICE = "Have some of its responses scored: see `pfn-ope decide`."
 OUTLIER_FACTOR = 20  # times the range of the other rewards
 LABEL_BIAS_Z = 3.3
 SCORER_CHANGE_Z = 2.5
-BROKEN_SHARE = 0.1
-FEWEST_TO_COMPARE = 16  # prompts
-LESS_RELEVANT = 0.7  # of the logs' alignment with the prompts; 4% of the training pools' pairs fall under it
-UNRELATED = 0.1  # a mean alignment under this
+FEWEST_PROMPTS = 8
+MOSTLY_TIED = 0.97  # where this share of the rewards is one value, they say little about any other response
 SAME_SYSTEM = 0.98  # of a past system's responses are the candidate's
 MOSTLY_CUT = 0.5  # of the responses; a few long ones change no answer
 CHARACTERS = SURFACE.index("characters")
@@ -39,21 +34,19 @@ class Terms:
         return f"{self.sign * reward:zg}"
 
 
-def diagnose(
-    rows: Rows, observation: Observation, doubts: Floats | None, config: PFNOPEConfig, terms: Terms
-) -> list[str]:
-    """`doubts` are those that a model of generation 2 found; generation 1 has none, and is checked here."""
+def diagnose(rows: Rows, table: Table, doubts: dict[str, float], terms: Terms) -> list[str]:
+    """`table` holds the log, the candidate and the history of `rows`."""
     return [
-        *_about_rows(rows, observation, config, terms),
-        *_about_rewards(rows, observation, terms),
+        *_about_rows(rows, table, terms),
+        *_about_rewards(rows, table, terms),
         *_about_history(rows, terms),
-        *_about_texts(observation),
-        *_about_labels(rows, observation),
-        *(unlike_prior(observation) if doubts is None else _unsupported(observation, doubts)),
+        *_about_texts(table),
+        *_about_labels(rows, table),
+        *_about_doubts(table, doubts),
     ]
 
 
-def response_profile(o: Observation) -> dict[str, tuple[float, float]]:
+def response_profile(table: Table) -> dict[str, tuple[float, float]]:
     """Means over the logged and over the target responses of what a person would notice first."""
 
     def measures(records: Records) -> dict[str, Floats]:
@@ -69,53 +62,15 @@ def response_profile(o: Observation) -> dict[str, tuple[float, float]]:
             "share of word pairs repeated": column["repeated_pairs"] / 3,
         }
 
-    logged, target, share = measures(o.logged), measures(o.target), o.share
+    logged, target, share = measures(table.response_records(LOG)), measures(table.response_records(CANDIDATE)), table.share
     return {name: (float(share @ logged[name]), float(share @ target[name])) for name in logged}
 
 
-def unlike_prior(o: Observation) -> Iterator[str]:
-    """For generation 1: shifts between the two sides that real pairs of systems seldom show."""
-    change = np.median(o.target["surface"] - o.logged["surface"], axis=0)
-    if abs(change[CHARACTERS]) > np.log(5):
-        yield (
-            f"unusual_length: the candidate's responses are typically over 5 times "
-            f"{'longer' if change[CHARACTERS] > 0 else 'shorter'} than the logged ones, so the logs say little about "
-            f"how they would score. {LABEL_ADVICE}"
-        )
-    if abs(change[SURFACE.index("non_ascii")]) > 0.6:
-        yield f"other_language: the candidate seems to answer in another script than the logs. {LABEL_ADVICE}"
-    share = o.share
-    logged, target = share @ find_faults(o)
-    fault = (target - logged).argmax()
-    if target[fault] - logged[fault] >= BROKEN_SHARE:
-        yield (
-            f"broken_responses: {target[fault]:.0%} of the candidate's responses seem to be {FAULTS[fault]}, and "
-            "are taken to score badly. Read a few, and add labels if your scorer would reward them."
-        )
-    if len(np.unique(o.groups)) < FEWEST_TO_COMPARE:
-        return
-    if share @ alignment(o.logged, o.target, share) < UNRELATED:
-        yield (
-            "unrelated_responses: the candidate's responses are hardly more like the logged response to the same "
-            "prompt than like any other. Check that the rows are matched, and that the candidate is not broken."
-        )
-        return
-    logged, target = (share @ alignment(side, o.prompts, share) for side in (o.logged, o.target))
-    if logged > 1.5 * UNRELATED and target < LESS_RELEVANT * logged:
-        yield (
-            "less_relevant: the candidate's responses follow their prompts far less closely than the logged ones do. "
-            f"They may be terse, or much worse than the estimate says. {LABEL_ADVICE}"
-        )
-
-
-def _unsupported(o: Observation, doubts: Floats) -> Iterator[str]:
-    """Ways in which the candidate is unlike anything scored. The model has allowed for each."""
-    figures = dict(zip(DOUBTS, doubts, strict=True))
-    figures["less_relevant"] *= not figures["unrelated_responses"]  # which says more
-    faults = fault_shares(o.logged, o.target, o.weights)
+def _about_doubts(table: Table, doubts: dict[str, float]) -> Iterator[str]:
+    figures, faults = defaultdict(float, doubts), fault_shares(table, CANDIDATE)
     reasons = {
         "broken_responses": f"{max(faults.values()):.0%} of the candidate's responses seem to be "
-        f"{max(faults, key=faults.__getitem__)}, and are taken to score badly",
+        f"{max(faults, key=faults.__getitem__)}",
         "unrelated_responses": "the candidate's responses are hardly more like the scored responses to the same prompt "
         "than like any other, so the rows may be mismatched",
         "scrambled_words": "the candidate's responses share words with the scored ones, but not their order",
@@ -129,8 +84,8 @@ def _unsupported(o: Observation, doubts: Floats) -> Iterator[str]:
         "other_language": "the candidate seems to answer in another script than any scored system",
         "less_relevant": "the candidate's responses follow their prompts far less closely than any scored system's",
     }
-    for code in filter(figures.get, DOUBTS):
-        effect = "Only labels can show it to be better" if code in SIGNS_OF_DAMAGE else "The interval has been widened"
+    for code in doubts:
+        effect = "Only labels can show it to be better" if code in SIGNS_OF_DAMAGE else "The estimate may be far off"
         yield f"{code}: {reasons[code]}. {effect}. Read a few responses. {LABEL_ADVICE}"
 
 
@@ -160,7 +115,7 @@ def _about_history(rows: Rows, terms: Terms) -> Iterator[str]:
             )
 
 
-def _about_rows(rows: Rows, o: Observation, config: PFNOPEConfig, terms: Terms) -> Iterator[str]:
+def _about_rows(rows: Rows, table: Table, terms: Terms) -> Iterator[str]:
     if (unscored := np.isnan(rows.rewards)).any():
         left_out = len(unscored) - len(rows.used)
         yield (
@@ -168,34 +123,36 @@ def _about_rows(rows: Rows, o: Observation, config: PFNOPEConfig, terms: Terms) 
             f"{terms.place(int(unscored.argmax()))}); {left_out} were left out, and {unscored.sum() - left_out} kept "
             "for a label, a signal or the history. The answer is biased unless rewards are missing at random."
         )
-    if unread := len(o.unread.weights):
+    if unread := len(rows.used) - len(table.weights):
         yield (
-            f"texts_sampled: the network read a sample of {len(o.weights):,} rows, past which more text adds nothing. "
+            f"texts_sampled: the network read a sample of {len(table.weights):,} rows, past which more text adds nothing. "
             f"The other {unread:,} count through their rewards, their labels and whether the response changed."
         )
     if repeats := len(rows.used) - len({(rows.units[row], rows.logged[row], rows.target[row]) for row in rows.used}):
         yield f"repeated_rows: {repeats} rows repeat another row. They add no evidence: the interval counts prompts."
-    if (units := round(o.scored_weights.sum())) < config.min_rows:
+    if (units := rows.scored_units) < FEWEST_PROMPTS:
         yield (
-            f"few_rows: only {units} prompts have a logged reward, and the model was trained on {config.min_rows} or "
-            "more. The interval has been widened, and is still a rough one. Add rows."
+            f"few_rows: only {units} prompts have a logged reward, so the interval is a rough one. "
+            f"Bring {FEWEST_PROMPTS} at the least, and 50 or more for a useful answer."
         )
 
 
-def _about_rewards(rows: Rows, o: Observation, terms: Terms) -> Iterator[str]:
-    scored_elsewhere = any(np.nanmax(abs(past.rewards - o.logged_mean)) > 0 for past in rows.history)
-    if o.is_flat and not scored_elsewhere:
+def _about_rewards(rows: Rows, table: Table, terms: Terms) -> Iterator[str]:
+    is_scored, logged_mean = table.scored[:, LOG], rows.logged_mean
+    scored, weights = table.rewards[is_scored, LOG], table.weights[is_scored]
+    tied_share = np.bincount(np.unique(scored, return_inverse=True)[1], weights).max() / weights.sum()
+    scored_elsewhere = any(np.nanmax(abs(past.rewards - logged_mean)) > 0 for past in rows.history)
+    if is_flat(scored) and not scored_elsewhere:
         yield (
-            f"constant_rewards: every logged reward is {terms.quote(o.logged_mean)}, or very nearly, so the logs say "
+            f"constant_rewards: every logged reward is {terms.quote(logged_mean)}, or very nearly, so the logs say "
             f"nothing about what is better. {LABEL_ADVICE}"
         )
         return
-    if o.tied_share >= MOSTLY_TIED and not scored_elsewhere:
+    if tied_share >= MOSTLY_TIED and not scored_elsewhere:
         yield (
-            f"nearly_constant_rewards: {o.tied_share:.0%} of the logged rewards are the same, so the logs say "
+            f"nearly_constant_rewards: {tied_share:.0%} of the logged rewards are the same, so the logs say "
             f"little about what is better. {LABEL_ADVICE}"
         )
-    scored = o.rewards[~np.isnan(o.rewards)]
     if len(scored) <= 4:
         return
     centre = np.median(scored)
@@ -211,26 +168,27 @@ def _about_rewards(rows: Rows, o: Observation, terms: Terms) -> Iterator[str]:
             )
 
 
-def _about_texts(o: Observation) -> Iterator[str]:
-    empty = [int(side["surface"][:, SURFACE.index("empty")].sum()) for side in (o.logged, o.target)]
+def _about_texts(table: Table) -> Iterator[str]:
+    sides = table.responses[:, LOG], table.responses[:, CANDIDATE]
+    empty = [int(table.records["surface"][side, SURFACE.index("empty")].sum()) for side in sides]
     if any(empty):
         yield (
             f"empty_responses: {empty[0]} logged and {empty[1]} candidate responses are empty. They count as real "
             "answers: remove those that are failed calls."
         )
-    if (cut := max(side["truncated"].mean() for side in (o.logged, o.target))) >= MOSTLY_CUT:
+    if (cut := max(table.records["truncated"][side].mean() for side in sides)) >= MOSTLY_CUT:
         yield (
             f"truncated_texts: {cut:.0%} of one side's responses run past the encoder's last token. Their length, "
             "wording and final answer are read in full, but their meaning only from the start."
         )
 
 
-def _about_labels(rows: Rows, o: Observation) -> Iterator[str]:
+def _about_labels(rows: Rows, table: Table) -> Iterator[str]:
     repeated = [row for row in rows.used if rows.is_unchanged(row)]
     changes = (changes := rows.labels[repeated] - rows.rewards[repeated])[~np.isnan(changes)]
     if (
         len(changes) > 1
-        and abs(changes.mean()) > SCORER_CHANGE_Z * changes.std(ddof=1) / np.sqrt(len(changes)) + 1e-9 * o.scale
+        and abs(changes.mean()) > SCORER_CHANGE_Z * changes.std(ddof=1) / np.sqrt(len(changes)) + 1e-9 * table.offset_and_scale()[1]
     ):
         yield (
             f"labels_disagree: on {len(changes):,} responses that the log has too, the labels differ from the logged "
@@ -239,16 +197,16 @@ def _about_labels(rows: Rows, o: Observation) -> Iterator[str]:
         )
     if rows.label_chances is not None:  # they were drawn by us, and not evenly
         return
-    changed = ~identical(o.logged, o.target)
-    known = ~np.isnan(o.labels)
+    changed = table.responses[:, LOG] != table.responses[:, CANDIDATE]
+    known, lengths = ~np.isnan(rows.labels[rows.used[: len(changed)]]), table.records["surface"][:, CHARACTERS]
     # Labels of unchanged responses are not needed, so a draw may pass those over.
     among = changed if (known & ~changed).sum() == 0 else np.ones_like(changed)
     traits = {
-        "logged reward": np.nan_to_num(o.rewards, nan=o.logged_mean),
-        "candidate response length": o.target["surface"][:, CHARACTERS],
-        "logged response length": o.logged["surface"][:, CHARACTERS],
-        "prompt length": o.prompts["surface"][:, CHARACTERS],
-        "whether the response changed": identical(o.logged, o.target).astype(float),
+        "logged reward": np.nan_to_num(table.rewards[:, LOG], nan=rows.logged_mean),
+        "candidate response length": lengths[table.responses[:, CANDIDATE]],
+        "logged response length": lengths[table.responses[:, LOG]],
+        "prompt length": lengths[table.prompts],
+        "whether the response changed": changed.astype(float),
     }
     is_sample = 0 < known.sum() < among.sum()
     if is_sample and (odd := [name for name in traits if _is_biased(traits[name][among], known[among])]):

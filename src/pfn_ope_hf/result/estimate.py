@@ -2,19 +2,18 @@
 
 import html
 from dataclasses import dataclass, field
-from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .doubts import SIGNS_OF_DAMAGE
 from .label_forecast import LabelForecast
 from .track_record import TrackRecord
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FEWEST_LABELS = 5  # that generation 1 advises
 UNSOUND_LABELS = ("labels_not_random", "labels_disagree")  # the codes of warnings
 
 
@@ -35,13 +34,12 @@ class Estimate:
     difference_quantiles: NDArray[np.float64] = field(repr=False, compare=False)
     row_differences: NDArray[np.float64] = field(repr=False, compare=False)  # predicted; NaN on a row left out
     row_deviation: float = field(repr=False, compare=False)  # the error to expect of one of those
+    row_deviations: NDArray[np.float64] = field(repr=False, compare=False)  # that for each row; 0 where it is known
+    label_forecast: LabelForecast = field(repr=False, compare=False)
     response_profile: dict[str, tuple[float, float]] = field(repr=False, compare=False)  # logged and candidate means
     scope: str = "population"
     predicted: bool = True  # the interval rests on the network, and not on labels alone
     track_record: TrackRecord | None = field(default=None, repr=False)  # None with under 3 scored systems
-    # Generation 2 only. The error to expect of each row's prediction is 0 where its reward is known.
-    row_deviations: NDArray[np.float64] | None = field(default=None, repr=False, compare=False)
-    label_forecast: LabelForecast | None = field(default=None, repr=False, compare=False)
 
     @property
     def rests_on_sound_labels(self) -> bool:
@@ -49,14 +47,19 @@ class Estimate:
         return not (self.predicted or any(warning.startswith(UNSOUND_LABELS) for warning in self.warnings))
 
     @property
+    def seems_damaged(self) -> bool:
+        """Whether the interval is the network's, of responses that show a sign of damage."""
+        return self.predicted and any(warning.startswith(SIGNS_OF_DAMAGE) for warning in self.warnings)
+
+    @property
     def unseen_share(self) -> float | None:
         """How common a kind of failure could be and still be in none of the labels; None if that does not apply."""
-        return self.label_forecast.unseen_share(self.level) if self.label_forecast else None
+        return self.label_forecast.unseen_share(self.level)
 
     @property
     def blind_spot(self) -> str:
         """The same in words, or empty."""
-        if not (self.label_forecast and self.unseen_share):
+        if not self.unseen_share:
             return ""
         return (
             f"{self.label_forecast.labelled_responses:,.0f} labels can miss a failure that strikes up to "
@@ -69,20 +72,8 @@ class Estimate:
         low, high = self.difference_interval
         if high - low <= width:
             return self.n_labelled
-        if self.label_forecast:
-            more = self.label_forecast.more_for(width, high - low, self.level)
-            return None if more is None else self.n_labelled + more
-        if self.n_labelled == self.n:
-            return None
-        z = NormalDist().inv_cdf((1 + self.level) / 2)
-        noise, n, have = self.row_deviation**2, self.n, self.n_labelled
-        sampling = (noise + np.nanvar(self.row_differences)) / n * (self.scope == "population")  # labels leave this
-        now = max(((high - low) / (2 * z)) ** 2 - sampling, 1e-3 * sampling)
-        counts = np.arange(min(max(have + 1, FEWEST_LABELS), n), n + 1)
-        from_labels = noise * (1 / (counts - have) - 1 / (n - have))
-        widths = 2 * z * np.sqrt(sampling + now * from_labels / (now + from_labels))
-        enough = counts[widths * (1 + 1 / counts) <= width]  # the noise itself is estimated from the labels
-        return int(enough[0]) if len(enough) else None
+        more = self.label_forecast.more_for(width, high - low, self.level)
+        return None if more is None else self.n_labelled + more
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -13,7 +13,7 @@ from ..stats.belief import FLAT_NOISE, Belief
 
 class Predictions(NamedTuple):
     beliefs: list[Belief]  # for each candidate
-    track_record: Floats | None  # [S, 3], as the model gives it
+    track_record: Floats  # [S, 3], as the model gives it; empty unless it was asked for
 
 
 @torch.no_grad()
@@ -57,7 +57,7 @@ def predict(model: Any, processor: Any, table: Table, candidates: int = 1, with_
             repeats_unscored=table.weights * (is_unscored & is_unchanged) / (table.weights @ is_unscored or 1),
         )
 
-    record = model.track_record(**inputs)[0].numpy() if with_record else None
+    record = model.track_record(**inputs)[0].numpy() if with_record else np.empty((0, 3))
     return Predictions([belief(column) for column in columns], record)
 
 

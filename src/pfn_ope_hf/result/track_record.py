@@ -53,13 +53,11 @@ class TrackRecord:
         return {"error": self.error, "baseline_error": self.baseline_error, "systems": systems}
 
 
-def summarise_track_record(entries: NDArray[np.float64] | None, past_names: list[str]) -> TrackRecord | None:
-    """From the model's `track_record` of one task. The log comes first, and then the history by name."""
-    if entries is None:
-        return None
-    logged, _, *past = entries.tolist()
+def summarise_track_record(entries: NDArray[np.float64], past_names: list[str]) -> TrackRecord | None:
+    """From the model's entries for the log and the history. The log comes first, and then the history by name."""
+    logged, *past = entries.tolist()
     named = [(LOG_NAME, logged), *sorted(zip(past_names, past, strict=True))]
-    systems = tuple(PastPrediction(name, *means) for name, (*means, has_entry) in named if has_entry)
+    systems = tuple(PastPrediction(name, *means) for name, means in named if not np.isnan(means).any())
     return TrackRecord(systems) if systems else None
 
 

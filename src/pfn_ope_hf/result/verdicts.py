@@ -14,7 +14,8 @@ _OUT_OF_REACH = 100  # times the present number of prompts
 
 
 def verdict(estimate: Estimate) -> str:
-    return verdict_on(*estimate.difference_interval)
+    found = verdict_on(*estimate.difference_interval)
+    return UNSURE if found == BETTER and estimate.seems_damaged else found
 
 
 def verdict_on(low: float, high: float, margin: float = 0.0) -> str:
@@ -30,6 +31,8 @@ def what_would_settle(estimate: Estimate) -> str:
     """For an interval that holds 0: what would narrow it enough, if the difference is as large as it now looks."""
     if verdict(estimate) != UNSURE:
         return "No label shows this: confirm it with `pfn-ope decide`." * estimate.predicted
+    if estimate.seems_damaged:
+        return "Its responses seem damaged, so only labels can show it to be better: see `pfn-ope decide`."
     low, high = estimate.difference_interval
     width = 2 * abs(estimate.difference)
     if width * math.sqrt(_OUT_OF_REACH) <= high - low or width == 0:

@@ -8,15 +8,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..modeling.table import Floats, possible_range
 from .belief import FLAT_NOISE, Belief
-from .error_bars import ErrorBars, rare_outcome_sizes
+from .error_bars import ErrorBars, deviation, even_levels, rare_outcome_sizes
 from .labelled_mean import FEWEST_LABELS, OpenResponses, RewardScale, open_mean
-from ..modeling.table import Floats
-from ..modeling.quantiles import deviation, quantile_levels
 from .survey import sampling_variance, unlabelled_sampling_variance
 
 WIDE_BELIEF = 0.5  # a variance, in standardised rewards: how far a candidate's mean may lie from a wrong prediction
-FEWEST_OF_EACH_VALUE, FEWEST_TWO_VALUED = 3, 30  # rewards with two values, seen this often, are taken for pass and fail
 NO_BELIEF = 100  # widens the network's errors until they no longer matter
 ROUNDING_DIGITS = 12  # of a difference, or else a copy of the log would get a sign from rounding errors
 ERROR_TERMS = {  # from which the width under more labels is forecast, each with the power of the reward's unit in it
@@ -57,7 +55,7 @@ class Conclusion:
         """With bars that keep their level however often more labels are added and the answer is read."""
         belief = self.belief
         expected = float(belief.share @ (belief.rewards - belief.logged))
-        variances = float(deviation(belief.errors)) ** 2, WIDE_BELIEF * belief.open_share**2
+        variances = deviation(belief.errors) ** 2, WIDE_BELIEF * belief.open_share**2
         value_bars, difference_bars = (
             bars.at_every_look(expected, *variances) for bars in (self.value_bars, self.difference_bars)
         )
@@ -77,8 +75,8 @@ class Conclusion:
         return np.clip(values, low, high), np.clip(differences, least, most)
 
     def outputs(self) -> dict[str, Floats]:
-        """The fields of `PFNOPEOutput` that depend on the labels."""
-        belief, levels = self.belief, quantile_levels(len(self.belief.errors)).numpy()
+        """The figures of an `Estimate`."""
+        belief, levels = self.belief, even_levels(len(self.belief.errors))
         quantiles, difference_quantiles = self.quantiles(levels)
         terms = [self.error_terms[name] * belief.scale**power for name, power in ERROR_TERMS.items()]
         return {
@@ -109,7 +107,7 @@ def conclude_rows(belief: Belief, labels: Floats, chances: Floats) -> Conclusion
     open responses say anything of the others.
     """
     every_reward = np.concatenate([belief.scored_rewards, labels[~np.isnan(labels)]])
-    possible = _possible_range(every_reward, belief.reward_range)
+    possible = possible_range(every_reward, belief.reward_range)
     if belief.is_flat and np.ptp(every_reward) > 0:
         belief = _on_the_labels_scale(belief, labels)
     labels, seen, (low, high) = (belief.standardised(np.array(part)) for part in (labels, every_reward, possible))
@@ -178,14 +176,6 @@ def conclude_rows(belief: Belief, labels: Floats, chances: Floats) -> Conclusion
         mean_variance=found.mean_variance,
         rests_on_labels=label_count >= FEWEST_LABELS or not is_unlabelled.any(),
     )
-
-
-def _possible_range(known: Floats, stated: Floats) -> tuple[float, float]:
-    """The stated range; or else the two values of rewards that are plainly pass and fail; or else no bound."""
-    values, counts = np.unique(known, return_counts=True)
-    pass_or_fail = len(values) == 2 and counts.min() >= FEWEST_OF_EACH_VALUE and counts.sum() >= FEWEST_TWO_VALUED
-    low, high = values if pass_or_fail and np.isinf(stated).any() else stated
-    return float(low), float(high)
 
 
 def _on_the_labels_scale(belief: Belief, labels: Floats) -> Belief:

@@ -10,6 +10,7 @@ from ..modeling.table import Floats
 # The mixture of a confidence sequence: the network's belief, a wide one that needs no network, and a far wider one for
 # a candidate that lies many deviations from the log. Each has its share, and its multiple of the wide variance.
 MIXTURE_SHARES, MIXTURE_WIDTHS = np.array([0.7, 0.29, 0.01]), np.array([0, 1, 400])
+CENTRAL_WIDTH = 2.5  # of a normal distribution between its 10.5% and 89.5% quantiles, in standard deviations
 TAIL_FREEDOM = 8  # extends the network's quantiles past its last level
 
 
@@ -58,9 +59,19 @@ class ErrorBars:
         return self.centre + side * np.sqrt(squares)
 
 
+def even_levels(count: int) -> Floats:
+    return (np.arange(count) + 0.5) / count
+
+
+def deviation(quantiles: Floats) -> float:
+    """The standard deviation of a normal distribution with the same central 80%."""
+    tenth = len(quantiles) // 10
+    return float(quantiles[-1 - tenth] - quantiles[tenth]) / CENTRAL_WIDTH
+
+
 def at_levels(errors: Floats, levels: Floats) -> Floats:
     """Quantiles [Q] of an error around 0, read at other levels. Past the last one they grow as Student's do."""
-    own = (np.arange(len(errors)) + 0.5) / len(errors)
+    own = even_levels(len(errors))
     growth = np.abs(stdtrit(TAIL_FREEDOM, levels)) / stdtrit(TAIL_FREEDOM, own[-1])
     return np.interp(levels, own, errors) * np.maximum(growth, 1)
 

@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..modeling.table import Floats
 from .bayes import student_posterior
 from .belief import Belief
-from .error_bars import ErrorBars, rare_outcome_sizes
-from ..modeling.table import Floats
-from ..modeling.quantiles import deviation
+from .error_bars import ErrorBars, deviation, rare_outcome_sizes
 from .survey import NETWORK_LABELS, SurveyEstimate, regression_estimate
 
 # These four were chosen on the training pools, for intervals that hold their level from the fewest labels up.
@@ -73,7 +72,7 @@ def open_mean(
     """`labels` and `chances` are by row."""
     open_labels, predicted, expected = (responses.mean(part) for part in (labels, belief.predicted, belief.variances))
     is_unlabelled, no_residuals = np.isnan(open_labels), np.full(len(predicted), np.nan)
-    network_variance = float(deviation(belief.errors)) ** 2
+    network_variance = deviation(belief.errors) ** 2
     if not is_unlabelled.any():
         return OpenMean(is_unlabelled, open_labels, expected, no_residuals, 0.0, ErrorBars(0.0))
     if is_unlabelled.all():

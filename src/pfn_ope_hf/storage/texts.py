@@ -10,7 +10,8 @@ import numpy as np
 from tqdm import tqdm
 
 from ..modeling.encoder import Encoder
-from ..modeling.texts import Records, describe, record_type
+from ..modeling.processing_pfn_ope import PFNOPEProcessor
+from ..modeling.texts import Records, record_type
 from .cache import ScratchCache, TextCache
 
 CHUNK_TEXTS = 512  # looked up, or embedded and saved, at a time
@@ -22,13 +23,11 @@ Packed = dict[bytes, bytes]  # records, by key
 
 
 class TextStore:
-    def __init__(
-        self, encoder: Encoder, device: str | None, cache: TextCache | None, progress: bool, features_version: int = 1
-    ) -> None:
-        self.encoder, self.device, self.cache, self.progress = encoder, device, cache, progress
-        self.features_version = features_version
-        self._dtype = record_type(encoder.dimensions, features_version)
-        self._salt = f"{features_version} {encoder!r} ".encode()
+    def __init__(self, processor: PFNOPEProcessor, device: str | None, cache: TextCache | None, progress: bool) -> None:
+        self.processor, self.device, self.cache, self.progress = processor, device, cache, progress
+        self.encoder = Encoder(**processor.encoder)
+        self._dtype = record_type(self.encoder.dimensions)
+        self._salt = f"{processor.features_version} {self._dtype.itemsize} {self.encoder!r} ".encode()
         self._memory: Packed = {}
         self._scratch: ScratchCache | None = None
         self._scratch_failed = False
@@ -59,7 +58,7 @@ class TextStore:
             total=len(new), desc="Embedding", unit="text", leave=False, disable=not (self.progress and new)
         ) as bar:
             for keys in _chunks(new):
-                records = describe([texts[key] for key in keys], self.encoder, self.device, self.features_version)
+                records = self.processor.describe([texts[key] for key in keys], self.device)
                 made = _pack(keys, records)
                 self._keep(made)
                 bar.update(len(keys))

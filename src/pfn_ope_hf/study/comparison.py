@@ -4,13 +4,13 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from ..estimator import Estimator
 from ..labelling.decision import Decision
 from ..labelling.entry import Entry
 from ..labelling.purchases import Purchases
 from ..labelling.rounds import Question
-from ..table.rows import CasesBySystem, Rows, read_rows
 from ..readers.absences import Absence, absences
 from ..readers.checks import join_warnings, reward_warnings
 from ..readers.columns import plain
@@ -23,6 +23,7 @@ from ..result.estimate import Estimate
 from ..result.failed_calls import Extremes, with_failures
 from ..result.track_record import TrackRecord
 from ..result.verdicts import BETTER, GOOD_ENOUGH, UNSURE, Gate, verdict, what_would_settle
+from ..table.rows import CasesBySystem, Rows, read_rows
 from .failures import failed_calls, unscored_labels
 
 
@@ -52,6 +53,14 @@ class Settings:
     @property
     def sign(self) -> float:
         return -1.0 if self.lower_is_better else 1.0
+
+
+class Part(NamedTuple):
+    """One candidate's rows, on all prompts or on one segment."""
+
+    join: Join
+    pairs: list[Pair]
+    absent: Sequence[Absence] = ()
 
 
 @dataclass(frozen=True)
@@ -109,21 +118,23 @@ def compare(estimator: Estimator, study: Study, settings: Settings) -> Compariso
         settings = replace(settings, gate=replace(settings.gate, checks=checks, candidates=len(study.joins)))
     for reward in study.rewards:
         own = settings.of(reward)
-        findings: dict[str | None, list[Finding]] = defaultdict(list)
+        parts: dict[str | None, list[Part]] = defaultdict(list)
         for join in study.joins:
-            notes = [*join_warnings(join), *reward_warnings(join, reward)]
             absent = absences(join, settings.random_subset)
-            findings[None].append(_find(estimator, study, join, join.pairs, absent, reward, own, notes))
+            parts[None].append(Part(join, join.pairs, absent))
             for segment, pairs in _segments(join).items():
                 if scored_prompts(pairs, reward) >= 2:
                     here = [one for one in absent if one.segment == pairs[0].logged.segment]
-                    findings[segment].append(_find(estimator, study, join, pairs, here, reward, own, []))
+                    parts[segment].append(Part(join, pairs, here))
                 else:
                     warnings.append(
                         f"segment_too_small: {show(segment)} has under 2 prompts with a logged {show(reward)} for "
                         f"{show(join.candidate.name)}, so it has no estimate of its own."
                     )
-        rankings += [Ranking(reward, name, found, own) for name, found in findings.items()]
+        for name, ranked in parts.items():
+            estimates = zip(ranked, estimate_parts(estimator, study, ranked, reward, own), strict=True)
+            findings = [_finding(part, estimate, reward, own, is_whole=name is None) for part, estimate in estimates]
+            rankings.append(Ranking(reward, name, findings, own))
     if len(study.joins) > 1:
         warnings.append(
             f"best_of_many: the best of {len(study.joins)} candidates is flattered by having been chosen: part of its "
@@ -193,22 +204,19 @@ def read_pairs(study: Study, pairs: list[Pair], reward: str, settings: Settings)
     )
 
 
-def estimate_pairs(
-    estimator: Estimator,
-    study: Study,
-    join: Join,
-    pairs: list[Pair],
-    reward: str,
-    settings: Settings,
-    absent: Sequence[Absence] = (),
-) -> Estimate:
-    """Under `lower_is_better`, this is the estimate of the negated reward."""
-    rows = read_pairs(study, pairs, reward, settings)
-    estimate = estimator.estimate_rows(rows, settings.level, _terms(join, pairs, settings))
-    if not settings.count_failed_calls:
-        return estimate
-    failed = failed_calls(pairs, absent, reward, settings.sign)
-    return with_failures(estimate, failed, unscored_labels(join, pairs, reward), Extremes.of_rows(rows))
+def estimate_parts(
+    estimator: Estimator, study: Study, parts: Sequence[Part], reward: str, settings: Settings
+) -> list[Estimate]:
+    """Under `lower_is_better`, these are estimates of the negated reward."""
+    estimator.check_level(settings.level)
+    all_rows, estimates = [read_pairs(study, part.pairs, reward, settings) for part in parts], []
+    for (join, pairs, absent), rows, reading in zip(parts, all_rows, estimator.read(all_rows), strict=True):
+        estimate = reading.estimate(rows, settings.level, _terms(join, pairs, settings))
+        if settings.count_failed_calls:
+            failed = failed_calls(pairs, absent, reward, settings.sign)
+            estimate = with_failures(estimate, failed, unscored_labels(join, pairs, reward), Extremes.of_rows(rows))
+        estimates.append(estimate)
+    return estimates
 
 
 def _has_clusters(pairs: list[Pair]) -> bool:
@@ -240,17 +248,9 @@ def _segments(join: Join) -> dict[str, list[Pair]]:
     return dict(sorted(segments.items()))
 
 
-def _find(
-    estimator: Estimator,
-    study: Study,
-    join: Join,
-    pairs: list[Pair],
-    absent: list[Absence],
-    reward: str,
-    settings: Settings,
-    notes: list[str],
-) -> Finding:
-    estimate, gate = estimate_pairs(estimator, study, join, pairs, reward, settings, absent), settings.gate
+def _finding(part: Part, estimate: Estimate, reward: str, settings: Settings, is_whole: bool) -> Finding:
+    (join, pairs, absent), gate = part, settings.gate
+    notes = [*join_warnings(join), *reward_warnings(join, reward)] if is_whole else []
     is_copy = estimate.difference == 0 and all(pair.logged.response == pair.target.response for pair in pairs)
     advice = "Its responses are the log's own." if is_copy else what_would_settle(estimate)
     is_partial = absent or unscored_labels(join, pairs, reward).rate

@@ -10,14 +10,13 @@ import numpy as np
 from ..estimator import Estimator
 from ..labelling.allocation import importance, next_candidate, run_race
 from ..labelling.contender import Contender
-from ..labelling.decide import read_entries
 from ..labelling.identity import Cell
 from ..labelling.sparse_log import log_rows_to_label
-from ..stats.conclusion import conclude_rows
 from ..readers.join import Join, Pair
 from ..readers.labels import Drawn
 from ..readers.study import Study
 from ..result.estimate import Estimate
+from ..stats.conclusion import conclude_rows
 from .comparison import Settings, read_pairs
 
 
@@ -28,10 +27,9 @@ class Plan(NamedTuple):
 
 def even_sample(join: Join, estimate: Estimate, reward: str, count: int, seed: int) -> list[Drawn]:
     """Responses whose reward is not known, each with the same chance. `join.pairs` has an order fixed by content."""
-    deviations = np.ones(len(join.pairs)) if estimate.row_deviations is None else estimate.row_deviations
     open_pairs: dict[Cell, Pair] = {
         pair.target.cell: pair
-        for pair, deviation in zip(join.pairs, deviations, strict=True)
+        for pair, deviation in zip(join.pairs, estimate.row_deviations, strict=True)
         if deviation != 0 and reward not in pair.target.rewards
     }
     chosen = random.Random(seed).sample(list(open_pairs.values()), min(count, len(open_pairs)))
@@ -53,7 +51,7 @@ def plan_budget(estimator: Estimator, study: Study, settings: Settings, budget: 
         is_soon = [pair.logged.place in soon_scored for pair in join.pairs]
         all_rows[place] = rows.with_rewards(np.where(is_soon, np.nanmean(rows.rewards), rows.rewards))
 
-    contenders = [Contender(reading.belief, seed) for reading in read_entries(all_rows, estimator.read)]
+    contenders = [Contender(reading.belief, seed) for reading in estimator.read(all_rows)]
     labels = [rows.labels[rows.used] for rows in all_rows]
     weights, counts = _weights(contenders, labels), [int((~np.isnan(own)).sum()) for own in labels]
     asked = {one.row.cell for one in drawn}

@@ -1,16 +1,12 @@
-"""Turns a caller's column, of whatever type, into plain texts or numbers."""
+"""Turns a caller's column of strings or chat messages into texts and cases."""
 
-import math
-from collections.abc import Mapping, Set
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
+from ..modeling.columns import as_ids, as_list
+from ..modeling.errors import InputError
 from .cases import NO_FIELDS, Case, Fields, with_contexts
 from .chat import is_unanswered, prompt_fields, prompt_text, response_text
-from ..modeling.errors import InputError
-from ..modeling.limits import MAX_MAGNITUDE, MAX_ROWS
-from ..modeling.table import Floats
 from .parts import as_items
 from .turns import ASSISTANT, USER, read_turns
 

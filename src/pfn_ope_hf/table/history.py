@@ -6,20 +6,23 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .cases import Case
-from .columns import as_list, as_numbers, as_texts, is_missing
+from ..modeling.columns import as_list, as_numbers, is_missing
 from ..modeling.errors import InputError
 from ..modeling.limits import MAX_HISTORY, MAX_SIGNALS
 from ..modeling.table import Floats
+from .cases import Case
+from .columns import as_texts
 
 
 @dataclass(frozen=True)
 class PastRows:
-    """A past system's columns, in the caller's order. A missing cell has no reward, and an empty response."""
+    """A past system's columns, in the caller's order. A missing response is empty, and has no reward."""
 
     name: str
     responses: list[str]
+    present: NDArray[np.bool_]
     rewards: Floats
     signals: dict[str, Floats]
     cases: list[Case]
@@ -53,14 +56,15 @@ def _read_system(name: str, entry: Any, cases: list[Case]) -> PastRows:
         raise InputError(f"{place} is not a pair. Pass (responses, rewards), each with one item for each prompt.")
     responses = as_list(f"{place} responses", entry[0], n)
     rewards = as_numbers(f"{place} rewards", entry[1], n)
-    rewards[[is_missing(response) for response in responses]] = np.nan
+    present = np.array([not is_missing(response) for response in responses])
+    rewards[~present] = np.nan
     if np.isnan(rewards).all():
         raise InputError(f"{place} has no response with a reward. Score some of its responses, or leave it out.")
-    kept = ["" if np.isnan(reward) else response for response, reward in zip(responses, rewards, strict=True)]
+    kept = [response if is_there else "" for response, is_there in zip(responses, present, strict=True)]
     texts = as_texts(f"{place} responses", kept)
     signals = _named(f"{place} signals", entry[2] if len(entry) == 3 else None, '{"judge": scores}')
     scores = {signal: as_numbers(f"{place} signals[{signal!r}]", column, n) for signal, column in signals.items()}
-    return PastRows(name, texts, rewards, scores, cases)
+    return PastRows(name, texts, present, rewards, scores, cases)
 
 
 def read_signals(signals: Any, judge: Floats | None, history: list[PastRows], n: int) -> dict[str, Floats]:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .history import PastRows
 from ..modeling.table import Floats
+from .history import PastRows
 
 FEWEST_REWARDS = 8  # of each side, to tell a scale
 SIZE_FACTOR = 4.0  # between the largest rewards of two scales, such as 0 to 1 and 1 to 5

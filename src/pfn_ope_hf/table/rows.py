@@ -1,26 +1,23 @@
 """A caller's rows: checked, grouped into units, and put in an order that depends on their content alone."""
 
 import zlib
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .boilerplate import without_boilerplate
-from .cases import Case
-from .columns import as_cases, as_ids, as_list, as_numbers, as_texts, is_missing
+from ..modeling.columns import SCOPES, as_ids, as_list, as_numbers, as_range, is_missing, unit_weights
 from ..modeling.errors import InputError
-from .features import FOLDS
-from .fragments import GOLDEN_MULTIPLIER
+from ..modeling.limits import MAX_TEXTS_READ
+from ..modeling.table import Floats, bounded_mean
+from .cases import Case
+from .columns import as_cases, as_texts
 from .history import PastRows, read_history, read_signals
 from .history_checks import Unused, screen_history
-from ..modeling.limits import MAX_TEXTS_READ, is_outside
-from .observation import SCOPES, Floats, Observation, PastSystem, UnreadRows
 from .sentinels import likely_sentinel
-from ..modeling.texts import Records, take
 
 
 class CasesBySystem(NamedTuple):
@@ -43,7 +40,6 @@ class Rows:
     units: list[str]
     rewards: Floats
     labels: Floats
-    judge: Floats | None
     reward_range: tuple[float, float] | None
     in_log: NDArray[np.bool_]  # False on a row that is ignored: only the history has it, or `only` removed it
     used: list[int] = field(default_factory=list)
@@ -59,6 +55,7 @@ class Rows:
         past_rewards = [past.rewards for past in self.history]
         on_both_sides = [scores[0] + scores[1] for scores in self.signals.values()]
         has_evidence = ~np.isnan([rewards, self.labels, *on_both_sides, *past_rewards]).all(0)
+        has_evidence |= np.any([past.present for past in self.history], 0)
         texts = [self.prompts, self.logged, self.target, *(past.responses for past in self.history)]
         numbers = [rewards, self.labels, *(side for scores in self.signals.values() for side in scores), *past_rewards]
         used = _in_order(np.flatnonzero(self.in_log & has_evidence).tolist(), texts, numbers)
@@ -68,6 +65,16 @@ class Rows:
         if is_sampled:  # the network reads the first rows, so those that tell most lead
             used.sort(key=lambda row: (bool(np.isnan(rewards[row])), bool(np.isnan(self.labels[row]))))
         return replace(self, rewards=rewards, used=used)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Of the rows that are used. Those of one unit weigh 1 together."""
+        return unit_weights([self.units[row] for row in self.used])
+
+    @property
+    def logged_mean(self) -> float:
+        is_scored = ~np.isnan(rewards := self.rewards[self.used])
+        return bounded_mean(rewards[is_scored], self.weights[is_scored])
 
     @property
     def scored_units(self) -> int:
@@ -84,84 +91,6 @@ class Rows:
     def only(self, kept: NDArray[np.bool_]) -> "Rows":
         """As if the log had no other rows."""
         return replace(self, in_log=self.in_log & kept).with_rewards(np.where(kept, self.rewards, np.nan))
-
-    def observe(self, describe: Callable[[list[str]], Records], generation: int = 1) -> Observation:
-        """Build the observation for a generation of checkpoint. `describe` is called once, with each text once."""
-        if generation == 1:
-            self._refuse_what_is_new()
-        systems = [self.logged, self.target, *(past.responses for past in self.history)]
-        count = MAX_TEXTS_READ // (len(systems) + 1) if generation > 1 else len(self.used)
-        read, unread = self.used[:count], self.used[count:]
-        asked, *answers = ([texts[row] for row in read] for texts in (self.prompts, *systems))
-        if generation > 1:
-            (asked,), answers = without_boilerplate([asked], sides=1), without_boilerplate(answers, sides=2)
-
-        place: dict[str, int] = {}
-        prompts, logged, target, *past_places = (
-            np.array([place.setdefault(text, len(place)) for text in texts]) for texts in (asked, *answers)
-        )
-        records = describe(list(place))
-        sizes = Counter(self.units[row] for row in self.used)
-        weights = np.array([1 / sizes[self.units[row]] for row in self.used])
-        numbers: dict[Case, int] = {}
-        logged_cases, *other_cases = (
-            np.array([numbers.setdefault(cases[row], len(numbers)) for row in read])
-            for cases in (self.logged_cases, self.target_cases, *(past.cases for past in self.history))
-        )
-        drawn: dict[str, int] = {}
-        responses = [take(records, places) for places in (logged, target, *past_places)]
-        if generation > 1:
-            for own, whole, cut in zip(responses, systems, answers, strict=True):
-                _mark_cut_texts(own, [len(whole[row]) - len(text) for row, text in zip(read, cut, strict=True)])
-            for own, cases in zip(responses[1:], other_cases, strict=True):  # `Grid.twins` adds the log's case
-                own["digest"] += (cases - logged_cases).astype(np.uint64)
-        return Observation(
-            prompts=take(records, prompts),
-            logged=responses[0],
-            target=responses[1],
-            rewards=self.rewards[read],
-            weights=weights[:count],
-            # Copies of a prompt share its text, or, where the prompts' text was withheld, their logged response.
-            groups=prompts if len(np.unique(prompts)) >= FOLDS else logged,
-            labels=self.labels[read],
-            judge=None if self.judge is None else self.judge[:, read],
-            reward_range=self.reward_range,
-            history=tuple(
-                PastSystem(past.name, own, past.rewards[read])
-                for past, own in zip(self.history, responses[2:], strict=True)
-            ),
-            signals={name: scores[:, read] for name, scores in self.signals.items()},
-            cases=logged_cases,
-            scope=self.scope,
-            left_out_share=1 - len(sizes) / len({self.units[row] for row in np.flatnonzero(self.in_log)}),
-            label_chances=None if self.label_chances is None else self.label_chances[self.used],
-            clusters=np.array([drawn.setdefault((self.clusters or self.units)[row], len(drawn)) for row in self.used]),
-            unread=UnreadRows(
-                weights=weights[count:],
-                rewards=self.rewards[unread],
-                labels=self.labels[unread],
-                unchanged=np.array([self.is_unchanged(row) for row in unread], bool),
-            ),
-        )
-
-    def _refuse_what_is_new(self) -> None:
-        given = {
-            "a history": bool(self.history or self.unused_history),
-            "signals other than judge_score": bool(self.signals.keys() - {"judge_score"}),
-            'the scope "prompts"': self.scope != "population",
-            "clusters": self.clusters is not None,
-            "labels that were drawn with unequal chances": self.label_chances is not None,
-        }
-        if new := [name for name in given if given[name]]:
-            raise InputError(
-                f"This checkpoint is of generation 1, like those of release 0.1, and cannot use {' or '.join(new)}. "
-                "Use the default checkpoint, or leave that out."
-            )
-
-
-def _mark_cut_texts(records: Records, characters_cut: list[int]) -> None:
-    """A response that lost its boilerplate is no twin of one that never had it."""
-    records["digest"] += np.array(characters_cut, np.uint64) * GOLDEN_MULTIPLIER
 
 
 def read_rows(
@@ -230,7 +159,6 @@ def read_rows(
         units=units,
         rewards=rewards,
         labels=labels,
-        judge=named["judge_score"][:2] if "judge_score" in named else None,
         reward_range=bounds,
         in_log=in_log,
         history=past_systems,

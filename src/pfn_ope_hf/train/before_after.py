@@ -8,7 +8,7 @@ import numpy as np
 from ..modeling.modeling_pfn_ope import PFNOPEModel
 from ..modeling.processing_pfn_ope import PFNOPEProcessor
 from ..pools.pool import Pool
-from ..protocol.answer import Baseline, answer_all, answer_with, point
+from ..protocol.answer import Baseline, answer_all, answer_with, scored_mean
 from ..protocol.results import OURS, Results
 from ..protocol.tasks import Setting, draw_cases
 from .finetune_config import FinetuneConfig
@@ -28,9 +28,9 @@ def compare(
     """The figures are laid out as the benchmark's. `before`'s `mse_ratio` is above 1 where fine-tuning helped."""
     results, sizes = Results(config.seed, LEVEL), {}
     estimators: dict[str, Baseline] = {
-        "logged_mean": lambda observation, level: point(observation, observation.logged_mean),
-        "before": answer_with(before, processor),
-        OURS: answer_with(after, processor),
+        "logged_mean": scored_mean,
+        "before": answer_with(before, processor, doubts=False),
+        OURS: answer_with(after, processor, doubts=False),
     }
     for trained, pool in zip(kept, held_out, strict=True):
         cases = list(draw_cases(pool, Setting(config.rows), config.tasks, config.seed))

@@ -1,37 +1,43 @@
-"""The pools that a pretraining config asks for, and the prior over them."""
+"""The pools that a pretraining config asks for."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from ..modeling.errors import InputError
 from ..pools.embed import load_pool
 from ..pools.pool import Pool
-from ..pools.table import find_pools, read_info
-from ..prior import Prior
-from ..prior.grid_sampler import GridPrior
+from ..pools.table import find_pools, read_info, read_table
 from .config import RunConfig
 
 
-def open_pools(run: RunConfig, folder: Path) -> list[Pool]:
-    paths = choose_pools(run, folder)
-    limits = run.data.max_prompts, run.data.max_systems
-    return [load_pool(path, run.encoder, *limits, run.model.generation, run.prior.damages) for path in paths]
-
-
-def prior_over(pools: Sequence[Pool], run: RunConfig) -> Prior:
-    return (Prior if run.model.generation == 1 else GridPrior)(pools, run.prior)
-
-
-def choose_pools(run: RunConfig, folder: Path) -> list[Path]:
-    """Their files, in order of name. A config that names a pool or a group that is not there is refused."""
+def choose_pools(run: RunConfig, folder: Path) -> tuple[list[Path], list[Path]]:
+    """The files to learn from, and those to validate on, in order of name. No group may be in both."""
     paths = {path.stem: path for path in find_pools(folder)}
-    if unknown := set(run.data.include or []) - set(paths):
-        raise InputError(f"data.include names {sorted(unknown)}, but {folder} holds {sorted(paths)}.")
-    chosen = [paths[name] for name in sorted(run.data.include or paths)]
-    groups = {read_info(path)["group"] for path in chosen}
-    for named in (*run.validation.folds, run.prior.group_weights):
-        if unknown := set(named) - groups:
-            raise InputError(f"The config names the groups {sorted(unknown)}, but the pools' are {sorted(groups)}.")
-    if any(set(fold) == groups for fold in run.validation.folds):
-        raise InputError("One of validation.folds holds every group, which leaves nothing to train on. Split it.")
-    return chosen
+    for key, names in (("data.include", run.data.include or []), ("validation.pools", run.validation.pools)):
+        if unknown := set(names) - set(paths):
+            raise InputError(f"{key} names {sorted(unknown)}, but {folder} holds {sorted(paths)}.")
+    to_learn = [paths[name] for name in sorted(run.data.include or paths.keys() - run.validation.pools)]
+    to_validate = [paths[name] for name in sorted(run.validation.pools)]
+    if not to_learn:
+        raise InputError("validation.pools holds every pool, which leaves nothing to train on. Take some out.")
+    groups = {read_info(path)["group"] for path in to_learn}
+    if unknown := set(run.prior.group_weights) - groups:
+        raise InputError(f"The config names the groups {sorted(unknown)}, but the pools' are {sorted(groups)}.")
+    if shared := [path.stem for path in to_validate if read_info(path)["group"] in groups]:
+        raise InputError(f"validation.pools names {shared}, whose groups are trained on. Hold whole groups out.")
+    return to_learn, to_validate
+
+
+def open_pools(run: RunConfig, paths: Sequence[Path]) -> list[Pool]:
+    pools = []
+    for path in paths:
+        pool = load_pool(path, run.encoder, run.data.max_prompts, run.data.max_systems, damage=run.prior.damaged > 0)
+        if pattern := run.data.without_prompts.get(pool.name):
+            rows = read_table(path)
+            matches = rows["prompt_id"].str.contains(pattern) | rows["prompt"].str.contains(pattern)
+            is_left_out = np.isin(pool.prompt_ids, rows["prompt_id"][matches].unique().tolist())
+            pool = pool.select(~is_left_out, np.ones(len(pool.systems), bool))
+        pools.append(pool)
+    return pools

@@ -1,6 +1,6 @@
 """The training loop, the same on a CPU, one GPU or many."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -11,15 +11,13 @@ from accelerate.tracking import get_available_trackers
 from accelerate.utils import InitProcessGroupKwargs, send_to_device
 from tqdm import tqdm
 
+from ..modeling.attention import ZeroLinear
 from ..modeling.errors import InputError
-from ..modeling.grid_network import GridNetwork
-from ..modeling.network import INPUTS, Network
+from ..modeling.modeling_pfn_ope import PFNOPEModel
 from ..pools.shards import PATIENCE
 from ..prior import Prior
 from .batches import Batch, Batches
 from .config import RunConfig, TrainingConfig
-from .loss import grid_loss, training_loss
-from .muon import Float32Muon
 from .state import load_state, save_state
 
 WARMUP_SHARE = 0.03
@@ -43,7 +41,7 @@ def start_accelerator(config: TrainingConfig, output: Path) -> Accelerator:
 
 
 def train(
-    network: Network | GridNetwork,
+    model: PFNOPEModel,
     prior: Prior,
     run: RunConfig,
     steps: int,
@@ -51,36 +49,34 @@ def train(
     accelerator: Accelerator,
     earlier: int = 0,
 ) -> None:
-    """Train `network` in place, from where `state` left off if that file exists.
+    """Train `model` in place, from where `state` left off if that file exists.
 
     Trackers count steps from `earlier`, those of the run's other networks: some take no step twice.
     """
     config, name = run.training, state.stem
-    optimizers = _optimizers(network.to(accelerator.device), config)
-    start = load_state(state, network, optimizers) if state.exists() else 0
+    optimizers = _optimizers(model.to(accelerator.device).requires_grad_().train(), config)
+    start = load_state(state, model, optimizers) if state.exists() else 0
     if (accelerator.gather(torch.tensor([start], device=accelerator.device)) != start).any():
         raise InputError(f"The machines see different files at {state}. Give an --output that they all share.")
     loader = load_batches(prior, run, range(start, steps), accelerator)
-    parallel = accelerator.prepare_model(network)
+    parallel = accelerator.prepare_model(model)
     progress = tqdm(loader, name, steps, initial=start, mininterval=2, disable=not accelerator.is_main_process)
     recent: list[torch.Tensor] = []
-    inputs = INPUTS if isinstance(network, Network) else (*network.INPUTS, "disturbances")
-    loss_of: Callable[..., torch.Tensor] = training_loss if isinstance(network, Network) else grid_loss
 
     for step, passes in enumerate(progress, start):
         for number, batch in enumerate(send_to_device(passes, accelerator.device), 1):
             with nullcontext() if number == len(passes) else accelerator.no_sync(parallel):
-                prediction = parallel(**{key: batch[key] for key in inputs})
-                loss = loss_of(prediction, batch, config.row_loss) / len(passes)
+                loss = parallel(**batch, cell_loss=config.row_loss).loss / len(passes)
                 accelerator.backward(loss)
             recent.append(loss.detach())
-        if not torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0).isfinite():  # the same on every rank
+        if not torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0).isfinite():  # the same on every rank
             raise FloatingPointError(_diverged(step, state))
         if accelerator.is_main_process and step > start and step % config.save_every == 0:
-            save_state(state, step, network, optimizers)  # only now are these weights known to be good
+            save_state(state, step, model, optimizers)  # only now are these weights known to be good
         rate = config.learning_rate * min((step + 1) / (WARMUP_SHARE * steps), 1, 1.5 * (1 - step / steps))
         for optimizer in optimizers:
-            optimizer.param_groups[0]["lr"] = rate
+            for group in optimizer.param_groups:
+                group["lr"] = rate
             optimizer.step()
             optimizer.zero_grad()
 
@@ -90,19 +86,20 @@ def train(
             accelerator.log({f"{name}/loss": mean, f"{name}/learning_rate": rate}, earlier + step + 1)
             recent.clear()
 
-    if not all(weight.isfinite().all() for weight in network.parameters()):
+    if not all(weight.isfinite().all() for weight in model.parameters()):
         raise FloatingPointError(_diverged(steps, state))
     if accelerator.is_main_process and start < steps:
-        save_state(state, steps, network, optimizers)
+        save_state(state, steps, model, optimizers)
     accelerator.unwrap_model(parallel, keep_fp32_wrapper=False)
     accelerator.free_memory()
+    model.eval()
 
 
 def load_batches(prior: Prior, run: RunConfig, steps: range, accelerator: Accelerator) -> Iterable[list[Batch]]:
     """This rank's share of each step. Workers are forked, so that they share the mapped pools and copy none."""
     workers = run.training.workers
     return torch.utils.data.DataLoader(
-        Batches(prior, run.model, run.seed, _places(run.training, accelerator)),
+        Batches(prior, run.model.tokens, run.seed, _places(run.training, accelerator), run.training.trait_noise),
         batch_size=None,
         sampler=steps,
         num_workers=workers,
@@ -117,17 +114,17 @@ def _diverged(step: int, state: Path) -> str:
     return f"The loss is not finite at step {step} of {state.stem}. {kept} Try a lower training.learning_rate."
 
 
-def _optimizers(network: Network | GridNetwork, config: TrainingConfig) -> list[torch.optim.Optimizer]:
-    """Muon for the matrices of generation 1's blocks, and AdamW for the rest."""
-    blocks = network.blocks.parameters() if isinstance(network, Network) else ()
-    hidden = [weight for weight in blocks if weight.ndim == 2]
-    rest = [weight for weight in network.parameters() if not any(weight is matrix for matrix in hidden)]
-    adam = torch.optim.AdamW(rest, betas=(0.9, 0.98), weight_decay=config.weight_decay, fused=True)
-    if not hidden:
-        return [adam]
-    if config.muon_precision == "fp32":
-        return [Float32Muon(hidden, config.weight_decay), adam]
-    return [torch.optim.Muon(hidden, weight_decay=config.weight_decay, adjust_lr_fn="match_rms_adamw"), adam]
+def _optimizers(model: PFNOPEModel, config: TrainingConfig) -> list[torch.optim.Optimizer]:
+    """Muon for the hidden matrices, and AdamW for the layers that start at zero and for the biases, which do not decay."""
+    layers = [layer for layer in model.modules() if isinstance(layer, torch.nn.Linear)]
+    hidden = [layer.weight for layer in layers if not isinstance(layer, ZeroLinear)]
+    outputs = [layer.weight for layer in layers if isinstance(layer, ZeroLinear)]
+    biases = [layer.bias for layer in layers if layer.bias is not None]
+    groups = [{"params": outputs, "weight_decay": config.weight_decay}, {"params": biases, "weight_decay": 0.0}]
+    return [
+        torch.optim.Muon(hidden, weight_decay=config.weight_decay, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True),
+    ]
 
 
 def _places(config: TrainingConfig, accelerator: Accelerator) -> list[list[int]]:

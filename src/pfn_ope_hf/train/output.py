@@ -25,7 +25,10 @@ def claim(output: Path, record: dict[str, Any], accelerator: Accelerator) -> Non
     if any(output.glob("[!.]*.safetensors")) or os.path.lexists(output / "checkpoint"):
         if not (path.exists() and path.stat().st_size):
             raise InputError(f"{output} holds weights that are not of a run. Give another folder.")
-        if changed := _changes(_with_defaults(json.loads(path.read_bytes()), record), record):
+        earlier = json.loads(path.read_bytes())
+        if earlier["record_version"] < record["record_version"]:
+            raise InputError(_about_older_run(output, accelerator))
+        if changed := _changes(earlier, record):
             raise InputError(
                 f"{output} holds a run that differs in {', '.join(changed)}. Restore that, or give another folder."
             )
@@ -60,13 +63,15 @@ def _carry_over(earlier: Path, folder: Path) -> None:
     )
 
 
-def _with_defaults(earlier: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
-    """A run of release 0.1 is of generation 1, which reads none of the settings that were added since."""
-    config = earlier.get("config", {})
-    if "generation" in config.get("model", {}):
-        return earlier
-    filled = {name: now | config.get(name, {}) for name, now in record["config"].items() if isinstance(now, dict)}
-    return earlier | {"config": config | filled | {"model": filled["model"] | {"generation": 1}}}
+def _about_older_run(output: Path, accelerator: Accelerator) -> str:
+    """Its network is no longer trained, so it cannot go on. Its weights so far are made a checkpoint."""
+    from ..older.runs import finish_run
+
+    checkpoint = finish_run(output) if accelerator.is_main_process else output / "checkpoint"
+    return (
+        f"{output} holds a run of an earlier release, which cannot go on. Its weights are in {checkpoint}, and open "
+        "as any checkpoint does. For a new run, give another folder."
+    )
 
 
 def _changes(before: Any, now: Any, place: str = "") -> list[str]:

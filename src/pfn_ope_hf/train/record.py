@@ -8,10 +8,9 @@ from typing import Any
 from ..modeling.errors import InputError
 from ..pools.pool import HELD_OUT_SHARE
 from ..pools.table import fingerprint, read_info
-from ..storage.checkpoints import SHIPPED
 from .config import RunConfig
 
-RECORD_VERSION = 1
+RECORD_VERSION = 2
 
 
 def new_record(run: RunConfig, pools: list[Path]) -> dict[str, Any]:
@@ -35,26 +34,6 @@ def held_out_share(record: dict[str, Any]) -> float:
     if "base" in record:
         return held_out_share(record["base"])
     return record["config"]["data"]["held_out_share"] if "config" in record else HELD_OUT_SHARE
-
-
-def read_run(checkpoint: Path) -> RunConfig:
-    """The config that a checkpoint was trained by."""
-    if not (record := read_record(checkpoint)):
-        raise InputError(f"{checkpoint} has no training.json, which says how it was trained. Give another checkpoint.")
-    return RunConfig.model_validate(record["config"])
-
-
-def papers_recipe(checkpoint: Path) -> RunConfig:
-    """A config of generation 1, the paper's form, for networks and baselines that are compared with a checkpoint.
-
-    It is the checkpoint's own or, for one of generation 2, that of release 0.1 with the checkpoint's encoder and data.
-    """
-    run = read_run(checkpoint)
-    if run.model.generation == 1:
-        return run
-    weights = {name: getattr(run.prior, name) for name in ("group_weights", "judged_on_style")}
-    released = read_run(SHIPPED["0.1"]).changed(prior=weights, validation={"folds": run.validation.folds})
-    return released.model_copy(update={"encoder": run.encoder, "data": run.data})
 
 
 def read_record(checkpoint: Path) -> dict[str, Any]:
