@@ -1,9 +1,9 @@
-"""Finds the final answer in free text, so that two responses can be checked for agreement."""
+"""The final answer of a text, as releases 0.1 and 0.2 read it."""
 
 import re
 import zlib
 
-ANSWER_KINDS = ("stated", "number", "last_words", "first_word", "whole")
+ANSWER_KINDS = ("stated", "number", "last_words", "first_word", "whole")  # the first ones of a record
 TAIL = 3000  # characters at the end of a text in which its answer is looked for
 BARE_ANSWER = 40  # characters up to which a whole text is taken for its stated answer
 

@@ -9,9 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from .cells import Layout, of_neighbours, system_means
-from .grid_features import TRAITS
+from .grid_features import LIKENESS, TRAITS
 from .grid_rewards import STATISTICS
-from .likeness import LIKENESS
 
 BASIS = 8  # learned features of a cell, whose slopes are fitted in context
 MASKED = -1e4  # added to the score of a neighbour that may not be seen
@@ -52,7 +51,6 @@ class CellAttention(nn.Module):
         traits: Tensor,  # [B, n, S, TRAITS]
         extremes: Tensor,  # [B, n, S, 2]
         statistics: Tensor,  # [B, STATISTICS]
-        hidden_gain: Tensor,  # [B, W]
     ) -> Reading:
         _, n, systems, count = likeness.shape[:4]
         is_scored = (neighbours >= 0) & of_neighbours(layout.scored[..., None], neighbours)[..., 0]
@@ -78,7 +76,7 @@ class CellAttention(nn.Module):
         baseline = layout.baseline[..., None]
         nearby = (their_rewards - baseline) * (seen > 0)  # [B, n, S, H]
         summary = torch.cat([attended, nearby, baseline - others_level, 1 / seen.clamp(min=1)], -1)
-        hidden = nn.functional.gelu(self.hidden(summary) + for_cells) * hidden_gain[:, None, None]
+        hidden = nn.functional.gelu(self.hidden(summary) + for_cells)
         out = self.out(hidden) * (seen > 0)
         guess, log_variance = out[..., 0] + NEARBY_TRUST * nearby[..., 0], out[..., 1].clamp(*LOG_VARIANCE_RANGE)
         return Reading(guess, log_variance, nearby[..., 1], out[..., 2:], mean_likeness)

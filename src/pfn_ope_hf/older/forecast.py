@@ -6,10 +6,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from .batching import Features
+from ..modeling.features import Features
+from ..modeling.table import Floats
+from .grid import Grid
+from .grid_features import text_features
 from .grid_network import GridNetwork
 from .grid_rewards import reward_features, shared_rewards
-from .observation import Floats
 from .pooled_ridge import ridge_differences
 from .quantiles import centre, deviation
 
@@ -40,13 +42,20 @@ class Forecast:
         return float(deviation(self.quantiles))
 
 
+def task_features(grid: Grid) -> Features:
+    """The rewards stay raw, because the track record standardises them anew."""
+    raw = {"raw_rewards": grid.rewards, "raw_signals": grid.signals, "reward_range": np.array(grid.reward_range)}
+    return text_features(grid) | raw | {"twins": grid.twins, "weights": grid.weights}
+
+
 def forecast(network: GridNetwork, task: Features, systems: list[int]) -> list[Forecast]:
     """One forward pass gives the forecasts of any of the task's unscored `systems`."""
     rewards, twins = task["raw_rewards"], task["twins"]
-    seen = reward_features(rewards, task["weights"], twins, task["raw_signals"], task["reward_range"])
+    seen = reward_features(rewards, task["weights"], twins, task["raw_signals"], tuple(task["reward_range"]))
     device = next(network.parameters()).device
     inputs = task | seen
-    prediction = network(**{name: torch.as_tensor(inputs[name])[None].to(device) for name in network.INPUTS})
+    with torch.autocast(device.type, enabled=False):  # the solvers need float32
+        prediction = network({name: torch.as_tensor(inputs[name])[None].to(device) for name in network.INPUTS})
     found = {name: part[0].cpu().double().numpy() for name, part in prediction._asdict().items()}
     shared = (shared_rewards(rewards, twins) - seen["offset"]) / seen["scale"]
     by_ridge = ridge_differences(task, (rewards - seen["offset"]) / seen["scale"], systems)

@@ -1,28 +1,20 @@
 """Generation 2's allowance for new domains: a little that is fitted once, and the user's own track record."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from .observation import Floats
+from ..modeling.table import Floats
 
 MOST_TRUST = 1.5  # a track record may show that predicted gaps are too small, as well as too large
 LARGEST_MISS = 6.0  # in standard deviations: one broken system in the history must not set every later width
-# The pooled ridge's part in the answer before any track record, and the precision of that prior. They were chosen on
-# the training pools: a larger part is better on those that the network has not seen, and does harm on the others.
+# The pooled ridge's part in the answer before any track record, and the precision of that prior.
 RIDGE_SHARE, RIDGE_SHARE_PRECISION = 0.3, 6.0
 
 
 def prior_ridge_share(systems: int) -> float:
     """The ridge learns from the differences between scored systems, so it has no say with one."""
     return RIDGE_SHARE * (1 - 1 / systems)
-
-
-class Adjustment(NamedTuple):
-    trust: Floats  # multiplies the predicted gap
-    widening: Floats  # multiplies the quantiles' distances from it
-    ridge_share: Floats  # of the way from there to the pooled ridge's gap
 
 
 @dataclass(frozen=True)
@@ -40,37 +32,32 @@ class GridCalibration:
     width_weight: float = 4.0  # `widen` counts as much as this many past systems
 
     def adjust(
-        self, systems: int, z_score: Floats, past_gaps: Floats, past_truths: Floats, past_ridges: Floats | None = None
-    ) -> Adjustment:
-        """For tasks [...] with this many scored `systems`, and whose predicted gap is `z_score` deviations from 0.
+        self, systems: int, z_score: float, past_gaps: Floats, past_truths: Floats, past_ridges: Floats
+    ) -> tuple[float, float, float]:
+        """The factor on a gap that is `z_score` deviations from 0, that on its errors, and the pooled ridge's share.
 
-        `past_gaps` and `past_truths` [..., systems] are the track record's predicted and true gaps, each over the
-        deviation of its prediction, and NaN where there is no entry. `past_ridges` are the pooled ridge's, in the same
-        form. Without them the network is calibrated alone, as it is when these numbers are fitted.
+        The arrays are the track record's gaps, each over the deviation of its prediction, and NaN without an entry.
         """
         alone = 1 / systems**2
         doubt = alone * self.doubt_alone + (1 - alone) * self.doubt
         prior_widening = alone * self.widen_alone + (1 - alone) * self.widen
 
-        def kept_share(z: Floats) -> Floats:
-            return (z**2 + 1e-12) / (z**2 + 1e-12 + doubt)
+        def kept_share(z: Floats | float) -> Floats:
+            return (np.square(z) + 1e-12) / (np.square(z) + 1e-12 + doubt)
 
         # The slope of true gaps on the shrunken predictions, by a ridge regression that is centred on 1.
         past_gaps = past_gaps * kept_share(past_gaps)
-        agreement, size = np.nansum(past_gaps * past_truths, -1), np.nansum(past_gaps**2, -1)
+        agreement, size = np.nansum(past_gaps * past_truths), np.nansum(past_gaps**2)
         trust = np.clip((agreement + self.trust_weight) / (size + self.trust_weight), 0, MOST_TRUST)
-        by_network = trust[..., None] * past_gaps
+        by_network = trust * past_gaps
 
         # The pooled ridge's share, by the same kind of regression: of the network's misses on the ridge's dissent.
-        misses, ridge_share = past_truths - by_network, np.zeros_like(trust)
-        if past_ridges is not None:
-            dissent = np.nan_to_num(past_ridges - by_network)
-            agreement = np.nansum(dissent * misses, -1) + RIDGE_SHARE_PRECISION * prior_ridge_share(systems)
-            ridge_share = np.clip(agreement / (np.sum(dissent**2, -1) + RIDGE_SHARE_PRECISION), 0, 1)
-            misses = misses - ridge_share[..., None] * dissent
+        misses, dissent = past_truths - by_network, np.nan_to_num(past_ridges - by_network)
+        agreement = np.nansum(dissent * misses) + RIDGE_SHARE_PRECISION * prior_ridge_share(systems)
+        ridge_share = np.clip(agreement / (dissent @ dissent + RIDGE_SHARE_PRECISION), 0, 1)
 
         # The misses' variance, under a conjugate prior.
-        misses = np.clip(misses, -LARGEST_MISS, LARGEST_MISS)
-        squares = self.width_weight * prior_widening**2 + np.nansum(misses**2, -1)
-        variance = squares / (self.width_weight + np.isfinite(misses).sum(-1))
-        return Adjustment(trust * kept_share(z_score), np.sqrt(variance), ridge_share)
+        misses = np.clip(misses - ridge_share * dissent, -LARGEST_MISS, LARGEST_MISS)
+        squares = self.width_weight * prior_widening**2 + np.nansum(misses**2)
+        variance = squares / (self.width_weight + np.isfinite(misses).sum())
+        return float(trust * kept_share(z_score)), float(np.sqrt(variance)), float(ridge_share)

@@ -13,15 +13,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from ..modeling.quantiles import quantile_levels
 from .cell_attention import BASIS, CellAttention
 from .cells import TINY, Layout, system_means, within_systems
-from .configuration_pfn_ope import PFNOPEConfig
+from .config import OlderConfig
 from .context_ridge import ContextRidge
-from .grid_features import MEANING_DIMENSIONS, TRAITS
+from .grid_features import LIKENESS, MEANING_DIMENSIONS, TRAITS
 from .grid_rewards import STATISTICS
 from .habits import Habits, measures
-from .likeness import LIKENESS
-from .quantiles import quantile_levels
 from .system_process import COMPONENTS, SystemProcess
 
 RIDGE_GROUPS = {  # the number of features, and the log of their slopes' prior deviation before training
@@ -41,18 +40,13 @@ SHAPE_STEP = 0.3  # keeps the quantile head's first changes small
 HEAD_WIDTH = 16
 FIT_FIGURES, SIGNAL_FIGURES, HISTORY_FIGURES = 3, 2, 2  # inputs about the ridge, the signal and the history
 EXPLAINED_GAIN, PROFILE_GAIN = 3, 2  # bring the ridge's explained share, and a profile's length, to a size of about 1
-# In training, each task multiplies the traits and the hidden layer by random gains with these deviations. That mimics a
-# new domain, in which the pretrained reading is off for a whole task, so the later stages learn to check it.
-TRAIT_DISTURBANCE, HIDDEN_DISTURBANCE = 1.0, 0.5
 
 
 class GridPrediction(NamedTuple):
     quantiles: Tensor  # [B, S, Q]: of the gap
-    gap: Tensor  # [B, S]
-    deviation: Tensor  # [B, S]
     baseline: Tensor  # [B, n, S]: the other systems' mean reward on the prompt
     paired: Tensor  # [B, n, S]: whether there is one
-    departures: Tensor  # [B, n, S]: the predicted reward, less `baseline` and `gap`
+    departures: Tensor  # [B, n, S]: the predicted reward, less `baseline` and the gap
     log_variances: Tensor  # [B, n, S]: of that prediction's error
     shares: Tensor  # [B, n, S]: each response's weight in the gap
 
@@ -63,43 +57,25 @@ class GridNetwork(nn.Module):
         "rewards", "scored", "extremes", "novel", "statistics", "signal", "has_signal", "signal_trust",
     )  # fmt: skip
 
-    def __init__(self, config: PFNOPEConfig) -> None:
+    def __init__(self, config: OlderConfig) -> None:
         super().__init__()
-        self.width = config.hidden_size
         self.attention = CellAttention(config.hidden_size, config.num_attention_heads)
         self.habits = Habits()
         self.ridge = ContextRidge(RIDGE_GROUPS)
         self.profile_scales = nn.Linear(sum(PROFILES.values()), 1, bias=False)
-        self.task_head = _two_layers(len(STATISTICS) + FIT_FIGURES, COMPONENTS + 2)  # see `_predict` for both
+        self.task_head = _two_layers(len(STATISTICS) + FIT_FIGURES, COMPONENTS + 2)  # see `forward` for both
         self.signal_head = _two_layers(SIGNAL_FIGURES + HISTORY_FIGURES, 4)
         self.process = SystemProcess(len(GAPS), len(PROFILES) + 1)
         self.quantile_head = nn.Linear(HISTORY_FIGURES, config.num_quantiles)
 
-    def heads(self) -> list[nn.Module]:
-        """The layers that start at zero."""
-        scales = [self.ridge.log_scales, self.profile_scales]
-        return [*self.habits.children(), *scales, self.task_head[-1], self.signal_head[-1], self.quantile_head]
-
-    def forward(self, disturbances: Tensor | None = None, **inputs: Tensor) -> GridPrediction:
-        """`INPUTS` are from `text_features` and `reward_features`. Training adds standard normal `disturbances`.
-
-        The solvers need float32 or more, so mixed precision is off in here.
-        """
-        if disturbances is None:
-            disturbances = inputs["rewards"].new_zeros(len(inputs["rewards"]), len(TRAITS) + self.width)
-        with torch.autocast(disturbances.device.type, enabled=False):
-            return self._predict(inputs, *disturbances.split([len(TRAITS), self.width], 1))
-
-    def _predict(self, x: dict[str, Tensor], trait_noise: Tensor, hidden_noise: Tensor) -> GridPrediction:
+    def forward(self, x: dict[str, Tensor]) -> GridPrediction:
         layout = Layout(x["rewards"], x["scored"], x["novel"], x["cell_weights"])
         statistic = dict(zip(STATISTICS, x["statistics"].split(1, 1), strict=True))  # [B, 1] each
         alone, two_valued = statistic["one_system"], statistic["two_valued"]
         history_size = torch.cat([statistic["inverse_systems"], alone], 1)
 
         # 1. Read each response beside the scored ones.
-        traits = x["traits"] * (1 + TRAIT_DISTURBANCE * trait_noise)[:, None, None]
-        gain = 1 + HIDDEN_DISTURBANCE * hidden_noise
-        reading = self.attention(layout, x["likeness"], x["neighbours"], traits, x["extremes"], x["statistics"], gain)
+        reading = self.attention(layout, x["likeness"], x["neighbours"], x["traits"], x["extremes"], x["statistics"])
         faults = self.habits.fault_losses(layout, x["flags"])
         guess, true_differences = reading.guess + faults, layout.rewards - layout.baseline
 
@@ -164,7 +140,7 @@ class GridNetwork(nn.Module):
             gaps=torch.stack([gaps[name] for name in GAPS], -1),
             kernels=self._kernels(profiles, observed_share) * (2 * log_spread).exp()[..., None, None],
             noise=(2 * (log_spread + signalled * noise_gain)).exp(),
-            sampling_variance=(shares * log_variances.detach().exp()).sum(1) / rows.clamp(min=1),
+            sampling_variance=(shares * log_variances.exp()).sum(1) / rows.clamp(min=1),
             true_gaps=true_gaps * layout.has_gap,
             observed=observed,
             log_prior=log_prior,
@@ -176,8 +152,6 @@ class GridNetwork(nn.Module):
         by_row = guess + 2 * torch.sigmoid(fit_gain)[..., None] * fit.fitted
         return GridPrediction(
             quantiles=gap[..., None] + deviation[..., None] * shape.sort().values[:, None],
-            gap=gap,
-            deviation=deviation,
             baseline=layout.baseline,
             paired=layout.paired,
             departures=within_systems(by_row[..., None], layout.gap_weights)[..., 0],

@@ -1,14 +1,10 @@
-"""What pretraining alone says of a system. These few linear terms carry most of the answer where there is no history.
-
-Left to a wide layer, the same knowledge became a constant bias in each new domain.
-"""
+"""What pretraining alone says of a system. These few linear terms carry most of the answer without a history."""
 
 import torch
 from torch import Tensor, nn
 
 from .cells import Layout
-from .grid_features import FLAGS, TRAITS
-from .likeness import LIKENESS
+from .grid_features import FLAGS, LIKENESS, TRAITS
 
 STYLE = ("characters", "list_items", "emphasis", "unfinished", "refusal", "debris", "repeated_pairs", "unbalanced")
 OVERLAPS = tuple(name.removesuffix("_precision") for name in LIKENESS if name.endswith("_precision"))

@@ -1,4 +1,4 @@
-"""How two texts of one row relate. Generation 1's features are made of these; `likeness.py` has generation 2's.
+"""How two texts of one row relate. Generation 1's features are made of these.
 
 `share` is each row's share of the total weight. A precision is the share of a text's words that the other has too, and
 a recall the share of the other's words that it has.
@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..modeling.table import Floats
+from ..modeling.texts import SET_BITS, SETS, SURFACE, Records, surface_columns
 from .answers import ANSWER_KINDS
-from .observation import Floats
-from .texts import SET_BITS, SETS, SURFACE, Records
 
 Columns = dict[str, NDArray[Any]]  # from a feature's name to its value on each row
 
 RELEVANCE_SCALE = 3  # brings shares to the scale of the surface measures
 SMOOTHING = 0.1  # added to the size of an intersection, so that two empty sets give no 0 / 0
 LEAST_SIZES = 1e-4  # added to a product of squared lengths, so that constant embeddings have an alignment of 0
+CUT_LOG_RATIO = 0.15  # a cut copy is at least this much shorter, as a log of the ratio: about 14%
+FEWEST_CUT_WORDS = 4
 _LENGTH, _STATED, _NUMBER = SURFACE.index("characters"), ANSWER_KINDS.index("stated"), ANSWER_KINDS.index("number")
 _WORDS, _PAIRS, _NAMES = range(len(SETS))
 
@@ -65,9 +67,16 @@ def similarity(logged: Records, target: Records, prompts: Records, share: Floats
     }
 
 
-def identical(logged: Records, target: Records) -> NDArray[np.bool_]:
-    """Whether two texts are the same from start to end. One of the answers is a hash of the whole text."""
-    return (logged["answers"] == target["answers"]).all(1) & (logged["surface"] == target["surface"]).all(1)
+def is_cut_copy(logged_records: Records, target_records: Records) -> NDArray[np.bool_]:
+    """Whether the target starts as the logged response does, adds nothing to it, and stops in mid-sentence."""
+    logged, target = (surface_columns(side) for side in (logged_records, target_records))
+    is_shorter = target["characters"] < logged["characters"] - CUT_LOG_RATIO
+    stops = is_shorter & (target["unfinished"] > logged["unfinished"])
+    first_word, pairs = ANSWER_KINDS.index("first_word"), SETS.index("pairs")
+    same_start = logged_records["answers"][:, first_word] == target_records["answers"][:, first_word]
+    new_pairs = np.bitwise_count(target_records["sets"][:, pairs] & ~logged_records["sets"][:, pairs]).sum(1)
+    adds_nothing = new_pairs <= 1  # a word that is cut in two makes one
+    return stops & same_start & adds_nothing & (target["words"] > np.log1p(FEWEST_CUT_WORDS - 0.5))
 
 
 def alignment(first: Records, second: Records, share: Floats) -> Floats:

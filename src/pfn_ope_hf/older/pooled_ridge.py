@@ -8,18 +8,18 @@ Shapes: n prompts, S systems, M neighbours, F features.
 import numpy as np
 from numpy.typing import NDArray
 
-from .batching import Features
-from .likeness import LIKENESS
-from .observation import Floats
+from ..modeling.features import Features
+from ..modeling.table import Floats
+from .grid_features import LIKENESS
 
-PENALTY = 30.0  # on the slopes of standardised features, as a number of cells; from benchmarks/tune_baselines.py
+PENALTY = 30.0  # on the slopes of standardised features, as a number of cells
 SHARPNESS = 10.0  # of the softmax that weighs the neighbours' rewards by a measure of likeness
 LEAST_DEVIATION = 0.05  # added to a feature's standard deviation, so that a nearly constant one is not blown up
 LARGEST_Z = 4.0  # a predicted cell's standardised features are clipped at this
 PAIRS_AT_ONCE = 8192  # of a cell and a neighbour, which bounds the memory
 
 
-def cell_features(task: Features, rewards: Floats) -> tuple[NDArray[np.float32], Floats]:
+def _cell_features(task: Features, rewards: Floats) -> tuple[NDArray[np.float32], Floats]:
     """[n, S, F], and each cell's neighbours' mean reward [n, S], or NaN. `rewards` [n, S] is NaN where unknown.
 
     No cell's features hold a reward of its own system.
@@ -57,12 +57,12 @@ def _features(
     return np.concatenate(list(features.values()), -1), np.where(visible.any(-1), baseline[..., 0], np.nan)
 
 
-def ridge_differences(task: Features, rewards: Floats, systems: list[int], penalty: float = PENALTY) -> Floats:
+def ridge_differences(task: Features, rewards: Floats, systems: list[int]) -> Floats:
     """[n, systems]: each cell's predicted reward, less its neighbours'. NaN if no prompt is scored for two systems."""
     nothing = np.full((len(rewards), len(systems)), np.nan)
     if ((~np.isnan(rewards)).sum(1) < 2).all():
         return nothing
-    features, baseline = cell_features(task, rewards)
+    features, baseline = _cell_features(task, rewards)
     if not (is_fitted := ~np.isnan(rewards - baseline)).any():  # all of their neighbours are hidden
         return nothing
     x, y, weights = features[is_fitted], (rewards - baseline)[is_fitted], task["cell_weights"][is_fitted]
@@ -71,6 +71,6 @@ def ridge_differences(task: Features, rewards: Floats, systems: list[int], penal
     x -= x_mean
     x_deviation = np.sqrt(share @ x**2) + LEAST_DEVIATION
     x *= np.sqrt(weights)[:, None] / x_deviation
-    gram = (x.T @ x).astype(float) + penalty * np.eye(x.shape[1])
+    gram = (x.T @ x).astype(float) + PENALTY * np.eye(x.shape[1])
     slopes = np.linalg.solve(gram, x.T @ (np.sqrt(weights) * (y - y_mean)).astype(np.float32))
     return y_mean + np.clip((features[:, systems] - x_mean) / x_deviation, -LARGEST_Z, LARGEST_Z) @ slopes

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .observation import Floats
+from ..modeling.table import Floats
 
 FEWEST_SCORES = 8  # scored cells that must have a signal before it is read at all
 CHANCE_Z = 2.0  # a correlation that is this many standard errors from 0 earns nothing yet

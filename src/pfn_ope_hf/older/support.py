@@ -1,30 +1,16 @@
-"""Whether the scored responses give any support for a prediction about the candidate.
-
-Each check measures one way in which the candidate may be unlike every scored system. The thresholds are set so that
-real systems of the training pools seldom pass them; `benchmarks/candidates.py` measures both kinds of error.
-"""
+"""The ways in which generation 2 finds a candidate unlike every scored system. `unsupported.py` acts on them."""
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..modeling.features import Features, find_faults
+from ..modeling.likeness import directions, overlap
+from ..modeling.table import CANDIDATE, LOG, Floats
+from ..modeling.texts import SETS, SURFACE
 from .answers import ANSWER_KINDS
-from .batching import Features
-from .faults import FAULTS, ROW_FAULTS, is_cut_copy, row_faults
-from .grid import CANDIDATE, LOG, Grid
-from .likeness import LIKENESS, directions, overlap
-from .observation import Floats
-from .texts import SETS, SURFACE, Records
-
-# A candidate with one of these is never called better without labels. The others only widen its interval.
-SIGNS_OF_DAMAGE = (
-    "broken_responses",
-    "unrelated_responses",
-    "scrambled_words",
-    "echoed_prompts",
-    "stock_text",
-    "other_answers",
-)
-DOUBTS = (*SIGNS_OF_DAMAGE, "unusual_length", "other_language", "less_relevant")
+from .grid import Grid
+from .grid_features import LIKENESS
+from .pair_likeness import is_cut_copy
 
 FEWEST_PROMPTS = 16  # for the checks that rest on a mean over prompts
 BROKEN_SHARE = 0.1  # of the responses, beyond that of the log
@@ -45,10 +31,10 @@ SCRIPT_CHANGE = 0.6  # in `non_ascii`, which runs from 0 to 2
 _PAIRS = SETS.index("pairs")
 
 
-def find_doubts(grid: Grid, features: Features) -> Floats:
-    """For each of `DOUBTS`: 0 where it does not apply, and else the figure that its warning quotes."""
+def find_doubts(grid: Grid, features: Features) -> dict[str, float]:
+    """Those that apply, each with its size."""
     scored = [system for system in range(grid.rewards.shape[1]) if grid.scored[:, system].any()]
-    surface = grid.field("surface")
+    surface = grid.responses["surface"]
 
     def nearest_change(name: str) -> float:
         """The candidate's typical change in a surface measure, from the scored system that is most like it."""
@@ -57,7 +43,7 @@ def find_doubts(grid: Grid, features: Features) -> Floats:
 
     length_factor = np.exp(nearest_change("characters"))
     found = {
-        "broken_responses": max(fault_shares(grid.responses[LOG], grid.responses[CANDIDATE], grid.weights).values()),
+        "broken_responses": _broken_share(grid),
         "unusual_length": length_factor * (not 1 / LENGTH_FACTOR < length_factor < LENGTH_FACTOR),
         "other_language": abs(nearest_change("non_ascii")) > SCRIPT_CHANGE,
     }
@@ -76,15 +62,16 @@ def find_doubts(grid: Grid, features: Features) -> Floats:
             "other_answers": _contradicted_share(grid),
             "stock_text": _adds_stock_text(grid, scored, features),
         }
-    return np.array([found.get(name, 0) for name in DOUBTS], float)
+    return {name: float(size) for name, size in found.items() if size}
 
 
-def fault_shares(logged: Records, target: Records, weights: Floats) -> dict[str, float]:
-    """The share of the candidate's responses with each fault, or 0 where the log has nearly as many."""
-    in_log, in_target = (np.average(row_faults(side), 0, weights) for side in (logged, target))
-    cut_short = np.average(is_cut_copy(logged, target) & ~row_faults(target).any(1), weights=weights)
-    shares = zip(FAULTS[: len(ROW_FAULTS) + 1], [*in_target, cut_short], [*in_log, 0], strict=True)
-    return {fault: float(share * (share - usual >= BROKEN_SHARE)) for fault, share, usual in shares}
+def _broken_share(grid: Grid) -> float:
+    """The largest share of the candidate's responses with one fault, unless the log has nearly as many."""
+    logged, target = grid.responses[:, LOG], grid.responses[:, CANDIDATE]
+    in_log, in_target = (np.average(find_faults(side), 0, grid.weights) for side in (logged, target))
+    cut_short = np.average(is_cut_copy(logged, target) & ~find_faults(target).any(1), weights=grid.weights)
+    shares = np.append(in_target, cut_short)
+    return float((shares * (shares - np.append(in_log, 0) >= BROKEN_SHARE)).max())
 
 
 def _by_system(grid: Grid, cells: NDArray[np.number] | NDArray[np.bool_]) -> Floats:
@@ -100,7 +87,7 @@ def _beside_neighbours(features: Features, name: str) -> Floats:
 
 def _relevance(grid: Grid) -> Floats:
     """[S]: how closely each system's responses follow their prompts. Near 0 for unrelated texts."""
-    embeddings, asked = grid.field("embedding"), grid.prompts["embedding"]
+    embeddings, asked = grid.responses["embedding"], grid.prompts["embedding"]
     usual = (embeddings * grid.present[..., None]).sum(0) / np.maximum(grid.present.sum(0), 1)[:, None]
     alignment = np.einsum("nsd,nd->ns", directions(embeddings, usual), directions(asked, asked.mean(0)))
     return _by_system(grid, alignment)
@@ -108,8 +95,8 @@ def _relevance(grid: Grid) -> Floats:
 
 def _word_order(grid: Grid, first_scored: NDArray[np.int64]) -> float:
     """1 where the candidate shares word pairs with scored responses only forwards; 0 where as often backwards."""
-    rows, candidate = np.flatnonzero(first_scored >= 0), grid.responses[CANDIDATE]
-    theirs = np.stack([records["sets"][:, _PAIRS] for records in grid.responses], 1)[rows, first_scored[rows]]
+    rows, candidate = np.flatnonzero(first_scored >= 0), grid.responses[:, CANDIDATE]
+    theirs = grid.responses["sets"][rows, first_scored[rows], _PAIRS]
     forwards, backwards = (
         overlap(pairs[rows], theirs).shared.sum()
         for pairs in (candidate["sets"][:, _PAIRS], candidate["reversed_pairs"])
@@ -118,8 +105,7 @@ def _word_order(grid: Grid, first_scored: NDArray[np.int64]) -> float:
 
 
 def _echo_share(grid: Grid, scored: list[int]) -> float:
-    asked = grid.prompts["characters"]
-    echoes = np.stack([overlap(records["characters"], asked).dice > ECHO for records in grid.responses], 1)
+    echoes = overlap(grid.responses["characters"], grid.prompts["characters"][:, None]).dice > ECHO
     shares = _by_system(grid, echoes & (grid.prompts["surface"][:, [SURFACE.index("empty")]] == 0))
     return float(shares[CANDIDATE] * (shares[CANDIDATE] - shares[scored].max() >= ECHO_SHARE))
 
@@ -128,7 +114,7 @@ def _contradicted_share(grid: Grid) -> float:
     """Under pass and fail: how often the candidate states another number than a response that passed, if mostly."""
     if len(np.unique(grid.rewards[grid.scored])) > 2:
         return 0.0
-    stated, numbers = (grid.field("answers")[..., ANSWER_KINDS.index(kind)] for kind in ("stated", "number"))
+    stated, numbers = (grid.responses["answers"][..., ANSWER_KINDS.index(kind)] for kind in ("stated", "number"))
     passed, states_number = grid.rewards == np.nanmax(grid.rewards), (stated != 0) & (numbers != 0)
     compared = passed & states_number & states_number[:, [CANDIDATE]]
     if compared.sum() < max(COMPARED_SHARE * passed.sum(), FEWEST_PROMPTS):
@@ -141,7 +127,7 @@ def _adds_stock_text(grid: Grid, scored: list[int], features: Features) -> bool:
     """Whether the responses are scored ones with one text added to them all, which no scored system writes."""
 
     def frequencies(system: int) -> Floats:
-        pairs = np.ascontiguousarray(grid.responses[system]["sets"][grid.present[:, system], _PAIRS])
+        pairs = np.ascontiguousarray(grid.responses["sets"][grid.present[:, system], system, _PAIRS])
         return np.unpackbits(pairs.view(np.uint8), axis=1).mean(0)
 
     contains_one = np.nan_to_num(_beside_neighbours(features, "pairs_recall")).max(1) > CONTAINS

@@ -39,7 +39,7 @@ class SystemProcess(nn.Module):
         parts = torch.cat([gaps[:, :, None] * gaps[:, None], kernels, noise.diag_embed()[..., None]], -1)
         covariance = torch.einsum("bstk,ck->bcst", parts.double(), variances.double()) + LEVEL_VARIANCE
         # Rounding in float32 grows with the entries, and must not leave the matrix indefinite.
-        jitter = JITTER * (1 + covariance.diagonal(dim1=2, dim2=3).detach() - LEVEL_VARIANCE)
+        jitter = JITTER * (1 + covariance.diagonal(dim1=2, dim2=3) - LEVEL_VARIANCE)
         covariance = covariance + (sampling_variance[:, None] + jitter).diag_embed()  # [B, C, S, S]
         prior_mean = torch.einsum("bsg,cg->bcs", gaps, START_TRUST + TRUST_GAIN * self.trust.weight).double()
 

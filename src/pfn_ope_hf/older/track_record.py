@@ -1,23 +1,19 @@
 """Each scored system, predicted from the others. The misses say how far to trust the prediction for the candidate."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from .batching import Features
-from .forecast import Forecast
+from ..modeling.features import Features
+from ..modeling.table import Floats
+from .forecast import Forecast, forecast
 from .grid_calibration import prior_ridge_share
-from .grid_inputs import of_rows
+from .grid_network import GridNetwork
 from .grid_rewards import shared_rewards
-from .observation import Floats
 
 FEWEST_SYSTEMS = 3  # scored ones, the log among them
 MAX_FOLDS = 10  # past this many systems, several are hidden at once, so that time stays linear in systems
 ROWS_READ = 96  # of each system: the network predicts its gap from these, and is judged on all
-
-# From a task and the columns to forecast, to their forecasts.
-Forecaster = Callable[[Features, list[int]], list[Forecast]]
 
 
 class TrackRecord(NamedTuple):
@@ -31,13 +27,8 @@ class TrackRecord(NamedTuple):
     true_gap: Floats
     deviation: Floats  # and the standard deviation that the network gave that prediction
 
-    @property
-    def means(self) -> Floats:
-        """[S, 4]: what users are shown, and whether there is an entry. No output of the model holds a NaN."""
-        return np.nan_to_num(np.column_stack([self.true, self.predicted, self.others, ~np.isnan(self.true)]))
 
-
-def track_record(task: Features, forecast: Forecaster) -> TrackRecord:
+def track_record(network: GridNetwork, task: Features) -> TrackRecord:
     rewards = task["raw_rewards"]
     scored = ~np.isnan(rewards)
     entries = np.full((rewards.shape[1], len(TrackRecord._fields)), np.nan)
@@ -51,7 +42,8 @@ def track_record(task: Features, forecast: Forecaster) -> TrackRecord:
     is_read = np.any(
         [cells & (cells.cumsum(0) <= ROWS_READ) for cells in (compared, compared & np.isnan(shared))], (0, 2)
     )
-    sample = of_rows(task, is_read)
+    sample = {name: item[is_read] for name, item in task.items() if name not in ("raw_signals", "reward_range")}
+    sample |= {"raw_signals": task["raw_signals"][:, is_read], "reward_range": task["reward_range"]}
     folds = min(len(systems), MAX_FOLDS)
     for fold in range(folds):
         hidden = systems[fold::folds]
@@ -65,7 +57,7 @@ def track_record(task: Features, forecast: Forecaster) -> TrackRecord:
         baseline = np.nansum(without, 1) / np.where(counts, counts, np.nan)
         known = shared if len(hidden) == 1 else shared_rewards(without, task["twins"])
         ridge_share = prior_ridge_share(len(systems) - len(hidden))
-        for system, found in zip(hidden, forecast(blind, hidden), strict=True):
+        for system, found in zip(hidden, forecast(network, blind, hidden), strict=True):
             entries[system] = _entry(
                 found, rewards[:, system], baseline, known[:, system], cell_weights[:, system], ridge_share
             )

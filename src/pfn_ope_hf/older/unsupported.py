@@ -4,14 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from .batching import Features
-from .belief import Belief
-from .error_bars import ErrorBars
-from .grid import CANDIDATE
+from ..modeling.features import Features
+from ..modeling.quantiles import quantile_levels
+from ..modeling.table import CANDIDATE
+from ..stats.belief import Belief
+from ..stats.error_bars import ErrorBars
 from .habits import LOWEST_FLOOR
-from .quantiles import quantile_levels
-from .support import DOUBTS, SIGNS_OF_DAMAGE
 
+# These only widen the interval. A candidate with any other doubt is never called better without labels.
+MILD_DOUBTS = {"unusual_length", "other_language", "less_relevant"}
 UNSUPPORTED_DEVIATION, UNSUPPORTED_FREEDOM = 0.5, 4  # of the error that is added, in the rewards' standard deviations
 FLAGGED = 0.99  # a fault's flag is 0 or 1, but that of an echo is a degree
 FLOOR_CELLS = 3  # that a broken response scores at the floor counts as much as this many scored broken ones
@@ -19,18 +20,16 @@ USUAL_DROP, DROP_DEVIATION = 0.8, 0.3  # the share of the way to the floor that 
 LEAST_CHANCE_WORSE = 0.2  # of a candidate with a sign of damage
 
 
-def with_doubts(belief: Belief, task: Features) -> Belief:
-    figures = dict(zip(DOUBTS, task["doubts"], strict=True))
-    raised = {name for name in DOUBTS if figures[name]}
-    if not raised or not belief.open_share:
+def with_doubts(belief: Belief, task: Features, doubts: dict[str, float]) -> Belief:
+    if not doubts or not belief.open_share:
         return belief
-    is_off_topic = {"unrelated_responses", "less_relevant"} <= raised
-    if broken_share := 1.0 if is_off_topic else figures["broken_responses"]:
+    is_off_topic = {"unrelated_responses", "less_relevant"} <= doubts.keys()
+    if broken_share := 1.0 if is_off_topic else doubts.get("broken_responses"):
         belief = _taken_to_score_badly(belief, task, min(broken_share, belief.open_share), is_off_topic)
     else:
         added = ErrorBars(0, belief.errors, (UNSUPPORTED_DEVIATION * belief.open_share) ** 2, UNSUPPORTED_FREEDOM)
         belief = replace(belief, errors=added.quantiles(quantile_levels(len(belief.errors)).numpy()))
-    return _never_surely_better(belief, task) if raised & set(SIGNS_OF_DAMAGE) else belief
+    return _never_surely_better(belief, task) if doubts.keys() - MILD_DOUBTS else belief
 
 
 def _taken_to_score_badly(belief: Belief, task: Features, share: float, is_off_topic: bool) -> Belief:
@@ -58,7 +57,7 @@ def _taken_to_score_badly(belief: Belief, task: Features, share: float, is_off_t
 
 def _never_surely_better(belief: Belief, task: Features) -> Belief:
     """Its lead over the log is capped at the best scored system's, and its lower tail is stretched to reach the log."""
-    leads = belief.standardised(task["raw_rewards"]) - belief.logged[: len(task["weights"]), None]
+    leads = belief.standardised(task["raw_rewards"]) - belief.logged[:, None]
     weights = task["weights"][:, None] * ~np.isnan(leads)
     best_lead = ((weights * np.nan_to_num(leads)).sum(0) / (weights.sum(0) + 1e-9)).max()
     lead = belief.share @ (belief.rewards - belief.logged)

@@ -5,11 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from .configuration_pfn_ope import PFNOPEConfig
-from .quantiles import quantile_levels
+from ..modeling.quantiles import quantile_levels
+from .config import OlderConfig
 
-ROW_INPUTS = ("logged_features", "target_features", "rewards", "weights")
-INPUTS = (*ROW_INPUTS, "task_features", "units")
 SUMMARY_WEIGHT = 0.01  # in attention, where each side's rows weigh 1 together
 NOISE_GAIN = 4  # brings 1 / sqrt(prompts) to a size of about 1
 START_DEVIATION = 0.2  # of the quantiles, before training
@@ -45,8 +43,8 @@ class Block(nn.Module):
         return tokens + self.mlp(tokens)
 
 
-class Network(nn.Module):
-    def __init__(self, config: PFNOPEConfig) -> None:
+class PairNetwork(nn.Module):
+    def __init__(self, config: OlderConfig) -> None:
         super().__init__()
         width = config.hidden_size
         self.rows = config.min_rows, config.max_rows
@@ -60,10 +58,6 @@ class Network(nn.Module):
         self.quantile_head = nn.Sequential(
             nn.Linear(2 * width, width), nn.GELU(), nn.Linear(width, 2 * (config.num_quantiles + 2))
         )
-
-    def heads(self) -> list[nn.Module]:
-        """The layers that start at zero."""
-        return [self.row_head, self.quantile_head[-1]]
 
     def forward(
         self,
