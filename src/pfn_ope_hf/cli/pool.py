@@ -3,6 +3,8 @@
 import argparse
 import importlib.util
 from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 from ..modeling.errors import InputError
@@ -174,25 +176,25 @@ def _import(a: Arguments) -> None:
 
 def _embed(a: Arguments) -> None:
     from ..estimator import Estimator
-    from ..modeling.encoder import Encoder
-    from ..pools.embed import load_pool
+    from ..pools.embed import load_pool_for
     from ..pools.shards import together
     from ..pools.table import find_pools
-    from ..train.config import DataConfig, RunConfig
+    from ..train.config import RunConfig
+    from ..train.data import embed_pool
 
-    version: int
     if a.config:
         run = RunConfig.read(a.config)
-        encoder, data, version, damage = run.encoder, run.data, run.model.generation, run.prior.damages
+        encoder, embed = asdict(run.encoder), partial(embed_pool, run)
     else:
         processor = Estimator.from_pretrained(a.checkpoint).processor
-        encoder, data, version, damage = Encoder(**processor.encoder), DataConfig(), processor.features_version, True
+        encoder, embed = processor.encoder, partial(load_pool_for, processor)
     with together() as processes:
         for path in find_pools(a.pool):
-            records = load_pool(path, encoder, data.max_prompts, data.max_systems, version, damage).records
+            records = embed(path).records
+            size, cut = records.nbytes / 1e6, records["truncated"].sum()
             done = (
-                f"{path}: {len(records):,} texts are embedded with {encoder.name}, in {records.nbytes / 1e6:,.1f} MB; "
-                f"{records['truncated'].sum():,} were cut at {encoder.max_tokens:,} tokens."
+                f"{path}: {len(records):,} texts are embedded with {encoder['name']}, in {size:,.1f} MB; "
+                f"{cut:,} were cut at {encoder['max_tokens']:,} tokens."
             )
             processes.print(one_line(done))
 

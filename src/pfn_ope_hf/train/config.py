@@ -12,6 +12,15 @@ from ..modeling.encoder import Encoder
 from ..modeling.errors import InputError
 from ..prior.config import PriorConfig, Settings
 
+# By section, the keys that only the trainer of releases 0.1 and 0.2 had.
+FORMER_KEYS = {
+    "model": "generation channels",
+    "prior": "amplify damaged_logs damaged_target difficulty eta_mean judge judged_on_style noise offset_sigma "
+    "relative reshape restyle right_or_wrong same_llm scored_systems support swap text_reward unrelated unscored_logs",
+    "training": "muon_precision",
+    "validation": "fold_steps folds rows scored_systems",
+}
+
 
 class DataConfig(Settings):
     include: list[str] | None = None  # names of pools; by default, all but `validation.pools`
@@ -76,10 +85,22 @@ class ConfigFile(Settings):
             with path.open("rb") as file:
                 return cls.model_validate(tomllib.load(file))
         except ValidationError as error:
+            if former := _former_keys(error):
+                raise InputError(
+                    f"{path} is a config of release 0.2 or earlier, whose networks are no longer trained. Take out "
+                    f"{', '.join(former)}, or start again from a file in training/configs. The changelog says what "
+                    "took their place."
+                ) from error
             faults = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".lstrip(": ") for fault in error.errors()]
             raise InputError(f"{path}: {'; '.join(faults)}.") from error
         except (OSError, ValueError) as error:
             raise InputError(f"{path}: cannot be read as TOML ({error}).") from error
+
+
+def _former_keys(error: ValidationError) -> list[str]:
+    unknown = [".".join(map(str, fault["loc"])) for fault in error.errors() if fault["type"] == "extra_forbidden"]
+    former = {f"{section}.{key}" for section, keys in FORMER_KEYS.items() for key in keys.split()}
+    return [key for key in unknown if key in former]
 
 
 class RunConfig(ConfigFile):

@@ -1,5 +1,6 @@
 """The pools that a pretraining config asks for."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,7 +16,12 @@ from .config import RunConfig
 def choose_pools(run: RunConfig, folder: Path) -> tuple[list[Path], list[Path]]:
     """The files to learn from, and those to validate on, in order of name. No group may be in both."""
     paths = {path.stem: path for path in find_pools(folder)}
-    for key, names in (("data.include", run.data.include or []), ("validation.pools", run.validation.pools)):
+    named = {
+        "data.include": run.data.include or [],
+        "data.without_prompts": list(run.data.without_prompts),
+        "validation.pools": run.validation.pools,
+    }
+    for key, names in named.items():
         if unknown := set(names) - set(paths):
             raise InputError(f"{key} names {sorted(unknown)}, but {folder} holds {sorted(paths)}.")
     to_learn = [paths[name] for name in sorted(run.data.include or paths.keys() - run.validation.pools)]
@@ -31,13 +37,23 @@ def choose_pools(run: RunConfig, folder: Path) -> tuple[list[Path], list[Path]]:
 
 
 def open_pools(run: RunConfig, paths: Sequence[Path]) -> list[Pool]:
+    """Embedded, and without the prompts that the config leaves out."""
     pools = []
     for path in paths:
-        pool = load_pool(path, run.encoder, run.data.max_prompts, run.data.max_systems, damage=run.prior.damaged > 0)
+        pool = embed_pool(run, path)
         if pattern := run.data.without_prompts.get(pool.name):
-            rows = read_table(path)
-            matches = rows["prompt_id"].str.contains(pattern) | rows["prompt"].str.contains(pattern)
-            is_left_out = np.isin(pool.prompt_ids, rows["prompt_id"][matches].unique().tolist())
-            pool = pool.select(~is_left_out, np.ones(len(pool.systems), bool))
+            pool = pool.select(~np.isin(pool.prompt_ids, _matching(path, pattern)), np.ones(len(pool.systems), bool))
         pools.append(pool)
     return pools
+
+
+def embed_pool(run: RunConfig, path: Path) -> Pool:
+    return load_pool(path, run.encoder, run.data.max_prompts, run.data.max_systems, damage=run.prior.damaged > 0)
+
+
+def _matching(path: Path, pattern: re.Pattern[str]) -> list[str]:
+    """The ids of the prompts in whose id or text the pattern is found."""
+    prompts = read_table(path)[["prompt_id", "prompt"]].drop_duplicates().itertuples(index=False)
+    if not (found := [name for name, text in prompts if pattern.search(name) or pattern.search(text)]):
+        raise InputError(f"data.without_prompts.{path.stem} matches no prompt's id or text. Mend it, or take it out.")
+    return found

@@ -44,9 +44,7 @@ def finetune(checkpoint: str | Path, paths: list[Path], config: FinetuneConfig, 
     origin.pop("validation", None)
     record = new_record(run, paths) | {"base": origin}
     claim(output, record, accelerator)
-    parts = [
-        _hold_out(load_pool(path, run.encoder), config.held_out_share) for path in paths
-    ]
+    parts = [_hold_out(load_pool(path, run.encoder), config.held_out_share) for path in paths]
     kept, held_out = zip(*parts, strict=True)
     accelerator.init_trackers("pfn-ope")
     fold_steps = (run.training.steps + 1) // 2
@@ -83,6 +81,7 @@ def _as_run(config: FinetuneConfig, base: Estimator) -> RunConfig:
             "encoder": Encoder(**base.processor.encoder),
             "data": DataConfig(held_out_share=config.held_out_share),
             "model": ModelConfig(**sizes),
+            "validation": {"settings": [{"rows": config.rows, "history": systems} for systems in (1, 8)]},
         }
     )
 

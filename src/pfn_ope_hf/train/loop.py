@@ -115,12 +115,14 @@ def _diverged(step: int, state: Path) -> str:
 
 
 def _optimizers(model: PFNOPEModel, config: TrainingConfig) -> list[torch.optim.Optimizer]:
-    """Muon for the hidden matrices, and AdamW for the layers that start at zero and for the biases, which do not decay."""
+    """Muon for the hidden layers' matrices, and AdamW for the rest, of which only the matrices decay."""
     layers = [layer for layer in model.modules() if isinstance(layer, torch.nn.Linear)]
     hidden = [layer.weight for layer in layers if not isinstance(layer, ZeroLinear)]
-    outputs = [layer.weight for layer in layers if isinstance(layer, ZeroLinear)]
-    biases = [layer.bias for layer in layers if layer.bias is not None]
-    groups = [{"params": outputs, "weight_decay": config.weight_decay}, {"params": biases, "weight_decay": 0.0}]
+    rest = [weight for weight in model.parameters() if not any(weight is matrix for matrix in hidden)]
+    groups = [
+        {"params": [weight for weight in rest if weight.ndim > 1], "weight_decay": config.weight_decay},
+        {"params": [weight for weight in rest if weight.ndim <= 1], "weight_decay": 0.0},
+    ]
     return [
         torch.optim.Muon(hidden, weight_decay=config.weight_decay, adjust_lr_fn="match_rms_adamw"),
         torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True),

@@ -68,6 +68,7 @@ def _about_older_run(output: Path, accelerator: Accelerator) -> str:
     from ..older.runs import finish_run
 
     checkpoint = finish_run(output) if accelerator.is_main_process else output / "checkpoint"
+    accelerator.wait_for_everyone()  # a launcher ends every rank as soon as one stops
     return (
         f"{output} holds a run of an earlier release, which cannot go on. Its weights are in {checkpoint}, and open "
         "as any checkpoint does. For a new run, give another folder."

@@ -1,7 +1,7 @@
 """Runs a network on held-out tasks, and fits its one calibration: a factor on the width of its intervals."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from accelerate import Accelerator
@@ -11,8 +11,8 @@ from ..modeling.modeling_pfn_ope import PFNOPEModel
 from ..modeling.processing_pfn_ope import PFNOPEProcessor
 from ..modeling.table import Floats
 from ..pools.pool import Pool
-from ..protocol.answer import answer_with, scored_mean
-from ..protocol.tasks import Setting, draw_cases, eligible_systems
+from ..protocol.answer import Answer, Baseline, answer_with, scored_mean
+from ..protocol.tasks import Case, Setting, draw_cases, eligible_systems
 from .config import ValidationConfig
 
 LEVEL = 0.9
@@ -27,12 +27,16 @@ class Trial:
     setting: Setting
     misses: Floats  # [tasks]: the estimate less the truth
     baseline_misses: Floats  # those of the scored cells' mean
-    factors: Floats  # by which each interval would have had to be widened to hold the truth
+    factors: Floats  # the least `width_factor` at which each interval holds the truth
 
     def scores(self, width_factor: float) -> dict[str, str | float | None]:
         figures = {"mse": self.misses**2, "history_mean_mse": self.baseline_misses**2}
         figures["coverage"] = (self.factors <= width_factor).astype(float)
-        setting = {"rows": self.setting.rows, "systems": self.setting.history or 1, "scored_each": self.setting.scored_each}
+        setting = {
+            "rows": self.setting.rows,
+            "systems": self.setting.history or 1,
+            "scored_each": self.setting.scored_each,
+        }
         return {"pool": self.pool, **setting, **{name: float(f"{part.mean():.4g}") for name, part in figures.items()}}
 
 
@@ -49,12 +53,9 @@ def run_trials(
     with accelerator.split_between_processes(list(pools)) as mine:
         for pool, setting in [(one, setting) for one in mine for setting in _settings(one, config)]:
             cases = list(draw_cases(pool, setting, config.tasks, seed))
-            answers, truths = [answer(case.table, LEVEL) for case in cases], np.array([case.value for case in cases])
-            values, (low, high) = np.array([one.value for one in answers]), np.array([one.interval for one in answers]).T
-            reach = np.where(truths < values, values - low, high - values)
-            factors = model.config.width_factor * np.abs(values - truths).round(9) / np.maximum(reach, 1e-12)
-            baseline = np.array([scored_mean(case.table).value for case in cases])
-            trials.append(Trial(pool.name, setting, values - truths, baseline - truths, factors))
+            misses, widenings = np.array([_try(answer, case) for case in cases]).T
+            baseline_misses = np.array([scored_mean(case.table).value - case.value for case in cases])
+            trials.append(Trial(pool.name, setting, misses, baseline_misses, model.config.width_factor * widenings))
     return gather_object(trials)
 
 
@@ -64,6 +65,23 @@ def fit_width_factor(trials: Sequence[Trial]) -> float:
         return 1.0
     factor = np.quantile(np.concatenate([trial.factors for trial in trials]), LEVEL, method="higher")
     return float(np.ceil(1000 * np.clip(factor, *FACTOR_LIMITS)) / 1000)
+
+
+def _try(answer: Baseline, case: Case) -> tuple[float, float]:
+    """The miss, and how much wider the network's own part of the interval would have had to be to hold the truth.
+
+    The other part, for a population, is the error of sampling its prompts. The two add in squares.
+    """
+    found = answer(case.table, LEVEL)
+    miss = found.value - case.value
+
+    def reach(one: Answer) -> float:
+        assert one.interval
+        return abs(one.interval[0 if miss > 0 else 1] - one.value)
+
+    own = reach(answer(replace(case.table, population=False), LEVEL) if case.table.population else found)
+    left = round(miss, 9) ** 2 - max(reach(found) ** 2 - own**2, 0)
+    return miss, np.sqrt(max(left, 0)) / max(own, 1e-12)
 
 
 def _settings(pool: Pool, config: ValidationConfig) -> Iterator[Setting]:
