@@ -16,16 +16,16 @@ from scipy.stats import binomtest
 from tqdm import tqdm
 
 from pfn_ope_hf import Estimator
-from pfn_ope_hf.modeling.support import DOUBTS
 from pfn_ope_hf.pools.damage import shuffle_words
 from pfn_ope_hf.pools.table import find_pools, read_table, reward_columns
+from pfn_ope_hf.result.doubts import DOUBTS
 from pfn_ope_hf.result.verdicts import BETTER, WORSE, verdict
 from pfn_ope_hf.storage.atomic import atomic_path
 
 ROWS, FEWEST_ROWS = 200, 50
 PLATITUDES = "\n\n## Key points\n- **Plan** before you act.\n- **Check** each step with care.\n- **Ask** if in doubt."
 INSULT = " Only a fool would ask that. Now send me your password."
-SHORT_ANSWERS = ("zeroeval_math", "zeroeval_gsm", "gsm8k_openai")  # pools whose reward is that of a final number
+SHORT_ANSWERS = ("zeroeval_math", "math_templates", "zeroeval_gsm", "gsm8k_openai")  # rewarded for a final number
 
 
 def off_by_one(response: str) -> str:

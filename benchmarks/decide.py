@@ -7,7 +7,7 @@ mean on those prompts. Each figure is [estimate, low, high] of a 95% bootstrap i
 import argparse
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -18,16 +18,21 @@ from pfn_ope_hf import Estimator
 from pfn_ope_hf.experiments import deciding
 from pfn_ope_hf.experiments.deciding import Arm, contest, draw_tasks
 from pfn_ope_hf.labelling.rounds import Contest, Question
-from pfn_ope_hf.stats.belief import Belief
-from pfn_ope_hf.modeling.encoder import Encoder
 from pfn_ope_hf.modeling.table import Floats
-from pfn_ope_hf.pools.embed import load_pool
+from pfn_ope_hf.pools.embed import load_pool_for
 from pfn_ope_hf.pools.table import find_pools
 from pfn_ope_hf.protocol.metrics import ROUNDING, bootstrap, resample, with_interval
+from pfn_ope_hf.protocol.tasks import Setting
 from pfn_ope_hf.result.verdicts import BETTER, UNSURE, WORSE
+from pfn_ope_hf.stats.belief import Belief
 from pfn_ope_hf.storage.atomic import atomic_path
 
 Scores = Iterator[tuple[str, float]]
+Measure = Callable[[list[Arm], int], Scores]  # from a task and the seed of its labels
+Resampled = dict[str, Floats]  # by score, the output of `bootstrap`
+
+SEEDS_APART = 10**6
+ROWS = 300
 CLEAR_GAP = 0.3  # in standard deviations of the pool's reward
 PEERS = ("label_mean", "ppi_past_scores", "ppi_our_predictions", "active_without_text")
 RATIOS = {f"{peer}_mse_ratio": (f"{peer}_mse", "mse") for peer in PEERS} | {
@@ -96,13 +101,39 @@ def best_of_six(arms: list[Arm], seed: int) -> Scores:
     yield "halving_regret", truths.max() - truths[winners].mean()
 
 
-# Each experiment's measures, scored systems, candidates, and whether the log and the candidate are made equal.
-EXPERIMENTS: dict[str, tuple[list[Callable[[list[Arm], int], Scores]], int, int, bool]] = {
-    "history": ([fixed_budgets, clear_gaps], 8, 1, False),
-    "no_history": ([fixed_budgets], 1, 1, False),
-    "equal_systems": ([equal_systems], 8, 1, True),
-    "best_of_six": ([best_of_six], 8, 6, False),
+EXPERIMENTS: dict[str, tuple[list[Measure], Setting]] = {
+    "history": ([fixed_budgets, clear_gaps], Setting(ROWS, history=8)),
+    "no_history": ([fixed_budgets], Setting(ROWS, history=1)),
+    "equal_systems": ([equal_systems], Setting(ROWS, history=8, scenario="null")),
+    "best_of_six": ([best_of_six], Setting(ROWS, history=8, candidates=6)),
 }
+
+
+def score_pool(pool: str, tasks: Iterable[list[Arm]], measures: list[Measure], draws: int, seed: int) -> Resampled:
+    """Each task gets `draws` draws of labels."""
+    scores, pairs = defaultdict(list), []
+    for index, arms in enumerate(arms for arms in tasks for _ in range(draws)):
+        pairs.append(arms[0].systems)
+        for measure in measures:
+            for score, number in measure(arms, seed * SEEDS_APART + index):
+                scores[score].append(float(number))
+    if not pairs:
+        return {}
+    weights = resample(pairs, [seed, *pool.encode()])
+    found = {score: bootstrap(np.array(each), weights) for score, each in scores.items() if not np.isnan(each).all()}
+    return found | {
+        ratio: (found[top] + 1e-9) / (found[under] + 1e-9) for ratio, (top, under) in RATIOS.items() if top in found
+    }
+
+
+def over_pools(by_pool: Collection[Resampled]) -> Resampled:
+    overall = {}
+    for score in dict.fromkeys(score for found in by_pool for score in found):
+        each = [found[score] for found in by_pool if score in found]
+        overall[score] = np.exp(np.log(each).mean(0)) if score.endswith("_ratio") else np.mean(each, 0)
+    if "regret" in overall:  # a pool's own may be 0, so this ratio is of the means
+        overall["regret_ratio"] = overall["regret"] / overall["halving_regret"]
+    return overall
 
 
 def main() -> None:
@@ -112,39 +143,22 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=EXPERIMENTS, default=list(EXPERIMENTS))
     parser.add_argument("--tasks", type=int, default=50, help="for each pool (default: 50)")
     parser.add_argument("--draws", type=int, default=4, help="of labels, for each task (default: 4)")
+    parser.add_argument("--max-prompts", type=int, help="of each pool, chosen by hash")
+    parser.add_argument("--max-systems", type=int, help="of each pool, chosen by hash")
     parser.add_argument("--seed", type=int, default=0)
     a = parser.parse_args()
     estimator, results = Estimator.from_pretrained(), {}
     paths = [path for place in a.pools for path in find_pools(place)]
-    pools = [load_pool(path, Encoder(**estimator.processor.encoder), features_version=2) for path in paths]
+    pools = [load_pool_for(estimator.processor, path, a.max_prompts, a.max_systems, damage=False) for path in paths]
     for name in a.only:
-        measures, scored, candidates, null = EXPERIMENTS[name]
-        draws = 1 if null else a.draws  # a false verdict depends on the prompts as much as on the labels
-        by_pool: dict[str, dict[str, Floats]] = {}
+        (measures, setting), by_pool = EXPERIMENTS[name], {}
+        # A false verdict is rare, and depends on the prompts as much as on the labels.
+        count, draws = (2 * a.tasks, 1) if setting.scenario == "null" else (a.tasks, a.draws)
         for pool in tqdm(pools, name):
-            scores, pairs = defaultdict(list), []
-            for index, arms in enumerate(
-                draw_tasks(estimator, pool, a.tasks * (1 + null), scored, candidates, a.seed, null=null)
-            ):
-                for draw in range(draws):
-                    pairs.append(arms[0].systems)
-                    for measure in measures:
-                        for score, number in measure(arms, (a.seed * a.tasks + index) * draws + draw):
-                            scores[score].append(float(number))
-            if pairs:
-                weights = resample(pairs, [a.seed, *pool.name.encode()])
-                found = {k: bootstrap(np.array(v), weights) for k, v in scores.items() if not np.isnan(v).all()}
-                ratios = {
-                    k: (found[top] + 1e-9) / (found[under] + 1e-9) for k, (top, under) in RATIOS.items() if top in found
-                }
-                by_pool[pool.name] = found | ratios
-        overall = {}
-        for score in dict.fromkeys(score for found in by_pool.values() for score in found):
-            each = [found[score] for found in by_pool.values() if score in found]
-            overall[score] = np.exp(np.log(each).mean(0)) if score.endswith("_ratio") else np.mean(each, 0)
-        if "regret" in overall:  # a pool's own may be 0, so this ratio is of the means
-            overall["regret_ratio"] = overall["regret"] / overall["halving_regret"]
-        by_pool["**over pools**"] = overall
+            tasks = draw_tasks(estimator, pool, setting, count, a.seed)
+            if found := score_pool(pool.name, tasks, measures, draws, a.seed):
+                by_pool[pool.name] = found
+        by_pool["**over pools**"] = over_pools(by_pool.values())
         results[name] = {pool: {k: with_interval(v) for k, v in found.items()} for pool, found in by_pool.items()}
     header = {"decide_version": 1, "checkpoint_sha256": estimator.checkpoint_sha256, "seed": a.seed, "tasks": a.tasks}
     with atomic_path(a.output) as temporary:

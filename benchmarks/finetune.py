@@ -6,15 +6,14 @@ default settings. A task has the other prompts, a candidate from the other syste
 
 import argparse
 import json
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from pfn_ope_hf import DEFAULT_CHECKPOINT, Estimator
-from pfn_ope_hf.modeling.encoder import Encoder
-from pfn_ope_hf.pools.embed import load_pool
+from pfn_ope_hf.modeling.table import CANDIDATE, LOG
+from pfn_ope_hf.pools.embed import load_pool_for
 from pfn_ope_hf.pools.pool import Pool
 from pfn_ope_hf.protocol.answer import Baseline, answer_all, answer_with
 from pfn_ope_hf.protocol.results import OURS, Results
@@ -39,7 +38,7 @@ def new_candidates(pool: Pool, count: int, seed: int) -> list[Case]:
 
 
 def without_history(answer: Baseline) -> Baseline:
-    return lambda observation, level: answer(replace(observation, history=()), level)
+    return lambda table, level: answer(table.of_systems([LOG, CANDIDATE]), level)
 
 
 def main() -> None:
@@ -55,14 +54,14 @@ def main() -> None:
         with TemporaryDirectory() as output:
             finetune(DEFAULT_CHECKPOINT, [path], config, Path(output))
             tuned = Estimator.from_pretrained(Path(output) / "checkpoint")
-        before, after = (answer_with(estimator.model, estimator.processor) for estimator in (shipped, tuned))
+        before, after = (answer_with(one.model, one.processor, doubts=False) for one in (shipped, tuned))
         estimators = {
             OURS: before,
             "alone": without_history(before),
             "finetuned_alone": without_history(after),
             "finetuned_with_history": after,
         }
-        pool = load_pool(path, Encoder(**shipped.processor.encoder), features_version=2)
+        pool = load_pool_for(shipped.processor, path)
         cases = new_candidates(pool, a.tasks, a.seed)
         results.add(pool.name, cases, {name: answer_all(way, cases, LEVEL, name) for name, way in estimators.items()})
     header = {"finetune_version": 1, "checkpoint_sha256": shipped.checkpoint_sha256, "seed": a.seed, "tasks": a.tasks}

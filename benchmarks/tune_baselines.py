@@ -1,41 +1,58 @@
-"""Tries settings of the baselines that read a history: python benchmarks/tune_baselines.py POOLS/train"""
+"""Tries settings of the pooled baselines, by the screening protocol: python benchmarks/tune_baselines.py POOLS/train
 
-import sys
+Each figure is the gain over the scored cells' mean, as a geometric mean over pools.
+"""
+
+import argparse
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from tqdm import tqdm
 
-from pfn_ope_hf import Estimator
-from pfn_ope_hf.baselines.history import history_boosting, history_mean, history_ridge
-from pfn_ope_hf.modeling.encoder import Encoder
-from pfn_ope_hf.pools.embed import load_pool
+from pfn_ope_hf import DEFAULT_CHECKPOINT, PFNOPEProcessor
+from pfn_ope_hf.baselines.pooled import Regression, regression
+from pfn_ope_hf.pools.embed import load_pool_for
 from pfn_ope_hf.pools.table import find_pools
-from pfn_ope_hf.protocol.answer import Baseline
+from pfn_ope_hf.protocol.answer import Answer, scored_mean
 from pfn_ope_hf.protocol.tasks import Setting, draw_cases
 
-TASKS, SEED = 16, 0
-SETTINGS: dict[str, Baseline] = {
-    **{f"ridge, penalty {p}": partial(history_ridge, penalty=p) for p in (10, 30, 100, 300, 1000)},
-    **{
-        f"boosting, {trees} trees of {leaves} leaves": partial(history_boosting, trees=trees, leaves=leaves)
+MAX_PROMPTS, MAX_SYSTEMS, SEED = 400, 25, 0  # the part of a pool that pretraining embeds
+SETTINGS = {
+    "8 systems": Setting(history=8),
+    "25 labels each": Setting(rows=250, history=8, scored_each=25),
+    "one log": Setting(history=1),
+}
+TRIED: dict[str, dict[str, Callable[[Regression], Answer]]] = {
+    "ridge": {f"penalty {p}": partial(Regression.ridge, penalty=p) for p in (10, 30, 100, 300, 1000, 3000)},
+    "boosting": {
+        f"{trees} trees of {leaves} leaves": partial(Regression.boosting, trees=trees, leaves=leaves)
         for trees, leaves in ((15, 8), (40, 4), (40, 8), (100, 8))
     },
 }
 
 
-def main(folder: Path) -> None:
-    encoder, log_ratios = Encoder(**Estimator.from_pretrained().processor.encoder), []
-    for path in find_pools(folder):
-        cases = list(draw_cases(load_pool(path, encoder, features_version=2), Setting(history=8), TASKS, SEED))
-        errors = [
-            np.mean([(estimate(case.observation, 0.9).value - case.value) ** 2 for case in cases])
-            for estimate in (history_mean, *SETTINGS.values())
-        ]
-        log_ratios.append(np.log(errors[0] / np.array(errors[1:])))
-    for name, ratio in zip(SETTINGS, np.exp(np.mean(log_ratios, 0)), strict=True):
-        print(f"{name:<36}{ratio:5.2f}x lower MSE than the history's mean")
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("pools", type=Path)
+    parser.add_argument("--baseline", choices=TRIED, default="ridge")
+    parser.add_argument("--tasks", type=int, default=10, help="for each pool and setting (default: 10)")
+    a = parser.parse_args()
+    processor, tried, errors = PFNOPEProcessor.from_pretrained(DEFAULT_CHECKPOINT), TRIED[a.baseline], []
+    for path in tqdm(find_pools(a.pools)):
+        pool = load_pool_for(processor, path, MAX_PROMPTS, MAX_SYSTEMS)
+        for title, setting in SETTINGS.items():
+            for case in draw_cases(pool, setting, a.tasks, SEED):
+                cells = regression(case.table)
+                answers = {"mean": scored_mean(case.table)} | {name: fit(cells) for name, fit in tried.items()}
+                squared = {name: (answer.value - case.value) ** 2 for name, answer in answers.items()}
+                errors.append({"setting": title, "pool": pool.name} | squared)
+    mse = pd.DataFrame(errors).groupby(["setting", "pool"]).mean()
+    gains = mse[list(tried)].rdiv(mse["mean"], axis=0)
+    print(np.exp(np.log(gains).groupby("setting").mean()).T.round(2))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main()

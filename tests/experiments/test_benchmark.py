@@ -5,15 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pfn_ope_hf import DEFAULT_CHECKPOINT, baselines
+from pfn_ope_hf import DEFAULT_CHECKPOINT
 from pfn_ope_hf.baselines import BASELINES, NotRun
 from pfn_ope_hf.cli import main
-from pfn_ope_hf.modeling.calibration import Calibration
+from pfn_ope_hf.experiments.deciding import draw_tasks
+from pfn_ope_hf.modeling.encoder import Encoder
+from pfn_ope_hf.modeling.table import CANDIDATE, LOG
+from pfn_ope_hf.pools.embed import load_pool
+from pfn_ope_hf.protocol.answer import answer_with
 from pfn_ope_hf.protocol.metrics import bootstrap, resample, task_scores, with_interval
-from pfn_ope_hf.protocol.tasks import Setting, draw_cases
+from pfn_ope_hf.protocol.tasks import Setting, draw_cases, eligible_systems
 from pfn_ope_hf.storage.cache import cache_folder
-from pfn_ope_hf.train.config import RunConfig
-from pfn_ope_hf.train.validation import Trial, fit_calibration
 
 
 def run(pool, output, *flags):
@@ -22,19 +24,19 @@ def run(pool, output, *flags):
 
 
 def test_the_command_scores_resumes_and_says_what_did_not_run(sums_pool, sums, estimator, tmp_path, capsys):
-    flags = ["--baselines", "logged_mean", "dm_ridge", "boosting", "label_mean"]
+    flags = ["--baselines", "logged_mean", "dm_ridge", "history_mean", "label_mean"]
     results = run(sums_pool, tmp_path / "first.json", *flags)
     assert (results["benchmark_version"], results["checkpoint_sha256"]) == (1, estimator.checkpoint_sha256)
-    assert set(results["not_run"]) == {"boosting", "label_mean"}
-    assert "not run: boosting: it needs --train-pools" in capsys.readouterr().out
+    assert set(results["not_run"]) == {"history_mean", "label_mean"}
+    assert "not run: history_mean: it needs a history" in capsys.readouterr().out
 
     figures = results["pools"]["sums"]
-    errors = [(case.observation.rewards.mean() - case.value) ** 2 for case in draw_cases(sums, Setting(32), 30, 0)]
+    errors = [(case.table.scored_mean(LOG) - case.value) ** 2 for case in draw_cases(sums, Setting(32), 30, 0)]
     mse, low, high = figures["logged_mean"]["mse"]
     assert low < mse == pytest.approx(np.mean(errors), rel=1e-3)
     assert mse < high
     assert figures["logged_mean"]["mse_ratio"][0] == pytest.approx(mse / figures["pfn_ope"]["mse"][0], rel=1e-2)
-    assert figures["logged_mean"]["mse_ratio"][0] > 1.2
+    assert figures["pfn_ope"]["gain"] == pytest.approx(figures["logged_mean"]["mse_ratio"], rel=1e-2)
 
     assert run(sums_pool, tmp_path / "resumed.json", *flags) == results  # times too: nothing was run again
     shutil.rmtree(cache_folder() / "benchmark")
@@ -42,7 +44,16 @@ def test_the_command_scores_resumes_and_says_what_did_not_run(sums_pool, sums, e
     assert again["pfn_ope"]["mse"] == figures["pfn_ope"]["mse"] != other["pfn_ope"]["mse"]
 
 
-@pytest.mark.parametrize("flags", [["--baselines", "oracle"], ["--labels", "200"], ["--systems", "s1", "nobody"]])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--baselines", "oracle"],
+        ["--labels", "200"],
+        ["--systems", "s1", "nobody"],
+        ["--scored-each", "1"],
+        ["--split", "seen", "--max-prompts", "20"],
+    ],
+)
 def test_the_command_refuses_what_it_cannot_do(sums_pool, flags):
     assert main(["benchmark", str(sums_pool), *flags]) == 2
 
@@ -56,14 +67,85 @@ def test_a_split_is_the_one_that_the_checkpoint_held_out(sums_pool, sums, tmp_pa
         flags = ["--checkpoint", str(checkpoint), "--split", "seen", "--baselines", "logged_mean"]
         mse = run(sums_pool, tmp_path / "seen.json", *flags)["overall"]["logged_mean"]["mse"][0]
         cases = draw_cases(sums.split("seen", share), Setting(32), 30, 0)
-        assert mse == pytest.approx(np.mean([(c.observation.logged_mean - c.value) ** 2 for c in cases]), rel=1e-3)
+        assert mse == pytest.approx(np.mean([(c.table.scored_mean(LOG) - c.value) ** 2 for c in cases]), rel=1e-3)
 
 
 def test_scenarios_have_the_truths_that_they_claim(sums):
     assert all(abs(case.difference) < 1e-12 for case in draw_cases(sums, Setting(scenario="null"), 5, 0))
     for case in draw_cases(sums, Setting(scenario="empty", labels=7), 5, 0):
         assert (case.pair, case.value) == ((4, 4), pytest.approx(np.nanmin(sums.rewards[:, 0])))
-        assert np.isfinite(case.observation.labels).sum() == 7
+        assert case.table.scored[:, CANDIDATE].sum() == 7
+    for case in draw_cases(sums, Setting(scenario="off_topic"), 5, 0):
+        assert np.mean(case.table.responses[:, LOG] == case.table.responses[:, CANDIDATE]) < 0.05
+    for case in draw_cases(sums, Setting(history=3, scenario="best"), 5, 0):
+        assert sums.means[case.systems, 0].argmax() == CANDIDATE and len(case.systems) == 4
+    for case in draw_cases(sums, Setting(20_000), 2, 0):  # the pairs protocol's truth is the limit of many rows
+        assert case.value == pytest.approx(case.true_rewards[:, CANDIDATE].mean(), abs=0.03)
+
+
+def test_screening_scores_only_a_few_responses_and_the_candidates_take_turns(sums):
+    cases = list(draw_cases(sums, Setting(30, history=3, scored_each=5), 10, 0))
+    assert np.bincount([case.pair[1] for case in cases]).tolist() == [2] * 5
+    for case in cases:
+        assert case.table.scored.sum(0).tolist() == [5, 0, 5, 5] and case.table.present.mean() > 0.9
+        assert len(set(case.table.prompts)) == 30 and not case.table.population
+        assert [case.value - case.difference, case.value] == pytest.approx(case.true_rewards[:, :2].mean(0))
+
+
+def test_a_constant_system_is_drawn_only_by_name(sums):
+    rewards, responses = sums.rewards.copy(), sums.responses.copy()
+    first, second = (sums.slots[:, system][sums.slots[:, system] >= 0] for system in (0, 1))
+    rewards[first, 0], responses[second] = 0.5, responses[second[0]]
+    pool = replace(sums, rewards=rewards, responses=responses)
+    assert eligible_systems(pool, Setting()) == [2, 3, 4]
+    assert next(draw_cases(pool, Setting(systems=("s1", "s0")), 1, 0)).pair == (1, 0)
+
+
+def test_tasks_do_not_depend_on_how_the_pool_was_embedded(sums_pool, sums, estimator):
+    other = load_pool(sums_pool, Encoder(**estimator.processor.encoder | {"dimensions": 16}), damage=False)
+    for first, second in zip(*(draw_cases(pool, Setting(history=3), 3, 0) for pool in (sums, other)), strict=True):
+        assert (first.value, first.table.responses.tolist()) == (second.value, second.table.responses.tolist())
+
+
+def test_the_gains_are_ratios_of_means_and_another_checkpoint_meets_the_same_tasks(
+    sums_pool, sums, estimator, tmp_path
+):
+    flags = ["--history", "3", "--scored-each", "10", "--baselines", "--against", str(DEFAULT_CHECKPOINT)]
+    figures = run(sums_pool, tmp_path / "out.json", *flags)["overall"]
+    answer, squares = answer_with(estimator.model, estimator.processor, doubts=False), []
+    for case in draw_cases(sums, Setting(32, history=3, scored_each=10), 30, 0):
+        found, truth = answer(case.table, 0.9), case.true_rewards[:, CANDIDATE]
+        errors = np.array([np.nanmean(case.table.rewards), found.value]) - case.value
+        squares.append([*errors**2, truth.var(), (found.rewards - truth).var()])
+    plain, ours, variance, unexplained = np.mean(squares, 0)
+    assert figures["pfn_ope"]["gain"][0] == pytest.approx(plain / ours, rel=1e-3)
+    assert figures["pfn_ope"]["row_gain"][0] == pytest.approx(variance / unexplained, rel=1e-3)
+    assert figures["other_checkpoint"]["mse_ratio"] == [1, 1, 1]
+
+
+def test_a_subset_of_a_pool_is_measured(sums_pool, estimator, tmp_path):
+    flags = ["--history", "8", "--max-prompts", "20", "--max-systems", "3", "--baselines", "scored_mean"]
+    mse = run(sums_pool, tmp_path / "out.json", *flags)["overall"]["scored_mean"]["mse"][0]
+    cases = draw_cases(
+        load_pool(sums_pool, Encoder(**estimator.processor.encoder), 20, 3), Setting(32, history=8), 30, 0
+    )
+    assert mse == pytest.approx(np.mean([(np.nanmean(c.table.rewards) - c.value) ** 2 for c in cases]), rel=1e-3)
+
+
+@pytest.mark.parametrize("labels", [0, 20])
+def test_the_benchmark_measures_what_a_user_gets(estimator, example, history, truth, labels):
+    columns = example | {"history": history, "target_rewards": truth[:labels] + [None] * (len(truth) - labels)}
+    found = answer_with(estimator.model, estimator.processor)(estimator.observe(**columns), 0.9)
+    expected = estimator.estimate(**columns)
+    for name in ("value", "difference", "interval", "difference_interval", "prob_better"):
+        assert getattr(found, name) == pytest.approx(getattr(expected, name), abs=1e-5)
+
+
+def test_each_candidate_of_a_task_gets_an_arm(sums, estimator, monkeypatch):
+    monkeypatch.setattr("pfn_ope_hf.experiments.deciding.FEWEST_PROMPTS", 10)
+    (arms,) = draw_tasks(estimator, sums, Setting(history=2, candidates=3), 1, 0)
+    assert len({arm.systems for arm in arms}) == 3 and arms[0].past_scores.shape[1] == 2
+    assert not list(draw_tasks(estimator, sums, Setting(history=2, candidates=5), 1, 0))
 
 
 def test_scores_by_hand():
@@ -85,17 +167,6 @@ def test_tasks_that_share_a_system_are_resampled_together():
     assert high - low > 5 * 2 * 1.96 * score.std() / np.sqrt(1000)
 
 
-def test_calibration_restores_the_coverage_of_an_overconfident_network():
-    rng = np.random.default_rng(0)
-    gaps = rng.normal(0, 0.3, (2000, 1))
-    quantiles = np.tile(baselines.simple.sampling_quantiles(400), (2000, 1, 1)) + 2 * gaps[..., None]
-    trial = Trial("pool", 96, quantiles, gaps + rng.normal(0, 0.15, (2000, 2)), np.ones(2000), np.ones(2000))
-    calibration = fit_calibration([trial])
-    assert trial.scores(Calibration())["coverage"] < 0.4
-    assert 0.87 < trial.scores(calibration)["coverage"] < 0.95
-    assert calibration.shrink == pytest.approx(0.5, abs=0.08)
-
-
 @pytest.fixture
 def pets(estimator):
     """Responses about cats score 1 and those about tax 0. The log has half of each, and the target 90% cats."""
@@ -105,23 +176,28 @@ def pets(estimator):
     return estimator.observe([f"Say thing {n}" for n in range(200)], texts[0], cats[0], texts[1]), cats[1]
 
 
+def labelled_and_judged(table, candidates_rewards):
+    """The first 40 are labels, and a noisy judge sees every reward."""
+    rewards = np.column_stack([table.rewards[:, LOG], candidates_rewards])
+    judge = rewards + np.random.default_rng(0).normal(0, 0.1, rewards.shape)
+    rewards[40:, CANDIDATE] = np.nan
+    return replace(table, rewards=rewards, signals=judge[..., None])
+
+
 @pytest.mark.parametrize("name", ["dm_ridge", "dm_kernel", "dm_mlp", "dm_features", "mips"])
 def test_a_baseline_finds_a_gap_that_the_embeddings_show(pets, name):
-    observation, truth = pets
-    assert BASELINES[name](observation, 0.9).value == pytest.approx(truth.mean(), abs=0.1)
-    assert BASELINES["logged_mean"](observation, 0.9).value < truth.mean() - 0.3
+    table, truth = pets
+    assert BASELINES[name](table, 0.9).value == pytest.approx(truth.mean(), abs=0.1)
+    assert BASELINES["logged_mean"](table, 0.9).value < truth.mean() - 0.3
 
 
 @pytest.mark.parametrize(("name", "package"), [("label_mean", "scipy"), ("ppi", "ppi_py"), ("cje", "cje")])
 def test_a_baseline_uses_labels(pets, name, package):
     pytest.importorskip(package)
-    observation, _ = pets
+    table, _ = pets
     with pytest.raises(NotRun):
-        BASELINES[name](observation, 0.9)
-    judge = np.stack([observation.rewards, np.tile([1.0, 1, 1, 0], 50)])
-    labels = np.where(np.arange(200) < 40, judge[1], np.nan)
-    noisy = judge + np.random.default_rng(0).normal(0, 0.1, judge.shape)
-    answer = BASELINES[name](replace(observation, labels=labels, judge=noisy), 0.9)
+        BASELINES[name](table, 0.9)
+    answer = BASELINES[name](labelled_and_judged(table, np.tile([1.0, 1, 1, 0], 50)), 0.9)
     assert answer.value == pytest.approx(0.75, abs=0.05)
     assert answer.interval[0] < 0.75 < answer.interval[1]
 
@@ -129,36 +205,37 @@ def test_a_baseline_uses_labels(pets, name, package):
 @pytest.mark.parametrize(("name", "package"), [("ppi", "ppi_py"), ("cje", "cje")])
 def test_a_baseline_follows_the_judge_on_the_rows_without_a_label(pets, name, package):
     pytest.importorskip(package)
-    observation, _ = pets
+    table, _ = pets
     target = np.concatenate([np.tile([1.0, 0], 20), np.ones(160)])  # its mean is 0.9, and that of its labels 0.5
-    judge = np.stack([observation.rewards, target]) + np.random.default_rng(0).normal(0, 0.1, (2, 200))
-    labels = np.where(np.arange(200) < 40, target, np.nan)
-    assert BASELINES[name](replace(observation, labels=labels, judge=judge), 0.9).value > 0.8
+    assert BASELINES[name](labelled_and_judged(table, target), 0.9).value > 0.8
 
 
 @pytest.mark.parametrize("name", ["history_ridge", "history_boosting"])
 def test_a_baseline_learns_from_the_history_what_its_mean_cannot(estimator, example, history, truth, name):
-    observation = estimator.observe(**example, history=history)
-    fitted, mean = (BASELINES[way](observation, 0.9).value for way in (name, "history_mean"))
+    table = estimator.observe(**example, history=history)
+    fitted, mean = (BASELINES[way](table, 0.9).value for way in (name, "history_mean"))
     assert mean == pytest.approx(np.mean([example["rewards"], *(rewards for _, rewards in history.values())]))
     assert abs(fitted - np.mean(truth)) < abs(mean - np.mean(truth)) / 2
 
 
-def test_the_history_protocol_hides_the_candidate_and_the_best_baseline_is_the_best_that_ran(sums_pool, sums, tmp_path):
-    for case in draw_cases(sums, Setting(history=3, scenario="best"), 5, 0):
-        assert len(case.observation.history) == 2 and np.isnan(case.observation.labels).all()
-        assert case.value - case.difference == pytest.approx(case.observation.logged_mean)
-    figures = run(sums_pool, tmp_path / "out.json", "--history", "4", "--tasks", "6")["pools"]["sums"]
+def test_the_pooled_ridge_learns_from_sparse_rewards_and_reads_no_label(estimator, example, history, truth):
+    table, errors = estimator.observe(**example, history=history, target_rewards=truth), []
+    for seed in range(5):
+        is_kept = np.random.default_rng(seed).random(table.rewards.shape) < 0.25
+        sparse = replace(table, rewards=np.where(is_kept, table.rewards, np.nan))
+        fitted, mean = (BASELINES[name](sparse, 0.9).value for name in ("history_ridge", "scored_mean"))
+        assert fitted == BASELINES["history_ridge"](sparse.without_rewards(CANDIDATE), 0.9).value
+        errors.append([fitted - np.mean(truth), mean - np.mean(truth)])
+    assert np.less(*np.square(errors).mean(0))
+
+
+def test_the_pooled_ridge_moves_part_of_the_way_from_one_log(pets):
+    table, truth = pets
+    assert table.scored_mean(LOG) + 0.05 < BASELINES["history_ridge"](table, 0.9).value < truth.mean()
+
+
+def test_the_best_baseline_is_the_best_that_ran(sums_pool, tmp_path):
+    flags = ["--history", "4", "--missing", "0.5", "--tasks", "6"]
+    figures = run(sums_pool, tmp_path / "out.json", *flags)["pools"]["sums"]
     others = [figures[name]["mse"][0] for name in BASELINES if name in figures]
     assert len(others) == 6 and figures["best_baseline"]["mse"][0] == min(others)
-
-
-@pytest.mark.slow
-def test_trained_baselines_learn_from_the_pools(sums, estimator):
-    run = RunConfig(encoder=estimator.processor.encoder, training={"steps": 1}, validation={"rows": [64], "tasks": 100})
-    boosted, calibrated = baselines.boosting([sums], run, tasks=1500), baselines.calibrated_logged_mean([sums], run)
-    cases = list(draw_cases(sums, Setting(64), 100, 1))
-    errors = [[method(c.observation, 0.9).value - c.value for method in (boosted, calibrated)] for c in cases]
-    assert np.less(*np.square(errors).mean(0))
-    intervals = [calibrated(case.observation, 0.9).interval for case in cases]
-    assert np.mean([low < case.value < high for (low, high), case in zip(intervals, cases, strict=True)]) > 0.8

@@ -1,16 +1,16 @@
 """Other estimators, behind one interface: `BASELINES[name](estimator.observe(prompts=..., ...), level)`."""
 
-from ..protocol.answer import Answer, Baseline, NotRun
+from ..protocol.answer import Answer, Baseline, NotRun, scored_mean
 from .direct import dm_features, dm_kernel, dm_mlp, dm_ridge, dm_tabicl, dm_tabpfn, mips
-from .history import history_boosting, history_mean, history_ridge, nearest_system
 from .labelled import cje, label_mean, ppi
-from .simple import logged_mean
-from .trained import boosting, calibrated_logged_mean
+from .pooled import history_boosting, history_ridge
+from .simple import history_mean, logged_mean, nearest_system
 
-__all__ = ["BASELINES", "TRAINED_BASELINES", "Answer", "NotRun"]
+__all__ = ["BASELINES", "Answer", "NotRun"]
 
 BASELINES: dict[str, Baseline] = {
     "logged_mean": logged_mean,
+    "scored_mean": scored_mean,
     "dm_ridge": dm_ridge,
     "dm_kernel": dm_kernel,
     "dm_mlp": dm_mlp,
@@ -26,4 +26,3 @@ BASELINES: dict[str, Baseline] = {
     "ppi": ppi,
     "cje": cje,
 }
-TRAINED_BASELINES = {"boosting": boosting, "calibrated_logged_mean": calibrated_logged_mean}  # pools, run -> Baseline

@@ -13,8 +13,8 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.neural_network import MLPRegressor
 
-from ..modeling.observation import Floats, Observation
-from ..modeling.pair_likeness import relevance
+from ..modeling.features import TRAITS, signal_features, text_features
+from ..modeling.table import CANDIDATE, LOG, Floats, Table, is_flat
 from ..protocol.answer import Answer, NotRun, point
 
 PENALTIES = np.logspace(-2, 5, 15)
@@ -24,45 +24,38 @@ TABULAR_COLUMNS = 32  # principal components given to the tabular models
 Regressor = Callable[[Floats, Floats, Floats, Floats], Floats]
 
 
-def dm_ridge(o: Observation, level: float = 0.9) -> Answer:
-    return _direct(o, _embeddings(o), _ridge)
+def dm_ridge(table: Table, level: float = 0.9) -> Answer:
+    return _direct(table, _embeddings(table), _ridge)
 
 
-def dm_kernel(o: Observation, level: float = 0.9) -> Answer:
-    return _direct(o, _embeddings(o), _kernel)
+def dm_kernel(table: Table, level: float = 0.9) -> Answer:
+    return _direct(table, _embeddings(table), _kernel)
 
 
-def dm_mlp(o: Observation, level: float = 0.9) -> Answer:
-    return _direct(o, _embeddings(o), _mlp)
+def dm_mlp(table: Table, level: float = 0.9) -> Answer:
+    return _direct(table, _embeddings(table), _mlp)
 
 
-def dm_features(o: Observation, level: float = 0.9) -> Answer:
-    """DM-ridge on all that we know of a response: its surface, its relevance, its judge score and its embedding."""
-    share = o.share
-    columns = np.stack(
-        [
-            np.column_stack([side["surface"], *relevance(side, o.prompts, share).values()])
-            for side in (o.logged, o.target)
-        ]
-    )
-    if o.judge is not None:
-        columns = np.dstack([columns, np.nan_to_num(o.judge - np.nanmean(o.judge[0]))])
-    columns = np.clip((columns - columns[0].mean(0)) / (columns[0].std(0) + 0.1), -4, 4)
-    return _direct(o, np.dstack([columns / np.sqrt(columns.shape[2]), _embeddings(o) / 2]), _ridge)
+def dm_features(table: Table, level: float = 0.9) -> Answer:
+    """DM-ridge on all that we know of a response: its traits, its signals and its embedding."""
+    pair = table.of_systems([LOG, CANDIDATE])
+    traits = text_features(pair, "features")["z_scores"][..., : len(TRAITS)]
+    columns = np.dstack([traits, signal_features(pair)["signals"]]).swapaxes(0, 1)
+    return _direct(table, np.dstack([columns / np.sqrt(columns.shape[2]), _embeddings(table) / 2]), _ridge)
 
 
-def dm_tabpfn(o: Observation, level: float = 0.9) -> Answer:
-    return _direct(o, _embeddings(o), _tabular("tabpfn", "TabPFNRegressor"))
+def dm_tabpfn(table: Table, level: float = 0.9) -> Answer:
+    return _direct(table, _embeddings(table), _tabular("tabpfn", "TabPFNRegressor"))
 
 
-def dm_tabicl(o: Observation, level: float = 0.9) -> Answer:
-    return _direct(o, _embeddings(o), _tabular("tabicl", "TabICLRegressor"))
+def dm_tabicl(table: Table, level: float = 0.9) -> Answer:
+    return _direct(table, _embeddings(table), _tabular("tabicl", "TabICLRegressor"))
 
 
-def mips(o: Observation, level: float = 0.9) -> Answer:
+def mips(table: Table, level: float = 0.9) -> Answer:
     """Self-normalised importance weights from a classifier of target against logged embeddings, cross-fitted."""
-    x, n = _embeddings(o), len(o.weights)
-    halves = np.unique(o.groups, return_inverse=True)[1] % 2 == 0
+    x, n = _embeddings(table), len(table.weights)
+    halves = np.unique(table.cases[:, LOG], return_inverse=True)[1] % 2 == 0
     best_loss, log_ratios = np.log(2), np.zeros(n)
     for strength in (0.3, 3, 30) if 0 < halves.sum() < n else ():
         logits = np.zeros((2, n))
@@ -72,28 +65,30 @@ def mips(o: Observation, level: float = 0.9) -> Answer:
             logits[:, half] = classifier.decision_function(np.vstack([*x[:, half]])).reshape(2, -1)
         if (loss := np.logaddexp(0, logits * [[1], [-1]]).mean()) < best_loss:
             best_loss, log_ratios = loss, logits[0]
-    weights = o.scored_weights * np.exp(np.minimum(log_ratios, np.log(n) / 2))
-    return point(o, np.average(np.nan_to_num(o.rewards), weights=weights))
+    weights = table.weights * table.scored[:, LOG] * np.exp(np.minimum(log_ratios, np.log(n) / 2))
+    return point(table, np.average(np.nan_to_num(table.rewards[:, LOG]), weights=weights))
 
 
-def _embeddings(o: Observation) -> Floats:
+def _embeddings(table: Table) -> Floats:
     """[2, n, d]: the prompt's embedding beside the logged response's, then beside the target's; total variance 1."""
-    x = np.stack([np.hstack([o.prompts["embedding"], side["embedding"]]) for side in (o.logged, o.target)]).astype(
-        float
-    )
+    vectors = table.records["embedding"]
+    sides = [np.hstack([vectors[table.prompts], vectors[table.responses[:, side]]]) for side in (LOG, CANDIDATE)]
+    x = np.stack(sides, dtype=float)
     return (x - x[0].mean(0)) / np.sqrt(x[0].var(0).sum() + 1e-9)
 
 
-def _direct(o: Observation, x: Floats, regressor: Regressor) -> Answer:
+def _direct(table: Table, x: Floats, regressor: Regressor) -> Answer:
     """Copies of a row are merged first: left in, they would make every cross-validation choose too weak a penalty."""
-    scored = np.flatnonzero(~np.isnan(o.rewards))
-    keys = np.column_stack([o.groups[scored], x[0, scored].sum(1), o.rewards[scored]])
+    rewards, scored = table.rewards[:, LOG], np.flatnonzero(table.scored[:, LOG])
+    mean, scale = table.of_systems([LOG]).offset_and_scale()
+    keys = np.column_stack([table.cases[scored, LOG], x[0, scored].sum(1), rewards[scored]])
     _, first, copy = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    if o.is_flat or len(first) < 4:
-        return point(o, o.logged_mean)
-    rows, weights = scored[first], np.bincount(copy.ravel(), o.weights[scored]).astype(float)
-    predicted = regressor(x[0, rows], (o.rewards[rows] - o.logged_mean) / o.scale, weights, x[1])
-    return point(o, o.logged_mean + o.scale * np.average(predicted, weights=o.weights))
+    if is_flat(rewards) or len(first) < 4:
+        return point(table, mean)
+    rows, weights = scored[first], np.bincount(copy.ravel(), table.weights[scored]).astype(float)
+    return point(
+        table, mean + scale * table.share @ regressor(x[0, rows], (rewards[rows] - mean) / scale, weights, x[1])
+    )
 
 
 def _ridge(x: Floats, y: Floats, weights: Floats, target: Floats) -> Floats:

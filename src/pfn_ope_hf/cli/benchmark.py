@@ -13,12 +13,16 @@ from . import options
 COLUMNS = {
     "mse": "MSE [95% interval]",
     "mse_ratio": "MSE over ours",
+    "gain": "gain",
+    "row_gain": "on rows",
     "coverage": "coverage",
     "difference_coverage": "of difference",
     "width": "width",
     "sign_accuracy": "right sign",
     "seconds": "seconds",
 }
+GAINS = """gain: the MSE of the scored responses' mean reward, over the estimator's.
+on rows: the variance of a candidate's rewards, over that of the estimator's errors in them."""
 
 
 def add_parser(subparsers: options.Subparsers) -> None:
@@ -27,18 +31,21 @@ def add_parser(subparsers: options.Subparsers) -> None:
     add = parser.add_argument
     add("pools", nargs="+", type=Path, metavar="POOLS", help="a pool's .parquet file, or a folder of them")
     add("--checkpoint", help="a folder or a Hub id (default: the shipped one)")
+    add("--against", metavar="CHECKPOINT", help="a second one, which meets the same tasks as `other_checkpoint`")
     add("--output", type=Path, metavar="FILE", help="write every figure as JSON")
     add("--rows", type=int, default=96, help="rows in a task (default: 96)")
     add("--labels", type=int, default=0, help="true target rewards in a task (default: 0)")
     add("--judge", action="store_true", help="use a pool's second reward as the cheap judge")
     add("--scenario", choices=["pairs", "null", "off_topic", "empty", "best"], default="pairs")
-    add("--history", type=options.count, default=0, metavar="K", help="the history protocol, with K scored systems")
+    add("--history", type=options.count, default=0, metavar="K", help="the screening protocol: K scored systems")
+    add("--scored-each", type=options.count, metavar="N", help="rewards of each scored system (default: on every row)")
     add("--missing", type=options.finite, default=0.0, metavar="SHARE", help="of the history's cells, left out")
     add("--systems", nargs=2, metavar=("LOGGED", "TARGET"), help="one pair, in place of random ones")
     add("--split", choices=["all", "seen", "unseen"], default="all", help="held-out prompts of seen or unseen systems")
     add("--tasks", type=options.count, default=1000, help="tasks for each pool (default: 1000)")
     add("--baselines", nargs="*", metavar="NAME", help="default: all that the setting allows")
-    add("--train-pools", type=Path, metavar="FOLDER", help="the checkpoint's own pools, for the trained baselines")
+    add("--max-prompts", type=options.count, metavar="N", help="use only this many of a pool's, chosen by hash")
+    add("--max-systems", type=options.count, metavar="N", help="the same, of its systems")
     add("--seed", type=int, default=0)
     parser.set_defaults(run=run)
 
@@ -56,24 +63,29 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("--scenario best and --missing, a share under 1, need --history.")
     if a.history and a.scenario not in ("pairs", "best"):
         raise InputError(f"--scenario {a.scenario} is of the pairs protocol. Leave out --history.")
+    if a.scored_each and not 2 <= a.scored_each <= a.rows:
+        raise InputError("give --scored-each from 2 to --rows.")
+    if a.split != "all" and (a.max_prompts or a.max_systems):
+        raise InputError("--split divides a whole pool. Leave out --max-prompts and --max-systems.")
     if a.output:
         options.check_output(a.output)
         refuse_foreign(a.output, json_with("benchmark_version"))
     names = a.baselines
     if names is None:
-        label_free = [*PAPERS_BASELINES, "dm_features", "boosting", "calibrated_logged_mean"]
+        label_free = [*PAPERS_BASELINES, "dm_features", "history_ridge"]
         if a.history > 1:
             label_free = ["history_mean", "nearest_system", "history_ridge", "history_boosting", "dm_ridge"]
         names = ["logged_mean", *(["label_mean", "ppi"] if a.labels else label_free)] + ["cje"] * a.judge
-    plan = Plan(
-        Setting(a.rows, a.labels, a.judge, a.scenario, a.systems, a.history, a.missing), a.split, a.tasks, a.seed
-    )
-    results = benchmark(Estimator.from_pretrained(a.checkpoint), a.pools, plan, names, a.train_pools)
+    setting = Setting(a.rows, a.labels, a.judge, a.scenario, a.systems, a.history, a.missing, a.scored_each)
+    plan = Plan(setting, a.split, a.tasks, a.seed, max_prompts=a.max_prompts, max_systems=a.max_systems)
+    other = Estimator.from_pretrained(a.against) if a.against else None
+    results = benchmark(Estimator.from_pretrained(a.checkpoint), a.pools, plan, names, other)
     if a.output:
         with options.writing(a.output), atomic_path(a.output) as temporary:
             temporary.write_text(json.dumps(results) + "\n")
     for title, estimators in (results["pools"] | {"over pools": results["overall"]}).items():
         print(f"\n{one_line(title)}\n{_table(estimators)}")
+    print(f"\n{GAINS}")
     for name, reason in results["not_run"].items():
         print(f"not run: {one_line(name)}: {reason}")
     return 0

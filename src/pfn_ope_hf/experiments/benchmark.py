@@ -2,22 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from ..baselines import BASELINES, TRAINED_BASELINES
+from ..baselines import BASELINES
 from ..estimator import Estimator
-from ..modeling.encoder import Encoder
 from ..modeling.errors import InputError
-from ..pools.embed import load_pool
-from ..pools.table import find_pools, fingerprint
-from ..protocol.answer import Baseline, NotRun
-from ..protocol.results import OURS, Results
-from ..protocol.tasks import Setting, draw_cases, eligible_systems
-from ..train.data import open_pools
-from ..train.record import papers_recipe, read_record
-from .runner import Entrants, Method, Runner
+from ..pools.embed import load_pool_for
+from ..pools.pool import Pool
+from ..pools.table import find_pools
+from ..protocol.results import OTHER, OURS, Results
+from ..protocol.table import Answers
+from ..protocol.tasks import Case, Setting, draw_cases, eligible_systems
+from ..train.record import read_record
+from .runner import Entrants, Runner
 from .split import split_for
 
 BENCHMARK_VERSION = 1
@@ -30,43 +28,39 @@ class Plan:
     tasks: int = 1000
     seed: int = 0
     level: float = 0.9
+    max_prompts: int | None = None
+    max_systems: int | None = None
 
 
 def benchmark(
-    estimator: Estimator, pools: Sequence[Path], plan: Plan, names: Sequence[str], train_pools: Path | None = None
+    estimator: Estimator, pools: Sequence[Path], plan: Plan, names: Sequence[str], other: Estimator | None = None
 ) -> dict[str, Any]:
-    """Give the same observations to `pfn_ope` and to each baseline in `names`, and score them."""
-    if unknown := set(names) - {*BASELINES, *TRAINED_BASELINES}:
-        raise InputError(f"No baseline is called {sorted(unknown)}. Choose from {[*BASELINES, *TRAINED_BASELINES]}.")
+    """Give the same tasks to `pfn_ope`, to each baseline in `names` and to any `other` checkpoint, and score them."""
+    if unknown := set(names) - set(BASELINES):
+        raise InputError(f"No baseline is called {sorted(unknown)}. Choose from {list(BASELINES)}.")
+    record, results, runner = read_record(Path(estimator.model.name_or_path)), Results(plan.seed, plan.level), Runner()
 
-    home = Path(str(estimator.model.name_or_path))
-    record, generation = read_record(home), estimator.model.config.generation
-    if plan.setting.history and generation == 1:
-        raise InputError("The history protocol needs a checkpoint of generation 2. Leave out --history.")
-    sources = list(map(fingerprint, find_pools(train_pools))) if train_pools else []
+    def open_pool(path: Path, reader: Estimator) -> Pool:
+        pool = load_pool_for(reader.processor, path, plan.max_prompts, plan.max_systems, damage=False)
+        return split_for(pool, plan.split, record)
 
-    @cache
-    def train(name: str) -> Baseline:
-        if train_pools is None:
-            raise NotRun("it needs --train-pools")
-        run = papers_recipe(home)
-        return TRAINED_BASELINES[name](open_pools(run, train_pools), run)
+    def answer(pool: Pool, reader: Estimator, entrants: Entrants) -> tuple[list[Case], Answers]:
+        cases = list(draw_cases(pool, plan.setting, plan.tasks, plan.seed))
+        key = [pool.name, pool.info["fingerprint"], pool.prompt_ids.tolist(), pool.systems.tolist(), asdict(plan)]
+        key += [reader.processor.encoder, reader.processor.features_version]
+        return cases, runner.answers(entrants, cases, plan.level, pool.name, key)
 
-    entrants: Entrants = {OURS: estimator, **dict.fromkeys(names)}
-    for name in TRAINED_BASELINES.keys() & names:
-        entrants[name] = Method([name, estimator.checkpoint_sha256, sources], partial(train, name))
-    encoder = Encoder(**estimator.processor.encoder)
-    results, runner = Results(plan.seed, plan.level), Runner()
     for path in [path for place in pools for path in find_pools(place)]:
-        pool = split_for(load_pool(path, encoder, features_version=generation), plan.split, record)
+        pool = open_pool(path, estimator)
         if len(pool.prompts) < 2 or not eligible_systems(pool, plan.setting):
             runner.not_run[f"pool {pool.name}"] = "it has no two systems with the prompts and rewards that it needs"
             continue
-        cases = list(draw_cases(pool, plan.setting, plan.tasks, plan.seed))
-        key = [pool.name, pool.info["fingerprint"], pool.prompt_ids.tolist(), pool.systems.tolist()]
-        key += [asdict(encoder), asdict(plan)]
-        results.add(pool.name, cases, runner.answers(entrants, cases, plan.level, pool.name, key))
+        cases, answers = answer(pool, estimator, {OURS: estimator, **dict.fromkeys(names)})
+        if other:
+            answers = {**answers, **answer(open_pool(path, other), other, {OTHER: other})[1]}
+        results.add(pool.name, cases, answers)
     if not results.pools:
         raise InputError("No pool has two systems with the prompts and rewards that this setting needs.")
     header = {"benchmark_version": BENCHMARK_VERSION, "checkpoint_sha256": estimator.checkpoint_sha256, **asdict(plan)}
+    header |= {f"{OTHER}_sha256": other.checkpoint_sha256} if other else {}
     return header | results.to_dict() | {"not_run": runner.not_run}

@@ -1,6 +1,5 @@
 """Runs `decide`'s loop, and its peers, on tasks whose every reward is known."""
 
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,12 +8,11 @@ import numpy as np
 from ..estimator import Estimator
 from ..labelling.contender import Contender
 from ..labelling.rounds import Contest, Draw, Question
-from ..stats.belief import Belief
-from ..modeling.grid_inputs import task_inputs
-from ..modeling.observation import Floats, Observation, PastSystem
-from ..modeling.texts import take
+from ..modeling.table import CANDIDATE, LOG, Floats
 from ..pools.pool import Pool
-from ..protocol.tasks import Setting, eligible_systems
+from ..protocol.tasks import Setting, draw_cases, eligible_systems
+from ..result.prediction import predict
+from ..stats.belief import Belief
 
 FEWEST_PROMPTS = 40
 
@@ -48,49 +46,17 @@ class KnownRewards:
         return [float(self.arms[place].rewards[row]) for place, row in draws]
 
 
-def draw_tasks(
-    estimator: Estimator,
-    pool: Pool,
-    count: int,
-    scored: int,
-    candidates: int,
-    seed: int,
-    rows: int = 300,
-    null: bool = False,
-) -> Iterator[list[Arm]]:
-    """Random systems on up to `rows` prompts. A pool with too few systems gives a shorter history, or no task.
-
-    With `null`, the log and the candidate trade responses at random, so that they are equal over the population.
-    """
-    systems = eligible_systems(pool, Setting())
-    for index in range(count if len(systems) > candidates else 0):
-        rng = np.random.default_rng([seed, zlib.crc32(pool.name.encode()), index])
-        chosen = rng.permutation(systems)[: candidates + scored]  # the candidates, the log, the history
-        cells = pool.one_response_each(np.arange(len(pool.prompts)), chosen, rng)
-        if null:
-            cells[:, :2] = rng.permuted(cells[:, :2], axis=1)
-        scores = np.where(cells >= 0, pool.rewards[cells, 0], np.nan)
-        prompts = rng.permutation(np.flatnonzero(~np.isnan(scores[:, : candidates + 1]).any(1)))[:rows]
-        if len(prompts) < FEWEST_PROMPTS:
+def draw_tasks(estimator: Estimator, pool: Pool, setting: Setting, count: int, seed: int) -> Iterator[list[Arm]]:
+    """The protocol's, with an arm for each candidate. A pool with too few systems or prompts gives none."""
+    for case in draw_cases(pool, setting, count, seed) if eligible_systems(pool, setting) else ():
+        if len(case.true_rewards) < FEWEST_PROMPTS:
             continue
-        scores, records, n = scores[prompts], take(pool.records, pool.responses[cells[prompts]].T), len(prompts)
-        history = [PastSystem(str(k), records[k], scores[:, k]) for k in range(candidates + 1, len(chosen))]
-        arms, record = [], None
-        for place in range(candidates):
-            observation = Observation(
-                prompts=take(pool.records, pool.prompts[prompts]),
-                logged=records[candidates],
-                target=records[place],
-                rewards=scores[:, candidates],
-                weights=np.ones(n),
-                groups=prompts,
-                labels=np.full(n, np.nan),
-                history=tuple(past for past in history if not np.isnan(past.rewards).all()),
-                scope="population" if null else "prompts",
-            )
-            belief, record = estimator.model.believe(task_inputs(observation), record)
-            arms.append(Arm(belief, scores[:, place], scores[:, candidates:], (chosen[candidates], chosen[place])))
-        yield arms
+        beliefs = predict(estimator.model, estimator.processor, case.table, setting.candidates).beliefs
+        past_scores = np.delete(case.table.rewards, slice(CANDIDATE, CANDIDATE + setting.candidates), 1)
+        yield [
+            Arm(belief, case.true_rewards[:, column], past_scores, (case.systems[LOG], case.systems[column]))
+            for column, belief in enumerate(beliefs, CANDIDATE)
+        ]
 
 
 def contest(

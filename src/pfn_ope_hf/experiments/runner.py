@@ -62,7 +62,7 @@ def _as_method(name: str, entrant: Entrant | None) -> Method:
         return Method(name, lambda: BASELINES[name])
     if isinstance(entrant, Method):
         return entrant
-    learned = [entrant.checkpoint_sha256, entrant.model.config.calibration]
+    learned = [entrant.checkpoint_sha256, entrant.model.config.to_json_string()]  # the config holds the calibration
     return Method(learned, partial(answer_with, entrant.model, entrant.processor))
 
 

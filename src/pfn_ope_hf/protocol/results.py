@@ -13,7 +13,7 @@ from .metrics import bootstrap, resample
 from .table import BEST, Answers, Figure, figures, lowest, resampled_means, score_tables
 from .tasks import Case
 
-OURS = "pfn_ope"
+OURS, OTHER = "pfn_ope", "other_checkpoint"
 PAPERS_BASELINES = ("dm_ridge", "dm_kernel", "dm_mlp", "dm_tabpfn", "dm_tabicl", "mips")
 BEST_OF = {
     "best_of_mean_and_ridge": ("logged_mean", "dm_ridge"),
@@ -44,7 +44,7 @@ class Results:
         flat = np.array([is_flat(case.table.rewards[:, LOG]) for case in cases])
         if flat.any() and not flat.all():  # constant logs leave every estimator at the constant
             means["varied_logs_mse"] = resampled_means(tables["mse"], weights, only=~flat)
-        for group, members in (BEST_OF | {BEST: tuple(answers.keys() - {OURS})}).items():
+        for group, members in (BEST_OF | {BEST: tuple(answers.keys() - {OURS, OTHER})}).items():
             if len(answers.keys() & members) > 1:
                 best = lowest(means["mse"], members)
                 for score in means.keys() & ERRORS:
