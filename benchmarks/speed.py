@@ -108,8 +108,7 @@ def in_process(pool: Path, folder: Path) -> Jobs:
     encoder = Encoder(**estimator.processor.encoder)
     texts = [*rows["prompt"], *rows["response"], *rows["target"]]
     describe(texts[:2], encoder)
-    version = estimator.processor.features_version
-    yield "Embedding and measuring 512 rows", timed(lambda: describe(texts, encoder, version=version), 3)
+    yield "Embedding and measuring 512 rows", timed(lambda: describe(texts, encoder), 3)
 
     columns = [rows[name].tolist() for name in ("prompt", "response", "reward", "target")]
     observation = estimator.observe(*columns)

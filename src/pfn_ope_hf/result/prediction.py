@@ -31,7 +31,7 @@ def predict(model: Any, processor: Any, table: Table, candidates: int = 1, with_
         variances = np.full_like(variances, FLAT_NOISE)
 
     duplicates, _ = table.duplicates()
-    shared = _shared(rewards, table)
+    shared = shared_scores(rewards, table)
     logged, logged_variance = _fill_log(table, rewards, predicted, shared)
     is_unscored, scored_rewards = np.isnan(rewards[:, LOG] ), table.rewards[table.scored]
 
@@ -61,7 +61,7 @@ def predict(model: Any, processor: Any, table: Table, candidates: int = 1, with_
     return Predictions([belief(column) for column in columns], record)
 
 
-def _shared(rewards: Floats, table: Table) -> Floats:
+def shared_scores(rewards: Floats, table: Table) -> Floats:
     """[n, S]: the reward that another system got for the same response; else NaN."""
     cells = (np.nan_to_num(rewards), table.scored.astype(float), *table.duplicates())
     shared, is_shared = shared_rewards(*(torch.as_tensor(part)[None] for part in cells))
