@@ -60,7 +60,8 @@ class Question(NamedTuple):
 
 
 def rows_with_evidence(table: Table, candidate: int) -> NDArray[np.bool_]:
-    return table.scored.any(1) | np.isfinite(table.signals[:, LOG] + table.signals[:, candidate]).any(1)
+    scores = np.hstack([table.rewards, table.signals[:, LOG] + table.signals[:, candidate]])
+    return np.isfinite(scores).sum(1) > 0
 
 
 def table_output(question: Question, answer: Callable[[Table], Answer], num_quantiles: int) -> Features:
@@ -69,13 +70,13 @@ def table_output(question: Question, answer: Callable[[Table], Answer], num_quan
     shared = shared_rewards(table.rewards, twins)
 
     # A scored system is taken to score its mean on every row, and its scored rows for a random sample.
-    values = np.array([table.scored_mean(system if known else LOG) for system, known in enumerate(scored.any(0))])
+    values = np.array([table.scored_mean(system if count else LOG) for system, count in enumerate(scored.sum(0))])
     rewards, deviations = np.tile(values, (len(scored), 1)), np.full(scored.shape, scale)
     sizes, samples = np.maximum(weights.sum(0), 1), np.maximum((weights * scored).sum(0), 1)
     standard_errors = scale * np.sqrt(1 / samples - (not table.population) / sizes)
     quantiles = values[:, None] + standard_errors[:, None] * ndtri(quantile_levels(num_quantiles).numpy())
 
-    parts = {int(system): question.about(system) for system in np.flatnonzero(~scored.any(0))}
+    parts = {int(system): question.about(int(system)) for system in np.flatnonzero(~scored.any(0))}
     answers = {system: answer(part.table) for system, part in parts.items() if part.table.scored[:, LOG].any()}
     if (first := answers.get(CANDIDATE)) is None:
         raise InputError("No row has both a logged reward and a response of the candidate.")
