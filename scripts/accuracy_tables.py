@@ -1,13 +1,19 @@
 """The tables of the README, docs/accuracy.md, and the manual's other measured figures."""
 
 from collections.abc import Callable
+from functools import partial
 from statistics import median
 from typing import Any
 
 from tables import OVERALL, Column, figure, load, markdown, read
 
-from pfn_ope_hf.protocol.results import OURS
+from pfn_ope_hf.protocol.results import OTHER, OURS
 
+EIGHT, SPARSE, ONE_LOG = "history-8", "sparse-history", "no-history"
+SETTINGS = {EIGHT: "8 systems", SPARSE: "8 systems, 25 labels each", ONE_LOG: "one log"}
+BEST = "more/best-candidate"
+RIDGE = "history_ridge"
+ESTIMATORS = {OURS: "Ours", OTHER: "Release 0.2", RIDGE: "Ridge"}
 PEERS = {
     "label_mean": "Labels' mean",
     "ppi_past_scores": "PPI++ on past scores",
@@ -40,44 +46,49 @@ def against(file: str, **titles: str) -> list[Column]:
     return [(title, file, name, "mse_ratio") for name, title in titles.items()]
 
 
-def coverage(file: str) -> Column:
-    return "Coverage", file, OURS, "coverage"
+def lowest_pool(pools: dict[str, dict[str, list[float]]], score: str) -> str:
+    """The lowest figure of any pool, with the pool's name."""
+    found = {pool: scores for pool, scores in pools.items() if score in scores and pool != OVERALL}
+    pool = min(found, key=lambda pool: found[pool][score][0], default=None)
+    return f"{figure(found[pool], score)}, {pool}" if pool else ""
 
 
-def with_history(file: str) -> str:
-    means = {"logged_mean": "Logged mean", "history_mean": "History's mean"}
-    fitted = {"history_ridge": "Ridge", "history_boosting": "Boosting", "best_baseline": "Best baseline"}
-    interval_score = "Interval score", file, "history_mean", "interval_score_ratio"
-    return by_pool(*against(file, **means, **fitted), coverage(file), interval_score)
+def screening(file: str) -> str:
+    gains = ((f"Gain: {title.lower()}", file, name, "gain") for name, title in ESTIMATORS.items())
+    return by_pool(*gains, ("Coverage: ours", file, OURS, "coverage"), ("release 0.2", file, OTHER, "coverage"))
 
 
-def other_settings() -> str:
-    files = {
-        "K = 2": "more/history-2",
-        "K = 16": "more/history-16",
-        "K = 8, with half of the history's cells missing": "more/half-missing",
-        "K = 8, and the candidate is the best of the nine": "more/best-candidate",
-    }
-    scores = {
-        "Logged mean": ("logged_mean", "mse_ratio"),
-        "History's mean": ("history_mean", "mse_ratio"),
-        "Coverage": (OURS, "coverage"),
-        "Wrong verdict": (OURS, "wrong_verdict"),
-    }
-    rows = ([title, *(over_pools(file, *score) for score in scores.values())] for title, file in files.items())
-    return markdown(["Over pools", *scores], rows)
+def summary() -> str:
+    def overall(file: str, score: str) -> list[str]:
+        return [over_pools(file, name, score) for name in ESTIMATORS]
+
+    def lowest(file: str, score: str) -> list[str]:
+        return [lowest_pool({pool: found[name] for pool, found in load(file).items()}, score) for name in ESTIMATORS]
+
+    rows = []
+    for file, setting in SETTINGS.items():
+        rows += [
+            [setting, "Gain", *overall(file, "gain")],
+            ["", "... in the worst pool", *lowest(file, "gain")],
+            ["", "MSE over ours", *overall(file, "mse_ratio")],
+            ["", "Gain on rows", *overall(file, "row_gain")],
+            ["", "Coverage", *overall(file, "coverage")],
+            ["", "... in the lowest pool", *lowest(file, "coverage")],
+        ]
+    rows += [["the best of nine", "Gain", *overall(BEST, "gain")], ["", "Coverage", *overall(BEST, "coverage")]]
+    return markdown(["Setting", "Over pools", *ESTIMATORS.values()], rows)
 
 
 def verdicts() -> str:
-    files = {"none": "no-history", "K = 4": "history-4", "K = 8": "history-8"}
     scores = {
         "Right verdict": "right_verdict",
         "Wrong verdict": "wrong_verdict",
         "Right sign": "sign_accuracy",
         "Better candidate warned of": "better_warned",
     }
-    rows = ([title, *(over_pools(file, OURS, score) for score in scores.values())] for title, file in files.items())
-    return markdown(["History", *scores], rows)
+    settings = SETTINGS | {BEST: "the best of nine"}
+    rows = ([title, *(over_pools(file, OURS, score) for score in scores.values())] for file, title in settings.items())
+    return markdown(["Setting", *scores], rows)
 
 
 def damaged() -> str:
@@ -87,7 +98,7 @@ def damaged() -> str:
         for score, title in (("better", "called better"), ("worse_or_warned", "called worse, or warned of"))
     }
     kinds = read("more/candidates")["kinds"]
-    rows = ([title, *(figure(kinds[kind], score) for score in scores.values())] for kind, title in DAMAGE.items())
+    rows = ([DAMAGE[kind], *(figure(kinds[kind], score) for score in scores.values())] for kind in kinds)
     return markdown(["The candidate's responses", *scores], rows)
 
 
@@ -101,10 +112,15 @@ def deciding(*columns: tuple[str, str, str]) -> str:
     return markdown(["Pool", *(column[0] for column in columns)], rows)
 
 
-def label_coverage(experiment: str) -> str:
-    columns = {f"{labels} labels": f"coverage_{labels}" for labels in (10, 20, 40, 80)}
-    columns |= {"20, shuffled": "shuffled_coverage", "20, shifted": "shifted_coverage"}
-    return deciding(*((title, experiment, score) for title, score in columns.items()))
+def label_coverage() -> str:
+    scores = {str(labels): f"coverage_{labels}" for labels in (10, 20, 40, 80)}
+    scores |= {"20, predictions shuffled": "shuffled_coverage", "20, predictions shifted": "shifted_coverage"}
+    history, alone = (read("more/decide")["experiments"][name] for name in ("history", "no_history"))
+    rows = (
+        [title, *(cell for one in (history, alone) for cell in (figure(one[OVERALL], score), lowest_pool(one, score)))]
+        for title, score in scores.items()
+    )
+    return markdown(["Labels", "8 systems", "its lowest pool", "One log", "its lowest pool"], rows)
 
 
 def mishaps() -> str:
@@ -119,17 +135,17 @@ def mishaps() -> str:
 
 
 def headline() -> str:
-    def unlabelled(file: str, baseline: str) -> list[str]:
-        return [over_pools(file, baseline, "mse_ratio"), over_pools(file, OURS, "coverage")]
+    def unlabelled(file: str) -> list[str]:
+        return [over_pools(file, OURS, "gain"), over_pools(file, OURS, "coverage")]
 
     def labelled(experiment: str) -> list[str]:
         found = read("more/decide")["experiments"][experiment][OVERALL]
         return [figure(found, "label_mean_mse_ratio"), figure(found, "coverage_20")]
 
     rows = [
-        ["the log alone", "0", "the logged mean", *unlabelled("no-history", "logged_mean")],
-        ["4 systems", "0", "their mean", *unlabelled("history-4", "history_mean")],
-        ["8 systems", "0", "their mean", *unlabelled("history-8", "history_mean")],
+        ["the log alone", "0", "the logged mean", *unlabelled(ONE_LOG)],
+        ["8 systems, on 25 of 250 prompts each", "0", "their mean", *unlabelled(SPARSE)],
+        ["8 systems", "0", "their mean", *unlabelled(EIGHT)],
         ["the log alone", "20", "the mean of 20 random labels", *labelled("no_history")],
         ["8 systems", "20", "the mean of 20 random labels", *labelled("history")],
     ]
@@ -148,27 +164,23 @@ def speed() -> str:
 
 TABLES: dict[str, Callable[[], str]] = {
     "headline": headline,
-    "history-8": lambda: with_history("history-8"),
-    "history-4": lambda: with_history("history-4"),
-    "other-settings": other_settings,
-    "no-history": lambda: by_pool(
-        *against("no-history", logged_mean="Logged mean", dm_ridge="DM-ridge", best_baseline="Best baseline"),
-        coverage("no-history"),
-        ("Better candidate warned of", "no-history", OURS, "better_warned"),
-    ),
+    "summary": summary,
+    **{file: partial(screening, file) for file in SETTINGS},
     "verdicts": verdicts,
     "damaged": damaged,
     "unhelpful": lambda: markdown(
         ["Called worse", "Warned of", "Wrong verdict", "Coverage"],
         [[over_pools("more/unhelpful", OURS, s) for s in ("called_worse", "warned", "wrong_verdict", "coverage")]],
     ),
-    "judge": lambda: by_pool(*against("more/judge", logged_mean="Logged mean", cje="cje-eval"), coverage("more/judge")),
+    "judge": lambda: by_pool(
+        *against("more/judge", logged_mean="Logged mean", cje="cje-eval", other_checkpoint="Release 0.2"),
+        ("Coverage", "more/judge", OURS, "coverage"),
+    ),
     "labels": lambda: deciding(
         *((title, "history", f"{peer}_mse_ratio") for peer, title in PEERS.items()),
         ("No history: labels' mean", "no_history", "label_mean_mse_ratio"),
     ),
-    "label-coverage": lambda: label_coverage("history"),
-    "label-coverage-alone": lambda: label_coverage("no_history"),
+    "label-coverage": label_coverage,
     "decisions": lambda: deciding(
         ("Equal systems: false verdict", "equal_systems", "false_verdict"),
         ("Clear gap: labels to a verdict", "history", "labels_to_verdict"),
@@ -177,12 +189,6 @@ TABLES: dict[str, Callable[[], str]] = {
         ("by successive halving", "best_of_six", "halving_regret"),
     ),
     "mishaps": mishaps,
-    "checkpoints": lambda: by_pool(
-        *against("more/population", logged_mean="Default: logged mean"),
-        coverage("more/population"),
-        *against("more/population-0.1", logged_mean="0.1: logged mean"),
-        coverage("more/population-0.1"),
-    ),
     "finetune": lambda: by_pool(
         *against(
             "more/finetune",

@@ -1,30 +1,67 @@
 #!/usr/bin/env bash
-# Measures the default checkpoint, and writes the manual's tables: bash scripts/measure.sh POOLS
-# POOLS is a folder from `pfn-ope corpus build`. After a kill, the `pfn-ope benchmark` steps resume.
+# Measures the default checkpoint, and writes the manual's tables: bash scripts/measure.sh POOLS [STEP...]
+# POOLS is a folder from `pfn-ope corpus build`. By default every step runs, but for speed-large.
+# Each step's output is in runs/measure. After a kill, the `pfn-ope benchmark` steps resume.
 set -eo pipefail
 test=$(realpath "${1:?Name the folder of the pools.}")/test
+shift
 source "$(dirname "$0")/setup.sh"
+
 results=hub_card/results
-mkdir -p $results/more
+work=runs/measure
+previous=$work/release-0.2
+subset="--max-prompts 300 --max-systems 20"
+side_by_side="history-8 sparse-history no-history best-candidate decide judge unhelpful finetune damaged mishaps"
+alone="speed speed-large docs"
 
-run() { "${@:2}" --output "$results/$1.json"; }
-measure() { run "$1" pfn-ope benchmark "${@:2}"; }
+measure() { pfn-ope benchmark "${@:2}" $subset --output "$results/$1.json"; }
+screen() { measure "$1" "$test" "${@:2}" --against $previous --baselines scored_mean history_ridge; }
+script() { python "benchmarks/$1.py" "${@:2}" --output "$results/more/$1.json"; }
 
-measure history-8 "$test" --history 8 --tasks 200
-measure history-4 "$test" --history 4 --tasks 200
-measure no-history "$test" --history 1 --tasks 300 --baselines logged_mean dm_ridge dm_kernel mips dm_features
-run more/decide python benchmarks/decide.py "$test" --tasks 40
-run more/mishaps python benchmarks/mishaps.py "$test"
-run more/candidates python benchmarks/candidates.py "$test" --tasks 3
-means=(--tasks 100 --baselines logged_mean history_mean)
-measure more/history-2 "$test" --history 2 "${means[@]}"
-measure more/history-16 "$test" --history 16 "${means[@]}"
-measure more/half-missing "$test" --history 8 --missing 0.5 "${means[@]}"
-measure more/best-candidate "$test" --history 8 --scenario best "${means[@]}"
-measure more/judge "$test"/{elyza,humaneval}.parquet --judge --tasks 300 --baselines logged_mean cje
-measure more/unhelpful "$test/cje_arena.parquet" --systems base unhelpful --tasks 100 --baselines
-measure more/population "$test" --tasks 300 --baselines logged_mean
-measure more/population-0.1 "$test" --tasks 300 --baselines logged_mean --checkpoint 0.1
-run more/finetune python benchmarks/finetune.py "$test"/{arena_bench,zeroeval_math,simpeval}.parquet
-run more/speed python benchmarks/speed.py "$test/arena_bench.parquet"
-python scripts/fill_docs.py
+step() {
+    case $1 in
+    embed) pfn-ope benchmark "$test" $subset --tasks 1 --baselines ;;
+    embed-0.2) pfn-ope benchmark "$test" $subset --tasks 1 --baselines --checkpoint $previous ;;
+    history-8) screen history-8 --history 8 --rows 96 --tasks 60 ;;
+    sparse-history) screen sparse-history --history 8 --rows 250 --scored-each 25 --tasks 30 ;;
+    no-history) screen no-history --history 1 --rows 96 --tasks 60 ;;
+    best-candidate) screen more/best-candidate --history 8 --rows 96 --scenario best --tasks 20 ;;
+    decide) script decide "$test" $subset --tasks 10 --draws 3 ;;
+    judge) measure more/judge "$test"/{elyza,humaneval}.parquet --judge --tasks 150 --against $previous --baselines logged_mean cje ;;
+    unhelpful) measure more/unhelpful "$test/cje_arena.parquet" --systems base unhelpful --tasks 50 --baselines ;;
+    damaged) script candidates "$test" --tasks 2 ;;
+    finetune) script finetune "$test"/{arena_bench,simpeval}.parquet --tasks 60 ;;
+    mishaps) script mishaps "$test" --runs 20 ;;
+    speed)
+        rm -f $results/more/speed.json # or it would keep the other parts, which are of earlier weights
+        script speed "$test/arena_bench.parquet" --only in-process history decide cold-start
+        script speed "$test/thumb_captions.parquet" --only long-history # short texts, since embedding is not timed
+        ;;
+    speed-large) script speed "$test/arena_bench.parquet" --only judge commands half-million million ;;
+    docs) python scripts/fill_docs.py ;;
+    esac
+}
+
+logged() {
+    local start=$SECONDS
+    bash -ec 'step "$0"' "$1" >"$work/$1.log" 2>&1 || { echo "$1 failed: see $work/$1.log" >&2; return 1; }
+    echo "$1: $((SECONDS - start)) s"
+}
+
+two_at_a_time() { echo "$@" | OMP_NUM_THREADS=1 xargs -n 1 -P 2 bash -c 'logged "$0"'; }
+asked_among() { for name in $1; do [[ " $asked " != *" $name "* ]] || echo "$name"; done; }
+
+asked=${*:-$side_by_side speed docs}
+for name in $asked; do
+    [[ " $side_by_side $alone " == *" $name "* ]] || { echo "No step is called $name. Choose from: $side_by_side $alone" >&2; exit 2; }
+done
+export test results work previous subset
+export -f measure screen script step logged
+mkdir -p $results/more $previous
+
+if first=$(asked_among "$side_by_side") && [[ $first ]]; then
+    git archive f8e331e:src/pfn_ope_hf/checkpoint | tar -x -C $previous
+    two_at_a_time embed embed-0.2
+    two_at_a_time $first
+fi
+for name in $(asked_among "$alone"); do logged "$name"; done

@@ -22,7 +22,8 @@ def load(name: str) -> dict[str, Any]:
 
 
 def figure(scores: dict[str, list[float]], score: str) -> str:
-    if score.endswith("ratio"):
+    is_ratio = score.endswith(("ratio", "gain"))
+    if is_ratio:
         form = ".2f"
     elif score.endswith("labels_to_verdict"):
         form = ".0f"
@@ -33,7 +34,7 @@ def figure(scores: dict[str, list[float]], score: str) -> str:
     if score not in scores:
         return ""
     value, low, high = (format(number, form) for number in scores[score])
-    return f"{value}{'x' * score.endswith('ratio')} ({low.rstrip('%')}, {high.rstrip('%')})"
+    return f"{value}{'x' * is_ratio} ({low.rstrip('%')}, {high.rstrip('%')})"
 
 
 def markdown(header: list[str], rows: Iterable[list[str]]) -> str:

@@ -86,9 +86,8 @@ def _direct(table: Table, x: Floats, regressor: Regressor) -> Answer:
     if is_flat(rewards) or len(first) < 4:
         return point(table, mean)
     rows, weights = scored[first], np.bincount(copy.ravel(), table.weights[scored]).astype(float)
-    return point(
-        table, mean + scale * table.share @ regressor(x[0, rows], (rewards[rows] - mean) / scale, weights, x[1])
-    )
+    predicted = regressor(x[0, rows], (rewards[rows] - mean) / scale, weights, x[1])
+    return point(table, mean + scale * float(table.share @ predicted))
 
 
 def _ridge(x: Floats, y: Floats, weights: Floats, target: Floats) -> Floats:

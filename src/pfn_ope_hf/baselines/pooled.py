@@ -1,6 +1,6 @@
 """Regressions over all scored cells of a table, on the network's own features and with no pretraining.
 
-Each predicts a cell's reward less the mean of the other systems' rewards on its prompt.
+Each predicts a cell's reward less its prompt's ease, which the other systems' rewards give.
 Shapes: n prompts, S systems, M neighbours of each response, F features.
 """
 
@@ -32,7 +32,7 @@ class Regression:
 
     table: Table  # without the candidate's labels
     features: NDArray[np.float32]  # [n, S, F]
-    beside: Floats  # [n, S]: the mean reward of a cell's scored neighbours, or 0 where it has none
+    ease: Floats  # [n, S]: the mean reward of a cell's scored neighbours, as if one more had got 0
     targets: Floats  # [n, S]: its reward less that, or NaN
 
     def ridge(self, penalty: float) -> Answer:
@@ -64,8 +64,8 @@ class Regression:
         """As in the model, a response that another system has had scored takes that reward."""
         table, (offset, scale) = self.table, self.table.offset_and_scale()
         shared = shared_scores(table.rewards, table)[:, CANDIDATE]
-        rewards = np.where(np.isnan(shared), offset + scale * (self.beside[:, CANDIDATE] + predicted), shared)
-        return replace(point(table, table.share @ rewards), rewards=rewards)
+        rewards = np.where(np.isnan(shared), offset + scale * (self.ease[:, CANDIDATE] + predicted), shared)
+        return replace(point(table, float(table.share @ rewards)), rewards=rewards)
 
 
 def history_ridge(table: Table, level: float = 0.9) -> Answer:
@@ -103,4 +103,5 @@ def regression(table: Table) -> Regression:
         "reward_of_agreeing_responses": (weighted * likeness[..., LIKENESS.index("same_answer")]).sum(-1),
         "trait_differences": traits - even @ traits[rows, neighbours],
     }
-    return Regression(table, np.dstack(list(features.values())), beside[..., 0], rewards - beside[..., 0])
+    ease = beside[..., 0] / (1 + even.max(-1))  # the sum, over one more than the count
+    return Regression(table, np.dstack(list(features.values())), ease, rewards - ease)

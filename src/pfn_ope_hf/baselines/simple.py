@@ -34,4 +34,4 @@ def _system_means(table: Table) -> tuple[Indices, Floats]:
     systems = np.flatnonzero(table.without_rewards(CANDIDATE).scored.any(0))
     if len(systems) < 2:
         raise NotRun("it needs a history")
-    return systems, np.array([table.scored_mean(system) for system in systems])
+    return systems, np.array([table.scored_mean(system) for system in systems.tolist()])

@@ -38,7 +38,8 @@ def benchmark(
     """Give the same tasks to `pfn_ope`, to each baseline in `names` and to any `other` checkpoint, and score them."""
     if unknown := set(names) - set(BASELINES):
         raise InputError(f"No baseline is called {sorted(unknown)}. Choose from {list(BASELINES)}.")
-    record, results, runner = read_record(Path(estimator.model.name_or_path)), Results(plan.seed, plan.level), Runner()
+    record = read_record(Path(str(estimator.model.name_or_path)))
+    results, runner = Results(plan.seed, plan.level), Runner()
 
     def open_pool(path: Path, reader: Estimator) -> Pool:
         pool = load_pool_for(reader.processor, path, plan.max_prompts, plan.max_systems, damage=False)

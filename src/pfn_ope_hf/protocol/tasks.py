@@ -76,7 +76,7 @@ def draw_cases(pool: Pool, setting: Setting, count: int, seed: int) -> Iterator[
         rng = np.random.default_rng([*seeds, index + 1])
         for attempt in range(ATTEMPTS):
             chosen = _choose_systems(pool, setting, systems, turns[(index + attempt) % len(turns)], rng)
-            prompts = np.flatnonzero((slots[:, chosen[: 1 + setting.candidates]] >= 0).any(2).all(1))
+            prompts = np.flatnonzero((slots[:, chosen[: 1 + setting.candidates]].max(2) >= 0).all(1))
             if len(prompts) >= 2:
                 break
         else:
