@@ -1,6 +1,6 @@
 """Time the real training loop: the share of a step that waits for tasks, and the cost of a pool ten times larger.
 
-OMP_NUM_THREADS=1 python benchmarks/training.py training/configs/release-0.1.toml --pools FOLDER
+OMP_NUM_THREADS=1 python benchmarks/training.py training/configs/default.toml --pools FOLDER
 
 Run it on an idle Linux machine. Each measurement has a process of its own, and brackets hold 95% intervals.
 """
@@ -19,10 +19,11 @@ import numpy as np
 import pandas as pd
 
 from pfn_ope_hf.modeling.table import Floats
+from pfn_ope_hf.prior import Prior
 from pfn_ope_hf.train import loop
 from pfn_ope_hf.train.batches import Batch
 from pfn_ope_hf.train.config import RunConfig
-from pfn_ope_hf.train.data import open_pools, prior_over
+from pfn_ope_hf.train.data import choose_pools, open_pools
 from pfn_ope_hf.train.pretrain import new_model
 
 LARGER = {"hidden_size": 192, "num_hidden_layers": 4, "num_attention_heads": 4}
@@ -32,7 +33,7 @@ BLOCK = 5  # steps that are resampled together, since a worker's lead carries ov
 
 def measure(run: RunConfig, pools: Path, steps: int) -> tuple[Floats, float]:
     """[3, blocks] of seconds spent waiting, in all, and on this process's CPU; and its peak private megabytes."""
-    prior, load_batches = prior_over(open_pools(run, pools), run), loop.load_batches
+    prior, load_batches = Prior(open_pools(run, choose_pools(run, pools)[0]), run.prior), loop.load_batches
     seconds, private = [], []
 
     def timed(*arguments: Any) -> Iterator[list[Batch]]:
@@ -46,7 +47,7 @@ def measure(run: RunConfig, pools: Path, steps: int) -> tuple[Floats, float]:
 
     with TemporaryDirectory() as output, patch.object(loop, "load_batches", timed):
         accelerator, state = loop.start_accelerator(run.training, Path(output)), Path(output) / "timing.safetensors"
-        loop.train(new_model(run, prior).network, prior, run, (steps // BLOCK + 1) * BLOCK, state, accelerator)
+        loop.train(new_model(run), prior, run, (steps // BLOCK + 1) * BLOCK, state, accelerator)
     return np.reshape(seconds, (-1, BLOCK, 3)).mean(1)[1:].T, max(private)
 
 
@@ -60,7 +61,7 @@ def write_pool(run: RunConfig, folder: Path, prompts: int) -> float:
     ]
     columns = ["prompt_id", "prompt", "system", "response", "reward_random"]
     pd.DataFrame(rows, columns=columns).to_parquet(folder / "made_up.parquet")
-    return open_pools(run, folder)[0].records.nbytes / 1e6
+    return open_pools(run, [folder / "made_up.parquet"])[0].records.nbytes / 1e6
 
 
 def alone(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -93,7 +94,8 @@ def main() -> None:
                 f"{total.mean():.3f} s a step ({cpu.mean():.3f} s of CPU), waiting {ratio(waiting, total, '.1%')}"
             )
 
-    run = run.changed(data={"include": None}, prior={"group_weights": {}}, validation={"folds": []})
+    whole_pool = {"include": None, "without_prompts": {}, "max_prompts": None, "max_systems": None}
+    run = run.changed(data=whole_pool, prior={"group_weights": {}}, validation={"pools": []})
     times, memories = [], []
     for prompts in (PROMPTS, 10 * PROMPTS):
         with TemporaryDirectory() as folder, patch.dict("os.environ", PFN_OPE_CACHE=folder):

@@ -1,5 +1,5 @@
 #!/bin/sh
-# The paper's path at a size for a CPU: three LLM settings, K = 8, two scoring models, and the paper's tokens.
+# The paper's path at a size for a CPU: three LLM settings, K = 8, two scoring models, and the paper's network.
 # Run it from the repository's root. It writes to FOLDER (default: runs/paper-small), and resumes if run again.
 set -eu
 folder=${1:-runs/paper-small}

@@ -7,16 +7,19 @@ import pytest
 import tomlkit
 from accelerate.state import AcceleratorState
 
+import pfn_ope_hf
 from pfn_ope_hf.train.config import RunConfig
 from pfn_ope_hf.train.pretrain import pretrain
 
 WORDS = "the a cat dog runs sleeps quickly under over bridge river stone green old light".split()  # noqa: SIM905
+SHIPPED = json.loads((Path(pfn_ope_hf.__file__).parent / "checkpoint" / "processor_config.json").read_bytes())
 TINY = {
-    "encoder": {"name": "sentence-transformers/all-MiniLM-L6-v2", "dimensions": 32, "static": True},
-    "model": {"hidden_size": 16, "num_hidden_layers": 1, "num_quantiles": 20},
-    "prior": {"median_rows": 16, "max_rows": 32},
-    "training": {"steps": 20, "batch_size": 4, "save_every": 5},
-    "validation": {"folds": [["one"]], "fold_steps": 6, "rows": [16], "tasks": 8},
+    "encoder": SHIPPED["encoder"] | {"dimensions": 32},
+    "data": {"held_out_share": 0},
+    "model": {"hidden_size": 16, "pair_size": 8, "num_hidden_layers": 1, "num_quantiles": 20},
+    "prior": {"median_rows": 12, "max_rows": 24, "systems": [2, 3, 5]},
+    "training": {"steps": 9, "batch_size": 4, "save_every": 2},
+    "validation": {"pools": ["three"], "settings": [{"rows": 16, "history": 2}], "tasks": 4},
 }
 
 
@@ -47,7 +50,7 @@ def write_pool():
 @pytest.fixture(scope="session")
 def pools(tmp_path_factory, write_pool):
     folder = tmp_path_factory.mktemp("pools")
-    for seed, name in enumerate(["one", "two"]):
+    for seed, name in enumerate(["one", "two", "three"]):
         write_pool(folder / f"{name}.parquet", seed=seed)
     return folder
 
@@ -55,7 +58,7 @@ def pools(tmp_path_factory, write_pool):
 @pytest.fixture(scope="session")
 def config(tmp_path_factory):
     def config(**changes):
-        """The file of a run of a few seconds, with some sections changed."""
+        """The file of a run of a second, with some sections changed."""
         path = tmp_path_factory.mktemp("config") / "tiny.toml"
         path.write_text(tomlkit.dumps(TINY | {key: TINY.get(key, {}) | change for key, change in changes.items()}))
         return path

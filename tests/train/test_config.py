@@ -7,9 +7,9 @@ import pytest
 from pfn_ope_hf import InputError
 from pfn_ope_hf.train.config import RunConfig
 from pfn_ope_hf.train.finetune_config import FinetuneConfig
-from pfn_ope_hf.train.pretrain import pretrain
 
 TRAINING = Path(__file__).parents[2] / "training"
+FORMER_CONFIGS = Path(__file__).parents[1] / "formats" / "0.2.0" / "configs"
 
 
 @pytest.mark.parametrize(
@@ -19,13 +19,15 @@ TRAINING = Path(__file__).parents[2] / "training"
         ({"training": {"steps": 0}}, "training.steps"),
         ({"training": {"learning_rate": float("inf")}}, "training.learning_rate"),
         ({"training": {"mixed_precision": "fp8"}}, "'no' or 'bf16'"),
-        ({"model": {"channels": ["length"]}}, "choose one or more of"),
-        ({"model": {"hidden_size": 15}}, "multiple of num_attention_heads"),
+        ({"model": {"tokens": "words"}}, "'features' or 'embeddings'"),
+        ({"model": {"attention": "softmax", "hidden_size": 15}}, "multiple of num_attention_heads"),
         ({"prior": {"tilt": 2}}, "prior.tilt"),
-        ({"prior": {"min_rows": 64}}, "prior.min_rows"),
+        ({"prior": {"min_rows": 64}}, "prior: .*min_rows"),
+        ({"prior": {"population": 100}}, "only if damaged is 0"),
+        ({"data": {"without_prompts": {"one": "("}}}, "data.without_prompts.one"),
         ({"encoder": {"dimensions": 0}}, "encoder.dimensions"),
         ({"encoder": {"tokens": 8}}, "encoder.tokens"),
-        ({"validation": {"rows": [1]}}, "validation.rows"),
+        ({"validation": {"settings": [{"rows": 1}]}}, "validation.settings.0.rows"),
     ],
 )
 def test_a_bad_setting_is_named_with_its_file(config, change, message):
@@ -44,26 +46,16 @@ def test_finetune_toml_holds_the_defaults():
     assert FinetuneConfig.read(TRAINING / "configs" / "finetune.toml") == FinetuneConfig()
 
 
-@pytest.mark.parametrize("name", ["paper", "paper-small"])
-def test_the_papers_configs_have_its_tokens_and_only_its_prior(name):
-    run = RunConfig.read(TRAINING / "configs" / f"{name}.toml")
-    assert run.model.channels == ["embeddings"]
-    used = {key for key, value in run.prior if isinstance(value, float) and value}
-    assert used - {"amplify", "offsets", "relative", "gaps"} == {  # those four are read by generation 2 alone
-        "combination",
-        "combination_sigma",
-        "tilt",
-        "eta_mean",
-        "routing",
-        "rows_sigma",
-    }
+@pytest.mark.parametrize("name", ["default", "paper", "paper-small", "miniature"])
+def test_the_projects_configs_are_read(name):
+    RunConfig.read(TRAINING / "configs" / f"{name}.toml")
 
 
-def test_the_papers_tokens_and_prior_train(config, pools, tmp_path):
-    paper = RunConfig.read(TRAINING / "configs" / "paper-small.toml")
-    run = RunConfig.read(config(model={"channels": ["embeddings"]}, training={"row_loss": 0, "steps": 2}))
-    checkpoint = pretrain(run.model_copy(update={"prior": paper.prior}), pools, tmp_path)
-    assert '"logged_size": 64' in (checkpoint / "config.json").read_text()  # two embeddings, and nothing else
+@pytest.mark.parametrize("name", ["default", "finetune", "paper"])
+def test_a_config_of_the_former_trainer_gets_one_message(name):
+    with pytest.raises(InputError, match=r"is a config of release 0\.2 or earlier.* Take out \w+\.\w+") as refusal:
+        (FinetuneConfig if name == "finetune" else RunConfig).read(FORMER_CONFIGS / f"{name}.toml")
+    assert "Extra inputs" not in str(refusal.value)
 
 
 def test_the_papers_split_keeps_unseen_prompts_systems_and_rewards_out_of_training():

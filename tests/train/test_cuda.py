@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +19,8 @@ def test_a_gpu_gives_the_answer_of_a_cpu(example):
     expected, found = on_cpu.estimate(**example), on_gpu.estimate(**example)
     assert found.quantiles == pytest.approx(expected.quantiles, abs=1e-4)
     inputs = on_gpu.processor(**example).to("cuda")
-    assert on_gpu.model(**inputs).value.item() == pytest.approx(expected.value, abs=1e-4)
+    value = on_cpu.model(**on_cpu.processor(**example)).value.item()
+    assert on_gpu.model(**inputs).value.item() == pytest.approx(value, abs=1e-4)
 
 
 def test_an_encoders_layers_run_on_a_gpu(estimator, example):
@@ -27,9 +29,10 @@ def test_an_encoders_layers_run_on_a_gpu(estimator, example):
     assert np.allclose(on_cpu, on_gpu, atol=1e-4)
 
 
+@pytest.mark.parametrize("model", [{}, {"tokens": "embeddings", "attention": "softmax"}], ids=["ours", "papers"])
 @pytest.mark.parametrize("precision", ["no", "bf16"])
-def test_training_on_a_gpu_with_workers_gives_a_checkpoint_for_a_cpu(config, pools, tmp_path, example, precision):
-    run = RunConfig.read(config(training={"mixed_precision": precision, "workers": 2}))
+def test_training_on_a_gpu_gives_a_checkpoint_for_a_cpu(config, pools, tmp_path, example, precision, model):
+    run = RunConfig.read(config(model=model, training={"mixed_precision": precision, "workers": 2}))
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
     checkpoint = pretrain(run, pools, tmp_path)
@@ -37,3 +40,10 @@ def test_training_on_a_gpu_with_workers_gives_a_checkpoint_for_a_cpu(config, poo
     result = Estimator.from_pretrained(checkpoint, device="cpu").estimate(**example)
     assert result.interval[0] < result.value < result.interval[1]
     assert result.difference != 0
+
+
+def test_a_run_on_a_gpu_resumes_from_its_state(config, pools, tmp_path):
+    run = RunConfig.read(config())
+    saved = (pretrain(run, pools, tmp_path) / "model.safetensors").read_bytes()
+    shutil.rmtree(tmp_path / "checkpoint")
+    assert (pretrain(run, pools, tmp_path) / "model.safetensors").read_bytes() == saved

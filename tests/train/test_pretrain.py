@@ -13,10 +13,12 @@ from safetensors import safe_open
 from safetensors.torch import load_file
 
 from pfn_ope_hf import Estimator, InputError
+from pfn_ope_hf.train.batches import Batches
 from pfn_ope_hf.train.config import RunConfig
-from pfn_ope_hf.train.pretrain import pretrain
+from pfn_ope_hf.train.pretrain import new_model, pretrain
 
 SCRIPT = Path(__file__).parents[2] / "training" / "pretrain.py"
+FORMER_RUN = Path(__file__).parents[1] / "formats" / "0.2.0" / "half-pretrained"
 KILLED_WHILE_SAVING = """
 import os, runpy, signal, sys
 name, count = sys.argv.pop(1), int(sys.argv.pop(1))
@@ -46,11 +48,12 @@ def test_a_run_gives_a_checkpoint_that_estimates_and_says_how_it_was_made(finish
     result = Estimator.from_pretrained(finished / "checkpoint").estimate(**example)
     assert result.interval[0] < result.value < result.interval[1]
     record = json.loads((finished / "checkpoint" / "training.json").read_text())
-    assert record["config"]["training"]["steps"] == 20
+    assert record["config"]["training"]["steps"] == 9
     files = list((finished / "checkpoint").iterdir())
     assert not any(file.suffix == ".py" or b"auto_map" in file.read_bytes() for file in files)
     assert record["pools"]["two"]["licence"] == "CC0-1.0"
-    assert [trial["pool"] for trial in record["validation"]["held_out_groups"]] == ["one"]
+    assert [trial["pool"] for trial in record["validation"]["held_out_groups"]] == ["three"]
+    assert (list(record["pools"]), list(record["validation_pools"])) == (["one", "two"], ["three"])
 
 
 def test_weights_are_as_readable_as_any_other_file(finished):
@@ -76,11 +79,11 @@ def test_two_ranks_embed_and_train_as_one_process_does(finished, config, pools, 
 
 
 def assert_close(run, other):
-    """Sums in another order differ by rounding, which the bfloat16 in Muon can raise to 1e-4. A step moves 1e-3."""
+    """Sums in another order differ by rounding, which Adam magnifies where a gradient is 0. A step moves 1e-3."""
     gaps = (weights(run) - weights(other)).abs()
     print(f"weights differ by {gaps.max():.1e} at most, and {gaps.mean():.1e} on average")
-    assert gaps.max() < 1e-3
-    assert gaps.mean() < 5e-5
+    assert gaps.quantile(0.99) < 1e-3
+    assert gaps.mean() < 1e-4
 
 
 def test_accumulation_changes_only_the_rounding(finished, config, pools, tmp_path, monkeypatch):
@@ -108,15 +111,15 @@ def test_bfloat16_trains_to_nearby_float32_weights(finished, config, pools, tmp_
 
 def test_the_loss_reaches_a_tracker(config, pools, tmp_path):
     events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
-    pretrain(RunConfig.read(config(training={"trackers": ["tensorboard"], "steps": 40})), pools, tmp_path)
+    pretrain(RunConfig.read(config(training={"trackers": ["tensorboard"], "steps": 20})), pools, tmp_path)
     logged = events.EventAccumulator(str(tmp_path / "pfn-ope")).Reload().Scalars("final/loss")
-    assert [event.step for event in logged] == [26, 46]  # after the fold's 6
+    assert [event.step for event in logged] == [20]
 
 
 @pytest.mark.slow
 def test_a_run_killed_while_saving_resumes_to_the_same_weights(finished, config, pools, tmp_path):
     arguments = [SCRIPT, config(), "--pools", pools, "--output", tmp_path]
-    for name, count, step in [("final.safetensors", "3", 10), ("checkpoint", "1", 20)]:
+    for name, count, step in [("final.safetensors", "3", 4), ("checkpoint", "1", 9)]:
         done = subprocess.run([sys.executable, "-c", KILLED_WHILE_SAVING, name, count, *arguments], capture_output=True)
         assert done.returncode == -signal.SIGKILL, done.stderr
         assert saved_step(tmp_path / "final.safetensors") == step
@@ -162,17 +165,41 @@ def test_a_damaged_state_is_named(finished, config, pools, tmp_path):
         pretrain(RunConfig.read(config()), pools, tmp_path / "run")
 
 
-def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_state(config, pools, tmp_path):
-    training = {"learning_rate": 30.0, "steps": 1000, "save_every": 1}
-    run = RunConfig.read(config(training=training, validation={"folds": []}))
-    with pytest.raises(FloatingPointError, match="last good state") as first:
-        pretrain(run, pools, tmp_path)
-    assert f"at step {saved_step(tmp_path / 'final.safetensors') + 1} " in str(first.value)
-    assert all(tensor.isfinite().all() for tensor in load_file(tmp_path / "final.safetensors").values())
+@pytest.fixture
+def spoil(monkeypatch):
+    def spoil(steps):
+        """The tasks of these steps have truths that are not numbers."""
+        draw = Batches.__getitem__
+
+        def spoiled(self, step):
+            return [one | {"true_values": one["true_values"] / (step not in steps)} for one in draw(self, step)]
+
+        monkeypatch.setattr(Batches, "__getitem__", spoiled)
+
+    return spoil
+
+
+def test_a_few_steps_that_are_not_finite_are_skipped(config, pools, tmp_path, spoil, capsys):
+    spoil({1, 3, 4, 5})
+    pretrain(RunConfig.read(config()), pools, tmp_path)
+    assert capsys.readouterr().err.count("is skipped") == 4
+    assert weights(tmp_path).isfinite().all()
+
+
+def test_more_in_a_row_stop_the_run_and_keep_the_last_good_state(config, pools, tmp_path, spoil):
+    spoil({3, 4, 5, 6})
+    for _ in range(2):  # the second resumes
+        with pytest.raises(FloatingPointError, match=r"at step 3 of final\. The last good state"):
+            pretrain(RunConfig.read(config()), pools, tmp_path)
+        assert saved_step(tmp_path / "final.safetensors") == 2
     assert not (tmp_path / "checkpoint").exists()
-    with pytest.raises(FloatingPointError) as again:  # the state takes one more good step, and fails as before
+
+
+def test_a_learning_rate_that_is_far_too_high_is_named(config, pools, tmp_path):
+    run = RunConfig.read(config(training={"learning_rate": 30.0, "steps": 1000, "save_every": 1}))
+    with pytest.raises(FloatingPointError, match=r"lower training\.learning_rate"):
         pretrain(run, pools, tmp_path)
-    assert str(again.value) == str(first.value)
+    assert all(tensor.isfinite().all() for tensor in load_file(tmp_path / "final.safetensors").values())
 
 
 @pytest.mark.parametrize(
@@ -180,9 +207,12 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_state(c
     [
         ({"training": {"accumulation": 3}}, "multiple of 3"),
         ({"training": {"trackers": ["tensorbored"]}}, "installed ones"),
-        ({"data": {"include": ["three"]}}, "three"),
-        ({"validation": {"folds": [["four"]]}}, "four"),
-        ({"validation": {"folds": [["one", "two"]]}}, "nothing to train on"),
+        ({"data": {"include": ["four"]}}, "data.include names .*four"),
+        ({"data": {"without_prompts": {"four": "p1"}}}, "data.without_prompts names .*four"),
+        ({"data": {"include": ["one", "three"]}}, "whose groups are trained on"),
+        ({"prior": {"group_weights": {"four": 2}}}, "names the groups"),
+        ({"validation": {"pools": ["four"]}}, "validation.pools names .*four"),
+        ({"validation": {"pools": ["one", "two", "three"]}}, "nothing to train on"),
     ],
 )
 def test_a_run_that_cannot_work_is_refused_before_anything_is_written(config, pools, tmp_path, change, message):
@@ -191,13 +221,15 @@ def test_a_run_that_cannot_work_is_refused_before_anything_is_written(config, po
     assert not (tmp_path / "run").exists()
 
 
-def test_generation_2_learns_to_read_a_history(config, pools, tmp_path):
-    changes = {
-        "model": {"generation": 2},
-        "training": {"steps": 30},
-        "validation": {"scored_systems": [3], "tasks": 20},
-    }
-    checkpoint = pretrain(RunConfig.read(config(**changes)), pools, tmp_path)
-    assert Estimator.from_pretrained(checkpoint).processor.features_version == 2
-    (trial,) = json.loads((checkpoint / "training.json").read_text())["validation"]["held_out_groups"]
-    assert (trial["pool"], trial["systems"]) == ("one", 3) and trial["mse"] < trial["history_mean_mse"] / 2
+def test_a_run_of_an_earlier_release_yields_its_weights_and_does_not_go_on(config, pools, tmp_path):
+    shutil.copytree(FORMER_RUN, tmp_path / "run")
+    state = (tmp_path / "run" / "final.safetensors").read_bytes()
+    with pytest.raises(InputError, match=r"an earlier release, which cannot go on\. Its weights are in"):
+        pretrain(RunConfig.read(config()), pools, tmp_path / "run")
+    assert (tmp_path / "run" / "checkpoint" / "model.safetensors").exists()
+    assert (tmp_path / "run" / "final.safetensors").read_bytes() == state
+
+
+def test_every_weight_is_trained(finished, config):
+    start, end = new_model(RunConfig.read(config())).state_dict(), load_file(finished / "final.safetensors")
+    assert [name for name, weight in start.items() if torch.equal(weight, end[f"network/{name}"])] == []

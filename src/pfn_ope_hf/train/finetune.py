@@ -24,6 +24,7 @@ from .record import new_record, read_record
 from .validation import Trial, fit_width_factor, run_trials
 
 FEWEST_PROMPTS = 20
+CALIBRATION_TASKS = 50  # at most, for each pool, half and setting
 HOLD_OUT_SALT = "finetune"  # of the hash that picks the held-out prompts and systems
 
 
@@ -75,13 +76,14 @@ def finetune(checkpoint: str | Path, paths: list[Path], config: FinetuneConfig, 
 def _as_run(config: FinetuneConfig, base: Estimator) -> RunConfig:
     """The settings in the form that the training loop reads, and that `training.json` keeps."""
     sizes = {name: getattr(base.model.config, name) for name in ModelConfig.model_fields}
+    settings = [{"rows": config.rows, "history": systems} for systems in (1, 8)]
     return RunConfig.model_validate(
         config.model_dump(include={"seed", "prior", "training"})
         | {
             "encoder": Encoder(**base.processor.encoder),
             "data": DataConfig(held_out_share=config.held_out_share),
             "model": ModelConfig(**sizes),
-            "validation": {"settings": [{"rows": config.rows, "history": systems} for systems in (1, 8)]},
+            "validation": {"settings": settings, "tasks": min(config.tasks, CALIBRATION_TASKS)},
         }
     )
 

@@ -1,5 +1,6 @@
 """The training loop, the same on a CPU, one GPU or many."""
 
+import sys
 from collections.abc import Iterable
 from contextlib import nullcontext
 from pathlib import Path
@@ -22,6 +23,7 @@ from .state import load_state, save_state
 
 WARMUP_SHARE = 0.03
 LOG_EVERY = 20
+MOST_SKIPPED = 3  # steps in a row without a finite gradient: one odd task must not end a run
 STEPS_AHEAD = 4  # that each worker samples: a step of many rows takes as long as dozens of others
 
 
@@ -62,15 +64,20 @@ def train(
     parallel = accelerator.prepare_model(model)
     progress = tqdm(loader, name, steps, initial=start, mininterval=2, disable=not accelerator.is_main_process)
     recent: list[torch.Tensor] = []
+    skipped = 0
 
     for step, passes in enumerate(progress, start):
-        for number, batch in enumerate(send_to_device(passes, accelerator.device), 1):
-            with nullcontext() if number == len(passes) else accelerator.no_sync(parallel):
-                loss = parallel(**batch, cell_loss=config.row_loss).loss / len(passes)
-                accelerator.backward(loss)
-            recent.append(loss.detach())
+        model.zero_grad()
+        try:
+            loss = _backward(parallel, passes, config.row_loss, accelerator)
+        except torch.linalg.LinAlgError as error:  # on one rank alone, so the others cannot be told to skip the step
+            raise FloatingPointError(_diverged(step, state)) from error
         if not torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0).isfinite():  # the same on every rank
-            raise FloatingPointError(_diverged(step, state))
+            if (skipped := skipped + 1) > MOST_SKIPPED:
+                raise FloatingPointError(_diverged(step - MOST_SKIPPED, state))
+            accelerator.print(f"Step {step} of {name} is skipped: its gradient is not finite.", file=sys.stderr)
+            continue
+        skipped = 0
         if accelerator.is_main_process and step > start and step % config.save_every == 0:
             save_state(state, step, model, optimizers)  # only now are these weights known to be good
         rate = config.learning_rate * min((step + 1) / (WARMUP_SHARE * steps), 1, 1.5 * (1 - step / steps))
@@ -78,10 +85,10 @@ def train(
             for group in optimizer.param_groups:
                 group["lr"] = rate
             optimizer.step()
-            optimizer.zero_grad()
 
+        recent.append(loss)
         if (step + 1) % LOG_EVERY == 0:
-            mean = accelerator.reduce(torch.stack(recent).mean(), "mean").item() * len(passes)
+            mean = accelerator.reduce(torch.stack(recent).mean(), "mean").item()
             progress.set_postfix(loss=f"{mean:.3f}", refresh=False)
             accelerator.log({f"{name}/loss": mean, f"{name}/learning_rate": rate}, earlier + step + 1)
             recent.clear()
@@ -92,7 +99,18 @@ def train(
         save_state(state, steps, model, optimizers)
     accelerator.unwrap_model(parallel, keep_fp32_wrapper=False)
     accelerator.free_memory()
-    model.eval()
+    model.eval().zero_grad()
+
+
+def _backward(model: torch.nn.Module, passes: list[Batch], row_loss: float, accelerator: Accelerator) -> torch.Tensor:
+    """Add up the gradient of a step over its passes and the ranks, and return this rank's loss."""
+    losses = []
+    for number, batch in enumerate(send_to_device(passes, accelerator.device), 1):
+        with nullcontext() if number == len(passes) else accelerator.no_sync(model):
+            loss = model(**batch, cell_loss=row_loss).loss
+            accelerator.backward(loss / len(passes))
+        losses.append(loss.detach())
+    return torch.stack(losses).mean()
 
 
 def load_batches(prior: Prior, run: RunConfig, steps: range, accelerator: Accelerator) -> Iterable[list[Batch]]:
