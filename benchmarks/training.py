@@ -94,7 +94,7 @@ def main() -> None:
                 f"{total.mean():.3f} s a step ({cpu.mean():.3f} s of CPU), waiting {ratio(waiting, total, '.1%')}"
             )
 
-    whole_pool = {"include": None, "without_prompts": {}, "max_prompts": None, "max_systems": None}
+    whole_pool: dict[str, Any] = dict.fromkeys(["include", "max_prompts", "max_systems"]) | {"without_prompts": {}}
     run = run.changed(data=whole_pool, prior={"group_weights": {}}, validation={"pools": []})
     times, memories = [], []
     for prompts in (PROMPTS, 10 * PROMPTS):

@@ -82,8 +82,8 @@ def assert_close(run, other):
     """Sums in another order differ by rounding, which Adam magnifies where a gradient is 0. A step moves 1e-3."""
     gaps = (weights(run) - weights(other)).abs()
     print(f"weights differ by {gaps.max():.1e} at most, and {gaps.mean():.1e} on average")
-    assert gaps.quantile(0.99) < 1e-3
-    assert gaps.mean() < 1e-4
+    assert gaps.quantile(0.99) < 1e-4
+    assert gaps.mean() < 1e-5
 
 
 def test_accumulation_changes_only_the_rounding(finished, config, pools, tmp_path, monkeypatch):

@@ -19,6 +19,7 @@ from ..pools.shards import PATIENCE
 from ..prior import Prior
 from .batches import Batch, Batches
 from .config import RunConfig, TrainingConfig
+from .muon import Float32Muon
 from .state import load_state, save_state
 
 WARMUP_SHARE = 0.03
@@ -70,7 +71,8 @@ def train(
         model.zero_grad()
         try:
             loss = _backward(parallel, passes, config.row_loss, accelerator)
-        except torch.linalg.LinAlgError as error:  # on one rank alone, so the others cannot be told to skip the step
+        except torch.linalg.LinAlgError as error:  # type: ignore[attr-defined]
+            # It is raised on one rank alone, so the others cannot be told to skip the step.
             raise FloatingPointError(_diverged(step, state)) from error
         if not torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0).isfinite():  # the same on every rank
             if (skipped := skipped + 1) > MOST_SKIPPED:
@@ -142,7 +144,7 @@ def _optimizers(model: PFNOPEModel, config: TrainingConfig) -> list[torch.optim.
         {"params": [weight for weight in rest if weight.ndim <= 1], "weight_decay": 0.0},
     ]
     return [
-        torch.optim.Muon(hidden, weight_decay=config.weight_decay, adjust_lr_fn="match_rms_adamw"),
+        Float32Muon(hidden, config.weight_decay),
         torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True),
     ]
 
