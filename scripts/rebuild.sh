@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Builds the public pools, and trains the default checkpoint again: bash scripts/rebuild.sh POOLS [--mirror URL]
+# The corpus lacks some pools that default.toml names. Put them in POOLS/train first, or take them out of its lists.
 set -eo pipefail
 mkdir -p "${1:?Name a folder for the pools.}"
 pools=$(realpath "$1")

@@ -1,121 +1,59 @@
-"""The tables of docs/reproduction.md."""
+"""The tables of docs/reproduction.md, from the miniature's results as release 0.2 wrote them."""
 
 from collections.abc import Callable
 from typing import Any
 
 from tables import figure, markdown, read
 
-from pfn_ope_hf.experiments.reproduction.claims import side_by_side
-from pfn_ope_hf.experiments.reproduction.experiments import PRIORS
-from pfn_ope_hf.experiments.reproduction.figures import LINES, STEPS, SUITES
-from pfn_ope_hf.experiments.reproduction.miniature_plan import LARGER
-
-REFERENCES = {
-    "pfn_ope": "The paper's method, as in the claims",
-    "default_checkpoint": "The default checkpoint",
+SCORES = {"ratio": "ratio", "share": "coverage", "mse": "mse"}  # by kind of claim, a score that is written alike
+SUITES = {
+    "seen": "Seen reward",
+    "held_out": "Held-out criterion",
+    "penalised": "That, less half of length",
+    "other_scorer": "Another scorer",
+    "shift": "That, with unseen targets",
+}
+ESTIMATORS = {
+    "24000_steps": "The paper's method, as in the claims: 186,894 weights, 24,000 steps",
+    "48000_steps": "... 48,000 steps",
+    "combined_shifted/0": "... 4,000 steps, seed 0",
+    "combined_shifted/1": "... 4,000 steps, seed 1",
+    "larger": "... 4,000 steps, 784,974 weights",
+    "one_direct": "... 4,000 steps, a prior of one reward and direct policies, two seeds",
     "two_ridges": "Two ridge regressions, one of them pretrained",
     "told_seen_rewards": "An oracle told both sides' seen rewards",
     "told_target_rewards": "An oracle told the target's rewards",
 }
 
 
+def _tested_claims() -> list[dict[str, Any]]:
+    return [claim for claim in read("miniature")["papers"]["claims"] if "home" in claim]
+
+
 def claims() -> str:
-    miniature, public = read("miniature"), read("reproduction")["claims"]
-    return side_by_side(
-        {
-            "Miniature: the paper's method": (miniature["papers"]["claims"], "home"),
-            "Miniature: default checkpoint": (miniature["default"]["claims"], "home"),
-            "Training pools: 0.1": (public, "home"),
-            "New pools: 0.1": (public, "new"),
-        }
-    )
+    def row(claim: dict[str, Any]) -> list[str]:
+        score, found = SCORES[claim["kind"]], claim["home"]
+        words = claim["claim"].removesuffix(", or of new pools")
+        return [words, claim["paper"], figure({score: found["figure"]}, score), found["verdict"]]
 
-
-def miniature_rewards() -> str:
-    found = read("miniature")["rewards"]
-    del found["shift"]  # its reward is that of `other_scorer`
-    llms = list(found["seen"]["values"])
-    rows = (
-        [SUITES[suite], f"{reward['explained']:.0%}", *(f"{reward['values'][llm]:.2f}" for llm in llms)]
-        for suite, reward in found.items()
-    )
-    return markdown(["Reward", "Explained by the seen ones", *llms], rows)
-
-
-def miniature_training() -> str:
-    results = read("miniature")
-    tried = {name: network for name, network in results["networks"].items() if "loss" in network}
-    rows = (
-        [
-            f"{n['parameters']:,} weights, {n['steps']:,} steps, seed {name.split('/')[1]}",
-            figure(n, "loss"),
-            figure({"ratio": n["loss_over_best"]}, "ratio"),
-            *_gains(results, name),
-        ]
-        for name, n in sorted(tried.items(), key=lambda item: (item[0].startswith(LARGER), item[1]["steps"]))
-    )
-    return markdown(["Network", "Held-out loss", "over the lowest", *map(SUITES.__getitem__, results["gains"])], rows)
-
-
-def miniature_gains(titles: dict[str, str]) -> str:
-    results = read("miniature")
-    rows = ([title, *_gains(results, name)] for name, title in titles.items())
-    return markdown(["", *(SUITES[suite] for suite in results["gains"])], rows)
-
-
-def _gains(results: dict[str, Any], name: str) -> list[str]:
-    return [figure({"ratio": found[name]}, "ratio") for found in results["gains"].values()]
-
-
-def miniature_time() -> str:
-    seconds = read("miniature")["seconds"]
-    minutes = {stage: spent["cpu"] / 60 for stage, spent in seconds.items()}
-    return markdown(
-        ["", *minutes, "in all"], [["CPU minutes", *(f"{m:.0f}" for m in (*minutes.values(), sum(minutes.values())))]]
-    )
-
-
-def reward_shift() -> str:
-    found, suites = read("reproduction")["reward_shift"], ("seen", "held_out", "penalised", "other_scorer")
-    rows = (
-        [pool, *(figure(found[suite]["pools"].get(pool, {}), "ratio") for suite in suites)]
-        for pool in found["seen"]["pools"]
-    )
-    return markdown(["Pool", *(SUITES[suite] for suite in suites)], rows)
-
-
-def ladder() -> str:
-    found = read("reproduction")["ladder"]
-    columns = [(suite, kind) for suite in ("seen", "new") for kind in ("gain", "step")]
-    rows = (
-        [title, *(figure({"ratio": found[suite][kind][name]}, "ratio") for suite, kind in columns)]
-        for name, title in STEPS.items()
-    )
-    return markdown(["Network", "Training pools: gain", "this step", "New pools: gain", "this step"], rows)
+    return markdown(["Claim", "The paper", "The miniature", "Verdict"], map(row, _tested_claims()))
 
 
 def claims_held() -> str:
-    def count(claims: list[dict[str, Any]], place: str) -> str:
-        verdicts = [claim[place]["verdict"] for claim in claims if place in claim]
-        smaller = verdicts.count("failed: smaller")
-        return f"{verdicts.count('held')} of {len(verdicts)} held and {smaller} more showed a smaller effect"
-
-    miniature, public = read("miniature")["papers"]["claims"], read("reproduction")["claims"]
+    verdicts = [claim["home"]["verdict"] for claim in _tested_claims()]
     return (
-        f"Of our tests of the paper's claims in a miniature of its own setting, {count(miniature, 'home')}. "
-        f"With checkpoint 0.1 and its recipe on the training pools, {count(public, 'home')}. "
-        f"On new pools, {count(public, 'new')}."
+        f"Of the paper's {len(verdicts)} claims that the miniature tested, {verdicts.count('held')} held, and "
+        f"{verdicts.count('failed: smaller')} showed a smaller effect."
     )
 
 
-TABLES: dict[str, Callable[[], str]] = {
-    "claims": claims,
-    "miniature-rewards": miniature_rewards,
-    "miniature-training": miniature_training,
-    "miniature-references": lambda: miniature_gains(REFERENCES),
-    "miniature-priors": lambda: miniature_gains({name: LINES[name][0] for name in PRIORS}),
-    "miniature-time": miniature_time,
-    "claims-held": claims_held,
-    "reward-shift": reward_shift,
-    "ladder": ladder,
-}
+def gains() -> str:
+    found = read("miniature")["gains"]
+    rows = (
+        [title, *(figure({"ratio": found[suite][name]}, "ratio") for suite in SUITES)]
+        for name, title in ESTIMATORS.items()
+    )
+    return markdown(["", *SUITES.values()], rows)
+
+
+TABLES: dict[str, Callable[[], str]] = {"claims": claims, "claims-held": claims_held, "miniature-gains": gains}

@@ -1,36 +1,25 @@
-"""training/miniature.py, on language models of random weights and rewards by rules."""
+"""training/miniature.py, on a language model of random weights and rewards by rules."""
 
-import io
+import importlib
 import json
-import runpy
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import tomlkit
 import torch
+from accelerate.state import AcceleratorState
 from matplotlib.image import imread
 from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
 
-from pfn_ope_hf.experiments.reproduction import diagnosis, experiments, plane
-from pfn_ope_hf.experiments.reproduction.bench import TASK
-from pfn_ope_hf.experiments.reproduction.claims import CLAIMS
-from pfn_ope_hf.experiments.reproduction.diagnosis import gains
-from pfn_ope_hf.experiments.reproduction.miniature_plan import MiniaturePlan
-from pfn_ope_hf.experiments.reproduction.pair_bench import PairBench
-from pfn_ope_hf.experiments.reproduction.papers_network import PapersNetwork
-from pfn_ope_hf.experiments.reproduction.suites import Source
-from pfn_ope_hf.modeling.features import featurise
-from pfn_ope_hf.prior import Prior
-from pfn_ope_hf.protocol.tasks import Setting
-from pfn_ope_hf.train.batches import tokens
+from pfn_ope_hf.modeling.encoder import Encoder
+from pfn_ope_hf.modeling.table import LOG
 from pfn_ope_hf.train.config import RunConfig
-from pfn_ope_hf.train.muon import Float32Muon
 
 TRAINING = Path(__file__).parents[2] / "training"
 FULL = RunConfig.read(TRAINING / "configs" / "miniature.toml")
-GENERATION_2 = {"amplify", "offsets", "relative", "gaps"}  # chances that these networks' prior does not read
 PLAN = """
 prompts = 24
 evaluation_prompts = 8
@@ -41,11 +30,14 @@ seen_scorers = { rules = "--function {plans}/rewards.py:seen" }
 unseen_scorers = { secret = "--function {plans}/rewards.py:unseen" }
 held_out_reward = "reward_secret_vowels"
 other_reward = "reward_secret_ink"
-network = "network.toml"
-training_seeds = [0]
-larger = { hidden_size = 16 }
+config = "network.toml"
+columns.papers = { steps = [1, 2], prior_steps = 2 }
+columns.ours = { model = { attention = "least_squares" }, steps = [2], prior_steps = 2 }
+prior_seeds = [0]
 tasks = 3
-baselines = []
+rows = 16
+row_counts = [8, 24]
+baselines = ["dm_ridge"]
 """
 REWARDS = """
 def seen(prompt, response):
@@ -57,68 +49,78 @@ def unseen(prompt, response):
 
 
 @pytest.fixture
-def script(monkeypatch):
+def module(monkeypatch):
     monkeypatch.syspath_prepend(TRAINING)
-    return runpy.run_path(str(TRAINING / "miniature.py"))
+    return importlib.import_module
 
 
 @pytest.fixture
-def command(script, tmp_path, write, first_generation):
-    small = FULL.changed(
-        encoder=first_generation.processor.encoder,
-        data={"held_out_share": 0.3},
-        model={"hidden_size": 8, "num_hidden_layers": 1},
-        training={"steps": 3, "batch_size": 2},
-        validation={"rows": [8], "tasks": 2},
+def plan(module):
+    return module("reproduction.plan").Plan.read(TRAINING / "configs" / "miniature-plan.toml")
+
+
+@pytest.fixture
+def contest(module, plan, estimator):
+    return module("reproduction.contest").Contest(
+        plan.model_copy(update={"tasks": 3}), Encoder(**estimator.processor.encoder)
     )
-    for name, text in {"plan.toml": PLAN, "rewards.py": REWARDS, "network.toml": script["_as_toml"](small)}.items():
+
+
+@pytest.fixture
+def command(module, tmp_path, write, estimator):
+    AcceleratorState._reset_state(reset_partial_state=True)
+    small = FULL.changed(
+        encoder=estimator.processor.encoder | {"dimensions": 16},
+        data={"held_out_share": 0.3},
+        model={"hidden_size": 8, "pair_size": 8, "num_hidden_layers": 1},
+        prior={"max_rows": 16},
+        training={"batch_size": 2},
+        validation={"settings": [{"rows": 8}], "tasks": 1},
+    )
+    network = tomlkit.dumps(small.model_dump(exclude_none=True))
+    for name, text in {"plan.toml": PLAN, "rewards.py": REWARDS, "network.toml": network}.items():
         (tmp_path / name).write_text(text)
-    assert RunConfig.read(tmp_path / "network.toml") == small
     prompts = write("prompts.jsonl", [{"prompt": f"Name {count} animals."} for count in range(30)])
-    places = {"--plan": "plan.toml", "--folder": "run", "--output": "card"}
-    return lambda: script["main"]([str(prompts), *(f"{flag}={tmp_path / name}" for flag, name in places.items())])
+    places = [f"--plan={tmp_path / 'plan.toml'}", f"--folder={tmp_path / 'run'}"]
+    return lambda *more: module("miniature").main([str(prompts), *places, *more])
 
 
 @pytest.mark.slow
-def test_the_command_goes_from_prompts_to_claims_and_resumes(script, command, tmp_path, monkeypatch, capsys, estimator):
-    monkeypatch.setattr(experiments, "ROWS", (16, 32))
-    monkeypatch.setattr(experiments, "PAPER", Setting(32))
-    monkeypatch.setattr(plane, "ROWS", 16)
-    monkeypatch.setattr(plane, "TIMES", 2)
-    monkeypatch.setattr(diagnosis, "LOSS_TASKS", 2)
+def test_the_command_goes_from_prompts_to_claims_and_resumes(module, command, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(module("reproduction.plane"), "ROWS", 16)
+    monkeypatch.setattr(module("reproduction.plane"), "TIMES", 2)
+    monkeypatch.setattr(module("reproduction.measure"), "HELD_OUT_TIMES", 2)
+    monkeypatch.setattr(module("reproduction.experiments"), "FEWEST_IN_A_BIN", 1)
     torch.manual_seed(0)
     GPT2LMHeadModel(GPT2Config(n_embd=4, n_layer=1, n_head=1)).save_pretrained(tmp_path / "llm")
     AutoTokenizer.from_pretrained("distilbert/distilgpt2").save_pretrained(tmp_path / "llm")
-    command()
-    path = tmp_path / "card" / "results" / "miniature.json"
-    results = json.loads(path.read_text(), parse_constant=pytest.fail)
-    assert CLAIMS[0].words in capsys.readouterr().out
-    assert results["checkpoint_sha256"] == estimator.checkpoint_sha256
-    assert len({network["sha256"] for network in results["networks"].values()}) == 5
-    assert results["networks"][f"{results['chosen']}/0"]["loss_over_best"] == [1, 1, 1]
-    pairs = {(pair["logged"], pair["target"]) for pair in results["papers"]["pairs"]}
-    assert pairs == {("calm", "new"), ("wild", "new")}
-    ours, default = (results[side]["reward_shift"]["seen"]["mse"] for side in ("papers", "default"))
-    assert ours["default_checkpoint"] == default["pfn_ope"] != ours["pfn_ope"]
-    figures = list((tmp_path / "card" / "figures").iterdir())
-    assert len(figures) == 7
-    assert all(imread(io.BytesIO(figure.read_bytes())).std() > 0 for figure in figures)
+    folder = tmp_path / "run"
 
-    training, evaluation = (pd.read_parquet(tmp_path / "run" / part) for part in ("training", "evaluation"))
+    command("--train", "ours")
+    states = list(folder.glob("networks/*/final.safetensors"))
+    assert len(states) == 4 and not (folder / "miniature.json").exists()
+    (folder / "training" / "miniature.parquet").unlink()  # as a kill between the split's two files leaves it
+    times = {path: path.stat().st_mtime_ns for path in (*states, folder / "pool" / "miniature.parquet")}
+    command()
+    assert {path: path.stat().st_mtime_ns for path in times} == times
+
+    results = json.loads((folder / "miniature.json").read_text(), parse_constant=pytest.fail)
+    assert "| Claim | The paper | papers | ours |" in capsys.readouterr().out
+    assert [claim["claim"] for claim in results["claims"] if list(claim["columns"]) != ["papers", "ours"]] == []
+    assert len({network["sha256"] for network in results["networks"].values()}) == 9
+    errors = {name: error for name, error in results["held_out_mse"].items() if name.startswith("papers")}
+    assert len(errors) == 2 and results["chosen"]["papers"] == min(errors, key=errors.get)
+    assert list(results["pairs"]) == ["calm to new", "wild to new"]
+    seen = results["rewards"]["seen"]
+    best = min(seen["mse"][name][0] for name in ("logged_mean", "dm_ridge"))
+    assert seen["ratio"]["ours"][0] == pytest.approx(best / seen["mse"]["ours"][0], rel=0.01)
+    assert imread(folder / "miniature.png").std() > 0
+
+    training, evaluation = (pd.read_parquet(folder / part) for part in ("training", "evaluation"))
     assert (len(training), len(evaluation)) == (16 * 2 * 2, 8 * 3 * 2)
     assert not set(training["prompt"]) & set(evaluation["prompt"])
     assert set(training["system"]) == {"calm", "wild"}
     assert set(evaluation) - set(training) == {"reward_secret_vowels", "reward_secret_ink"}
-
-    lost = tmp_path / "run" / "training" / "miniature.parquet"  # as a kill between the split's two files leaves it
-    lost.unlink()
-    kept = [*(tmp_path / "run").glob("networks/*/final.safetensors"), tmp_path / "run" / "pool" / lost.name]
-    times = [file.stat().st_mtime_ns for file in kept]
-    again = script["Miniature"](tmp_path / "plan.toml", tmp_path / "prompts.jsonl", None, tmp_path / "run")
-    again.build_pool()
-    assert PapersNetwork(again.train("larger", 0)).method.identity == results["networks"]["larger/0"]["sha256"]
-    assert again.seconds["measure"] == results["seconds"]["measure"]
-    assert [file.stat().st_mtime_ns for file in kept] == times
 
     (tmp_path / "plan.toml").write_text(PLAN.replace("evaluation_prompts = 8", "evaluation_prompts = 9"))
     with pytest.raises(SystemExit, match="2"):
@@ -131,10 +133,11 @@ def test_the_command_goes_from_prompts_to_claims_and_resumes(script, command, tm
     [
         ("plan.toml", PLAN.replace("prompts = 24", "prompts = 31"), "has 30 distinct prompts"),
         ("plan.toml", PLAN.replace("new =", "calm ="), "both seen and unseen"),
-        ("plan.toml", PLAN.replace("[]", '["oracle"]'), "no baseline is called"),
-        ("card/results/miniature.json", "my notes", "did not write it"),
+        ("plan.toml", PLAN.replace("dm_ridge", "oracle"), "no baseline is called"),
+        ("plan.toml", PLAN.replace("least_squares", "linear"), "a column does not fit"),
+        ("run/miniature.json", "my notes", "did not write it"),
     ],
-    ids=["few prompts", "seen twice", "baseline", "foreign file"],
+    ids=["few prompts", "seen twice", "baseline", "column", "foreign file"],
 )
 def test_the_command_refuses_before_it_generates(command, tmp_path, capsys, file, text, message):
     (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
@@ -142,72 +145,57 @@ def test_the_command_refuses_before_it_generates(command, tmp_path, capsys, file
     with pytest.raises(SystemExit, match="2"):
         command()
     assert message in capsys.readouterr().err
-    assert not (tmp_path / "run").exists()
+    assert not (tmp_path / "run" / "pool").exists()
 
 
-def test_the_shipped_plan_has_the_papers_tokens_and_only_its_priors():
-    runs = MiniaturePlan.read(TRAINING / "configs" / "miniature-plan.toml").runs(FULL)
-
-    def used(name):
-        assert (runs[name][0].model.channels, runs[name][0].training.row_loss) == (["embeddings"], 0)
-        return {key for key, value in runs[name][0].prior if isinstance(value, float) and value} - GENERATION_2
-
-    assert used("one_direct") == {"combination_sigma", "eta_mean", "rows_sigma", "same_llm"}
-    assert used("combined_direct") - used("one_direct") == {"combination"}
-    assert used("one_shifted") - used("one_direct") == {"tilt", "routing"}
-    assert used("larger") == used("combined_shifted") == used("one_shifted") | {"combination"}
-
-
-def test_the_papers_tokens_are_those_of_featurise(sums):
-    observation = Prior([sums], FULL.prior).sample_example(np.random.default_rng(0), 200).observation
-    assert observation.weights.max() > 1
-    direct, expected = tokens(observation, ["embeddings"]), featurise(observation, ["embeddings"])
-    assert direct.keys() == expected.keys()
-    for key in expected:
-        np.testing.assert_array_equal(direct[key], expected[key], strict=True)
+def test_the_two_columns_share_their_embeddings_and_priors(plan):
+    runs = plan.runs(FULL)
+    assert {(one.column, run.model.attention) for one, run in runs.items()} == {
+        ("papers", "softmax"),
+        ("ours", "least_squares"),
+    }
+    assert {(run.encoder, run.model.tokens) for run in runs.values()} == {(FULL.encoder, "embeddings")}
+    for network, run in runs.items():
+        changed = {key for key, value in run.prior if value != getattr(FULL.prior, key)}
+        assert ("combination" in changed) == network.prior.startswith("one")
+        assert changed - {"combination"} == ({"tilt", "routing"} if network.prior.endswith("direct") else set())
 
 
-@pytest.mark.parametrize("chance", [0, 1])
-def test_a_target_may_start_from_the_logging_llm(sums, chance):
-    prior = Prior([sums], FULL.changed(prior={"same_llm": chance, "tilt": 0, "routing": 0}).prior)
-    task = prior.sample_task(np.random.default_rng(0))
-    assert (set(task.rows[task.mu > 0]) == set(task.rows[task.pi > 0])) == chance
+def test_a_task_is_the_same_alone_or_picked_from_a_suite(module, contest, sums):
+    pairs = [module("reproduction.contest").Pair(sums, "s0", target) for target in ("s1", "s2")]
+    whole = contest.errors(pairs, 16, {"logged_mean": None})
+    cases = [case for pair in pairs for case in contest.cases(pair, 16)]
+    expected = [(case.table.scored_mean(LOG) - case.value) ** 2 for case in cases]
+    assert whole["logged_mean"].tolist() == pytest.approx(expected)
+    assert len({tuple(case.table.prompts) for case in cases}) == 6
+    last = whole.index[4:].droplevel("correction")
+    assert contest.errors(pairs, 16, {"logged_mean": None}, only=last).equals(whole.iloc[4:])
 
 
-def test_float32_muon_steps_as_pytorchs_does():
-    torch.manual_seed(0)
-    start, gradients = torch.randn(12, 8), torch.randn(3, 12, 8)
-    ours, theirs = start.clone().requires_grad_(), start.clone().requires_grad_()
-    optimizers = Float32Muon([ours], 0.1, 0.1), torch.optim.Muon([theirs], 0.1, 0.1, adjust_lr_fn="match_rms_adamw")
-    for gradient in gradients:
-        ours.grad, theirs.grad = gradient.clone(), gradient.clone()
-        for optimizer in optimizers:
-            optimizer.step()
-    assert (ours - theirs).norm() < 0.03 * (theirs - start).norm()
-
-
-def test_a_pairs_tasks_are_the_same_alone_or_picked_from_a_suite(sums):
-    bench, source = PairBench(0, 3, {}, own_records=sums.records), Source(sums, [(0, 1), (0, 2)])
-    whole = bench.scores(source, Setting(16), {"logged_mean": None})
-    cases = bench.cases(source, Setting(16))
-    assert whole["logged_mean"].tolist() == pytest.approx(
-        [(c.observation.rewards.mean() - c.value) ** 2 for c in cases]
-    )
-    assert len({tuple(case.observation.groups) for case in cases}) == 6
-    assert bench.scores(source, Setting(16), {"logged_mean": None}, only=[4, 5]).equals(whole.iloc[4:])
-    assert bench.scores(replace(source, pairs=[(0, 2)]), Setting(16), {"logged_mean": None}).equals(whole.iloc[3:])
-
-
-def test_resampling_keeps_each_pairs_share(sums):
-    index = pd.MultiIndex.from_tuples([("x", "a", target, 0.0) for target in "bcbc"], names=TASK)
-    table = pd.DataFrame({"steady": [1, 9, 1, 9], "varied": [1, 1, 9, 9]}, index, dtype=float)
-    means = PairBench(0, 2, {}, own_records=sums.records).means(table)
+def test_resampling_keeps_each_pairs_share(contest):
+    errors = pd.DataFrame({"steady": [1.0, 9, 1, 9], "varied": [1.0, 1, 9, 9]}, pd.Index(list("abab"), name="pair"))
+    means = contest.means(errors)
     assert np.allclose(means["steady"], 5)
     assert means["varied"].std() > 1
 
 
-def test_an_oracle_that_is_told_the_reward_among_the_seen_ones_errs_only_by_sampling(sums):
-    bench, source = PairBench(0, 3, {}, own_records=sums.records), Source(sums, [(1, 4)])
-    told, other = (gains(bench, source, {}, ["logged_mean"], sums.with_rewards([name])) for name in sums.reward_names)
-    assert told["told_seen_rewards"] == pytest.approx(told["told_target_rewards"], rel=0.01)
-    assert told["told_seen_rewards"][0] > 10 > other["told_seen_rewards"][0]
+def test_two_ridges_find_a_seen_reward_that_is_linear_in_the_embedding(module, contest, sums):
+    rewards = sums.records["embedding"][sums.responses, :1].astype(float)
+    pool = replace(sums, reward_names=["linear"], rewards=rewards / rewards.std())
+    estimate = module("reproduction.measure").two_ridges(pool).build()
+    (case, *_) = contest.cases(module("reproduction.contest").Pair(pool, "s0", "s4"), 32)
+    answer = estimate(case.table, 0.9)
+    assert answer.value == pytest.approx(case.true_rewards[:, 1].mean(), abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("figure", "verdict"),
+    [
+        ([4, 2, 5], "held"),
+        ([3, 2, 5], "failed: smaller"),
+        ([4, 0.9, 9], "failed: no clear effect"),
+        ([0.5, 0.4, 0.9], "failed: reversed"),
+    ],
+)
+def test_a_claim_holds_only_at_the_papers_size_and_beyond_chance(module, figure, verdict):
+    assert module("reproduction.claims").CLAIMS[0].verdict(figure) == verdict

@@ -1,1 +1,0 @@
-"""The experiments of the paper, on any pools: networks -> errors -> JSON -> claims and figures."""

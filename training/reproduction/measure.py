@@ -1,0 +1,96 @@
+"""From the trained networks to the results."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from sklearn.linear_model import RidgeCV
+
+from pfn_ope_hf import Estimator, __version__
+from pfn_ope_hf.baselines.direct import PENALTIES
+from pfn_ope_hf.experiments.runner import Entrants, Method
+from pfn_ope_hf.modeling.table import CANDIDATE, LOG, Floats, Indices, Table
+from pfn_ope_hf.pools.embed import load_pool
+from pfn_ope_hf.pools.pool import Pool
+from pfn_ope_hf.prior import Prior
+from pfn_ope_hf.protocol.answer import Answer, answer_with, point
+from pfn_ope_hf.protocol.metrics import RESAMPLES, bootstrap, with_interval
+from pfn_ope_hf.train.config import RunConfig
+
+from . import plane
+from .claims import judge_claims
+from .contest import LEVEL, Contest, make_suites
+from .experiments import Part, contests, two_by_two
+from .plan import NARROW, PRIORS, Network, Plan
+
+MINIATURE_VERSION = 2
+HELD_OUT_TIMES = 40  # the plan's `tasks`: on so many of the prior's, a length of training is chosen
+
+
+def measure(plan: Plan, full: RunConfig, training: Path, evaluation: Path, checkpoints: Mapping[Network, Path]) -> Part:
+    seen, pool = (load_pool(path, full.encoder, damage=False) for path in (training, evaluation))
+    trained_on, held_out = (seen.split(part, full.data.held_out_share) for part in ("train", "seen"))
+    contest, suites = Contest(plan, full.encoder), make_suites(pool, seen, plan)
+    networks = {network: Estimator.from_pretrained(path, cache=False) for network, path in checkpoints.items()}
+
+    lengths = {column: plan.lengths(column) for column in plan.columns}
+    prior = Prior([held_out], full.prior)
+    errors = {one: _error_on(prior, networks[one], plan) for tried in lengths.values() for one in tried}
+    chosen = {column: min(tried, key=errors.__getitem__) for column, tried in lengths.items()}
+    entrants: Entrants = {column: networks[network] for column, network in chosen.items()}
+    results = {
+        "miniature_version": MINIATURE_VERSION,
+        "package_version": __version__,
+        "plan": plan.model_dump(),
+        "config": full.model_dump(mode="json"),
+        "pools": {"training": seen.info["fingerprint"], "evaluation": pool.info["fingerprint"]},
+        "networks": {
+            network.name: {"sha256": estimator.checkpoint_sha256, "parameters": estimator.model.num_parameters()}
+            for network, estimator in networks.items()
+        },
+        "held_out_mse": {network.name: error for network, error in errors.items()},
+        "chosen": {column: network.name for column, network in chosen.items()},
+        **contests(contest, suites, entrants | {"two_ridges": two_ridges(trained_on)}),
+    }
+    if plan.prior_seeds:
+        by_column = {column: {one: networks[one] for one in plan.two_by_two(column)} for column in plan.columns}
+        pairs, shift = suites["seen"] + suites["shift"], suites["shift"]
+        uncovered = plane.uncovered(contest, shift, Prior([trained_on], full.changed(prior=PRIORS[NARROW]).prior))
+        results["priors"] = {column: two_by_two(contest, pairs, four) for column, four in by_column.items()}
+        results["plane"] = {
+            column: plane.coverage(contest, shift, four, uncovered) for column, four in by_column.items()
+        }
+    results |= {"claims": judge_claims(results, list(plan.columns)), "not_run": contest.runner.not_run}
+    return json.loads(json.dumps(results))  # as it will be read back
+
+
+def two_ridges(pool: Pool) -> Method:
+    """What pretraining gives with no transformer: one ridge learns the seen rewards, and one combines them in a log."""
+
+    def inputs(embeddings: Floats, prompts: Indices, responses: Indices) -> Floats:
+        x, a = embeddings[prompts].astype(float), embeddings[responses].astype(float)
+        return np.hstack([x, a, np.sqrt(x.shape[1]) * x * a])  # without the product, no linear model sees relevance
+
+    prompts, rows = pool.prompts[np.nonzero(pool.slots >= 0)[0]], pool.slots[pool.slots >= 0]
+    design = inputs(pool.records["embedding"], prompts, pool.responses[rows])
+    first = RidgeCV(PENALTIES, alpha_per_target=True).fit(design, np.nan_to_num(pool.rewards[rows]))
+
+    def answer(table: Table, level: float) -> Answer:
+        sides = (inputs(table.records["embedding"], table.prompts, table.responses[:, s]) for s in (LOG, CANDIDATE))
+        logged, target = (first.predict(side).reshape(len(side), -1) for side in sides)
+        return point(table, RidgeCV(PENALTIES).fit(logged, table.rewards[:, LOG]).predict(target).mean())
+
+    return Method(["two ridges", pool.info["fingerprint"], len(pool.prompts)], lambda: answer)
+
+
+def _error_on(prior: Prior, network: Estimator, plan: Plan) -> list[float]:
+    """The MSE, in variances of each task's logged rewards, with its interval. Every network gets the same tasks."""
+    answer, errors = answer_with(network.model, network.processor, doubts=False), []
+    for index in range(HELD_OUT_TIMES * plan.tasks):
+        rng = np.random.default_rng([plan.seed, index])
+        example = prior.sample_example(rng, *prior.sample_size(rng))
+        miss = answer(example.table, LEVEL).value - example.true_values[CANDIDATE]
+        errors.append((miss / example.table.offset_and_scale()[1]) ** 2)
+    weights = np.random.default_rng(plan.seed).exponential(size=(RESAMPLES, len(errors)))
+    return with_interval(bootstrap(np.array(errors), weights))
