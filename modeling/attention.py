@@ -9,13 +9,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .cells import TASK_FIGURES, TINY, Cells, in_float32
+from .cells import TASK_FIGURES, TINY, Cells, in_float32, system_mean
 
 PROMPT_HEADS = 4
 LEARNED_KEYS = 24
 # Where the least-squares heads start, from the first to the last: the logs of the prior deviation of a slope, and of
 # the number of rows that a system's mean is worth in the fit.
-SLOPE_START, SIGNAL_SLOPE_START, LEVEL_START = (-3.2, -2.2), (-1.5, -0.5), (1.5, 4.0)
+SLOPE_START, SIGNAL_SLOPE_START, LEVEL_START = (-3.2, -1.8), (-1.5, -0.5), (1.5, 7.0)
 INTERCEPT_PENALTY = 0.1
 
 
@@ -69,7 +69,9 @@ class LeastSquaresAttention(nn.Module):
         self.heads = heads
         self.priors = ZeroLinear(TASK_FIGURES, heads * (keys + 2))
 
-    def forward(self, keys: Tensor, signals: Tensor, values: Tensor, weights: Tensor, task: Tensor) -> tuple[Tensor, ...]:
+    def forward(
+        self, keys: Tensor, signals: Tensor, values: Tensor, weights: Tensor, task: Tensor
+    ) -> tuple[Tensor, ...]:
         """The fitted values [B, n, S, H], and the share of the values' variance that each fit explains [B, S, H]."""
         penalties, level_rows = self._penalties(task, signals)
         with in_float32(keys):
@@ -81,7 +83,9 @@ class LeastSquaresAttention(nn.Module):
             # A system may be better or worse for reasons that no key shows, so its mean counts as a few rows only.
             discount = 1 / (counts[..., None] + level_rows[:, None])  # [B, S, H]
             discounted = discount[..., None] * key_sums[:, :, None]  # [B, S, H, D]
-            grams = torch.addcmul((weighted.mT @ design)[:, :, None], -discounted[..., None], key_sums[:, :, None, None])
+            grams = torch.addcmul(
+                (weighted.mT @ design)[:, :, None], -discounted[..., None], key_sums[:, :, None, None]
+            )
             moments = values[:, :, None] @ weighted - discounted * value_sums[..., None, None]  # [B, S, H, D]
             squares = (weights * values**2).sum(2)[..., None] - discount * value_sums[..., None] ** 2  # [B, S, H]
 
@@ -145,8 +149,7 @@ class TableBlock(nn.Module):
         readings = torch.cat([guess[..., None], guess[..., None] + fitted], -1)
         tokens = tokens + self.out(torch.cat([readings, 3 * explained[:, None].expand_as(fitted)], -1))
 
-        of_system = (states * cells.weights[..., None]).sum(1) / (cells.weights.sum(1)[..., None] + TINY)
-        tokens = tokens + self.summary(of_system)[:, None]
+        tokens = tokens + self.summary(system_mean(states, cells.weights))[:, None]
         return tokens + self.mlp(normed(tokens)), readings
 
 

@@ -10,7 +10,9 @@ TINY = 1e-6  # keeps a mean over nothing at 0
 RANGE_FLOOR = 0.1  # the least scale of the rewards, as a share of their stated range
 LARGEST_REWARD = 5  # in standard deviations: the network reads an outlier as this
 HALF_TRUSTED = 30  # scored responses at which a system's mean reward counts half
-TASK_FIGURES = 7
+TASK_FIGURES = 8
+BY_CHANCE = 3  # a signal's squared correlation with the reward is discounted by this, over the number of cells
+LEAST_UNEXPLAINED = 0.01
 
 
 class Cells:
@@ -37,26 +39,45 @@ class Cells:
         self.known = torch.where(inputs["scored"], exact, shared)
 
         # Each system reads rewards relative to the other systems' mean. The mean of all would give its own away.
-        self.levels = (self.rewards * self.weights).sum(1) / (self.counts + 2)  # [B, S]
+        self.means = (self.rewards * self.weights).sum(1) / (self.counts + 2)  # [B, S]
         self.trust = self.counts / (self.counts + HALF_TRUSTED)  # [B, S]
-        self.origin = (of_others(self.levels * self.trust) / (of_others(self.trust) + 1e-3))[:, None]  # [B, 1, S]
+        self.origin = (of_others(self.means * self.trust) / (of_others(self.trust) + 1e-3))[:, None]  # [B, 1, S]
         self.scored_beside = of_others(self.scored)  # other systems, on the same prompt
-        self.ease = of_others((self.rewards - self.levels[:, None]) * self.scored) / (self.scored_beside + 1)
+        self.ease = of_others((self.rewards - self.means[:, None]) * self.scored) / (self.scored_beside + 1)
 
         self.at_lowest = self.scored * (self.rewards <= self.lowest + 1e-4)
         self.at_highest = self.scored * (self.rewards >= self.highest - 1e-4)
-        self.task = self._describe_task(inputs["has_signals"])  # [B, TASK_FIGURES]
+
+        # What mostly scored responses have, such as a second reward, is no signal of the open ones.
+        signals, has_signals = inputs["signals"].movedim(-1, 0), inputs["has_signals"].movedim(-1, 0).float()
+        is_usable = task_mean(has_signals, self.open_weights) > task_mean(has_signals, self.scored_weights) / 2
+        self.signals, has_signals = signals * is_usable, has_signals * is_usable  # [J, B, n, S]
+        self.has_signal = has_signals.sum(0).clamp(max=1)
+        self.unexplained = self._left_by_signals(has_signals)  # [B, 1, 1]
+        self.task = self._describe_task()  # [B, TASK_FIGURES]
 
     def standardised(self, rewards: Tensor) -> Tensor:
         return (rewards - self.offset) / self.scale
 
-    def _describe_task(self, has_signals: Tensor) -> Tensor:
+    def _left_by_signals(self, has_signals: Tensor) -> Tensor:
+        """The share of the open rewards' variance that the best signal does not explain."""
+        weights = has_signals * self.scored_weights
+        x, y = (values - task_mean(values, weights) for values in (self.signals, self.rewards))
+        fit = task_mean(x * y, weights) ** 2 / (task_mean(x * x, weights) * task_mean(y * y, weights) + TINY)
+        count = weights.sum((-2, -1), keepdim=True)
+        fit = (fit - BY_CHANCE * (1 - fit + 1 / (count + 1)) / (count - 2).clamp(min=0.1)) * task_mean(
+            has_signals, self.open_weights
+        )
+        return 1 - (1 - LEAST_UNEXPLAINED) * torch.cat([fit, torch.zeros_like(self.offset)[None]]).amax(0)
+
+    def _describe_task(self) -> Tensor:
         scored_systems = (self.counts / (self.counts + 10)).sum(1)
         figures = [
             task_mean(self.at_lowest, self.scored_weights),
             task_mean(self.at_highest, self.scored_weights),
             task_mean(self.rewards**3, self.scored_weights).asinh(),
-            task_mean(has_signals.any(-1).float(), self.open_weights),
+            task_mean(self.has_signal, self.open_weights),
+            self.unexplained.log(),
             task_mean(self.scored, self.weights),
             2 / (1 + scored_systems),
             self.counts.sum(1).clamp(1, 2000).log() / 2 - 2.5,
@@ -64,7 +85,9 @@ class Cells:
         return torch.stack([figure.flatten() for figure in figures], 1)
 
 
-def shared_rewards(rewards: Tensor, scored: Tensor, duplicates: Tensor, own_duplicates: Tensor) -> tuple[Tensor, Tensor]:
+def shared_rewards(
+    rewards: Tensor, scored: Tensor, duplicates: Tensor, own_duplicates: Tensor
+) -> tuple[Tensor, Tensor]:
     """The mean reward that other systems got for the same response to the same question, and whether there is one.
 
     The log's reward in the same row comes first, so that a copy of the log never differs from it.
@@ -91,8 +114,8 @@ def system_mean(values: Tensor, weights: Tensor) -> Tensor:
 
 
 def task_mean(values: Tensor, weights: Tensor) -> Tensor:
-    """[B, n, S] and [B, n, S] -> [B, 1, 1]"""
-    return (values * weights).sum((1, 2), keepdim=True) / weights.sum((1, 2), keepdim=True).clamp(min=TINY)
+    """[..., n, S] and [..., n, S] -> [..., 1, 1]"""
+    return (values * weights).sum((-2, -1), keepdim=True) / weights.sum((-2, -1), keepdim=True).clamp(min=TINY)
 
 
 def in_float32(like: Tensor) -> Any:

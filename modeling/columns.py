@@ -44,7 +44,9 @@ def read_columns(
         scope: "population" asks about all prompts like these, and "prompts" about these alone.
     """
     if unknown:
-        raise InputError(f"The processor takes no {', '.join(unknown)}. For chat messages, clusters and fields, use pfn_ope_hf.Estimator.")
+        raise InputError(
+            f"The processor takes no {', '.join(unknown)}. For clusters and fields, use pfn_ope_hf.Estimator."
+        )
     if scope not in SCOPES:
         raise InputError(f'scope is {scope!r}. Pass "population", or "prompts" for the mean on these very prompts.')
     n = len(asked := _texts("prompts", prompts, None, may_lack=False))
@@ -53,10 +55,14 @@ def read_columns(
     texts += [_texts("target_responses", responses, n, may_lack=False) for responses in candidates]
     scores = [as_numbers("rewards", rewards, n), as_numbers("target_rewards", target_rewards, n)]
     scores += [np.full(n, np.nan)] * (len(texts) - len(scores))
-    names = ["rewards", *["target_rewards"] * (len(texts) - 1), *(f"history[{name!r}] rewards" for name in history or {})]
-    judged = [] if logged_judge_scores is None else [("judge_score", (logged_judge_scores, target_judge_scores))]
-    cheap = {name: dict(enumerate(columns)) for name, columns in [*judged, *(signals or {}).items()]}
-    for name, (responses, past_rewards, *past_signals) in (history or {}).items():
+    names = [
+        "rewards",
+        *["target_rewards"] * (len(texts) - 1),
+        *(f"history[{name!r}] rewards" for name in history or {}),
+    ]
+    cheap = _signal_columns(signals, logged_judge_scores, target_judge_scores, len(texts))
+    for name, past in (history or {}).items():
+        responses, past_rewards, *past_signals = as_past_system(name, past)
         for signal, column in (past_signals[0] if past_signals else {}).items():
             cheap.setdefault(signal, {})[len(texts)] = column
         texts.append(_texts(f"history[{name!r}] responses", responses, n, may_lack=True))
@@ -88,6 +94,25 @@ def read_columns(
         reward_range=as_range(reward_range, dict(zip(names, scores, strict=True))) or UNBOUNDED,
         population=scope == "population",
     )
+
+
+def _signal_columns(signals: Any, logged_judge: Any, target_judge: Any, systems: int) -> dict[str, dict[int, Any]]:
+    """By name, and then by system."""
+    if (logged_judge is None) != (target_judge is None):
+        raise InputError("Judge scores were given for one side only. Pass logged_judge_scores and target_judge_scores.")
+    named = dict(signals or {}) | ({} if logged_judge is None else {"judge_score": (logged_judge, target_judge)})
+    for name, columns in named.items():
+        if not isinstance(columns, tuple | list) or len(columns) != systems:
+            raise InputError(f"signals[{name!r}] needs a column for the log and one for each candidate.")
+    return {name: dict(enumerate(columns)) for name, columns in named.items()}
+
+
+def as_past_system(name: str, entry: Any) -> tuple[Any, ...]:
+    if not isinstance(entry, tuple | list) or len(entry) not in (2, 3):
+        raise InputError(
+            f"history[{name!r}] is not a pair. Pass (responses, rewards), each with one item for each prompt."
+        )
+    return tuple(entry)
 
 
 def as_list(name: str, column: Any, length: int | None = None) -> list[Any]:

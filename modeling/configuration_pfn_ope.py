@@ -39,7 +39,7 @@ class PFNOPEConfig(PreTrainedConfig):
         hidden_size: int = 48,
         pair_size: int = 32,
         num_hidden_layers: int = 2,
-        num_attention_heads: int = 2,
+        num_attention_heads: int = 3,
         num_quantiles: int = 100,
         encoder: dict[str, Any] | None = None,
         width_factor: float = 1.0,

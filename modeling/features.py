@@ -129,7 +129,7 @@ def _embeddings(table: Table, neighbours: Indices) -> Features:
 
 def _style(table: Table) -> Style:
     """From a sample of each system's responses."""
-    order = _row_hashes(table).argsort()
+    order = np.unique(_row_hashes(table), return_index=True)[1]
     first = order[np.argsort(~table.present[order], axis=0, kind="stable")[:STYLE_ROWS]]
     responses = np.take_along_axis(table.responses, first, 0)
     present = np.take_along_axis(table.present, first, 0)

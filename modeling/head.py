@@ -12,9 +12,12 @@ from .attention import SoftmaxBlock, ZeroLinear, mlp, normed
 from .cells import TASK_FIGURES, TINY, Cells, in_float32, system_mean
 
 SUMMARY_WIDTH = 32
-HYPOTHESES = 8
-# Where the hypotheses start: the log of the deviation of a system's level, and how much of a predicted gap is undone.
-LEVEL_START, SHRINK_START = (-3.2, -0.6), (0.3, -0.1)
+LEVEL_STARTS = (
+    -3.0,
+    -2.2,
+    -1.4,
+    -0.6,
+)  # logs of how far levels may lie from their predictions, at the start of training
 PRIOR_CELLS = 5  # the scored cells that pretraining's belief about the size of a cell's error is worth
 LEAK = 0.1  # the slope of a prediction past the lowest and the highest known reward
 
@@ -43,7 +46,7 @@ class TableHead(nn.Module):
         self.sharpness = ZeroLinear(TASK_FIGURES, 1)
         self.summary = nn.Linear(width + 3 * readings + 7 + TASK_FIGURES, SUMMARY_WIDTH)
         self.across_systems = SoftmaxBlock(SUMMARY_WIDTH, heads=2)
-        self.hypotheses = ZeroLinear(SUMMARY_WIDTH, HYPOTHESES * (2 * readings + 3))
+        self.priors = ZeroLinear(SUMMARY_WIDTH, 4 * readings + 2 * len(LEVEL_STARTS) + 1)
         self.error_shape = ZeroLinear(SUMMARY_WIDTH, 4)
 
     def forward(self, tokens: Tensor, readings: Tensor, keys: Tensor, cells: Cells) -> Prediction:
@@ -70,13 +73,15 @@ class TableHead(nn.Module):
         gaps = system_mean(readings - rewards[..., None], cells.novel_weights)  # [B, S, R]
         summaries = self._summarise(tokens, keys, gaps, log_errors, noise, variances, cells)
         log_width, log_temper, *shape = self.error_shape(summaries).float().unbind(-1)
-        hypotheses = self.hypotheses(summaries).float().unflatten(-1, (HYPOTHESES, -1)).transpose(1, 2)
+        priors = self.priors(summaries).float()
         with in_float32(tokens):
             standard_error = ((evidence * variances).sum(1) + TINY).sqrt()
             precision = (evidence * reach).sum(1) / standard_error
             misses = (evidence * (cells.rewards - rewards)).sum(1) / standard_error
             temper = log_temper[:, :1].exp()
-            levels, level_variances = _levels(hypotheses, gaps / novel_reach, misses, precision, temper, cells.trust)
+            mean, covariance, log_odds = _hypotheses(priors, gaps / novel_reach)
+            covariance = covariance * cells.unexplained[..., None].sqrt()  # a good signal leaves less room for a level
+            levels, level_variances = posterior(mean, covariance, log_odds, misses, precision, temper)
 
         total, open_weights = cells.weights.sum(1) + TINY, cells.open_weights
         variance = level_variances * (open_weights * reach).sum(1) ** 2 + (open_weights * variances).sum(1)
@@ -84,7 +89,14 @@ class TableHead(nn.Module):
         return Prediction(rewards + reach * levels[:, None], variances, deviation, torch.stack(shape, -1))
 
     def _summarise(
-        self, tokens: Tensor, keys: Tensor, gaps: Tensor, log_errors: Tensor, noise: Tensor, variances: Tensor, cells: Cells
+        self,
+        tokens: Tensor,
+        keys: Tensor,
+        gaps: Tensor,
+        log_errors: Tensor,
+        noise: Tensor,
+        variances: Tensor,
+        cells: Cells,
     ) -> Tensor:
         """[B, S, SUMMARY_WIDTH]: a token for each system, which has attended to the others'."""
         total, trust = cells.weights.sum(1), cells.trust[..., None]
@@ -114,34 +126,45 @@ def _cell_variance(errors: Tensor, expected: Tensor | float, weights: Tensor) ->
     return (squares.sum((1, 2)) + PRIOR_CELLS) / (freedom + PRIOR_CELLS)
 
 
-def _levels(
-    hypotheses: Tensor, gaps: Tensor, misses: Tensor, precision: Tensor, temper: Tensor, trust: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The mean and the variance of each system's level [B, S], by Bayes' rule over a mixture of Gaussian processes.
+def _hypotheses(priors: Tensor, gaps: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Normal priors over the systems' levels: means [B, H, S], covariances [B, H, S, S] and log odds [B, H, S].
 
-    Each hypothesis [B, H, S, _] is a prior: a level is linear in the system's `gaps`, plus a part of its own. The scored
-    cells measure it: `misses` is the level times `precision`, plus standard normal noise.
+    Each says that one reading is right about the systems, up to a slope, a constant and a part of each system's own.
+    There is one for each reading and each size of that part. `gaps` [B, S, R] lead from the prediction to each reading.
     """
-    readings, device = gaps.shape[-1], gaps.device
-    slopes, log_slope_deviations, log_common, log_own, log_odds = hypotheses.split([readings, readings, 1, 1, 1], -1)
-    starts = torch.linspace(*LEVEL_START, HYPOTHESES // 2, device=device).repeat_interleave(2)[:, None]
-    shrink = torch.tensor(SHRINK_START, device=device).repeat(HYPOTHESES // 2)[:, None]
+    readings, sizes = gaps.shape[-1], len(LEVEL_STARTS)
+    parts = priors.mT.split([readings] * 4 + [sizes, sizes, 1], 1)  # [B, _, S] each
+    mix, slopes, log_slope_deviations, reading_odds, size_odds, log_sizes, log_constant = parts
+    gaps = gaps.mT  # [B, R, S]
+    by_text = gaps - gaps[:, -1:]  # the last reading reads none
 
-    gaps = gaps[:, None]
-    mean = (slopes / 2 * gaps).sum(-1) + shrink * gaps[..., -1]  # [B, H, S]
-    shared = torch.cat([gaps * (log_slope_deviations - 1.5).exp(), (log_common / 2).exp()], -1)
-    covariance = shared @ shared.mT + torch.diag_embed((2 * (starts + log_own[..., 0] / 2)).exp())  # [B, H, S, S]
+    means = gaps + (slopes / 2 - 0.1) * by_text + (mix / 2 * gaps).sum(1, keepdim=True)
+    shared = torch.stack(
+        [by_text * (log_slope_deviations / 2 - 1.2).exp(), (log_constant / 2).exp().expand_as(gaps)], -1
+    )
+    own = (2 * gaps.new_tensor(LEVEL_STARTS)[:, None] + log_sizes).exp().diag_embed()  # [B, sizes, S, S]
+    covariances = (shared @ shared.mT)[:, :, None] + own[:, None]
+    log_odds = reading_odds[:, :, None] + size_odds[:, None]
+    return means.repeat_interleave(sizes, 1), covariances.flatten(1, 2), log_odds.flatten(1, 2)
 
+
+def posterior(
+    mean: Tensor, covariance: Tensor, log_odds: Tensor, misses: Tensor, precision: Tensor, temper: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The mean and the variance of each system's level [B, S], by Bayes' rule over a mixture of normal priors.
+
+    The scored cells measure a level: `misses` is the level times `precision`, plus standard normal noise.
+    """
     precision = precision[:, None]
     cross = precision[..., None] * covariance  # of the misses with the levels
-    marginal = cross * precision[:, :, None] + torch.eye(mean.shape[-1], device=device)
+    marginal = cross * precision[:, :, None] + torch.eye(mean.shape[-1], device=mean.device)
     surprises = misses[:, None] - precision * mean
     solved = torch.linalg.solve(marginal, torch.cat([surprises[..., None], cross], -1))
     means = mean + (cross * solved[..., :1]).sum(-2)
     variances = (covariance.diagonal(dim1=-2, dim2=-1) - (cross * solved[..., 1:]).sum(-2)).clamp(min=0)
 
     log_evidence = -((surprises * solved[..., 0]).sum(-1) + torch.linalg.slogdet(marginal).logabsdet) / 2  # [B, H]
-    chances = (log_odds[..., 0] + (temper * log_evidence)[..., None]).softmax(1)
+    chances = (log_odds + (temper * log_evidence)[..., None]).softmax(1)
     level = (chances * means).sum(1)
     return level, (chances * (variances + (means - level[:, None]) ** 2)).sum(1)
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import torch
+from scipy.special import stdtrit
 from torch import Tensor
 from transformers import PreTrainedModel
 from transformers import initialization as init
@@ -20,7 +21,8 @@ from .cells import TINY, Cells, system_mean
 from .configuration_pfn_ope import FORMAT_VERSION, PFNOPEConfig
 from .errors import InputError
 from .features import feature_widths
-from .loss import task_losses
+from .head import Prediction
+from .loss import cells_loss, systems_loss
 from .network import NETWORKS
 from .quantiles import error_quantiles, quantile_levels
 from .table import CANDIDATE, LOG
@@ -80,11 +82,10 @@ class PFNOPEModel(PreTrainedModel):
         bounds = cells.standardised(inputs["bounds"][:, None]).unbind(-1)  # the lowest and the highest, [B, 1] each
         filled = _fill(prediction.rewards, cells, *bounds)
         values = system_mean(filled[..., None], cells.weights)[..., 0]
-        population = inputs["population"][:, None]
-        own_variance = (prediction.deviation * (1 if self.training else self.config.width_factor)) ** 2
-        variance = own_variance + population * _sampling_variance(filled, cells.weights)
-        shape = error_quantiles(prediction.shape, self.config.num_quantiles)
-        errors = _unless_flat(shape * (variance + TINY**3).sqrt()[..., None], cells, *bounds)
+        deviation = prediction.deviation * (1 if self.training else self.config.width_factor)
+        own_errors = deviation[..., None] * error_quantiles(prediction.shape, self.config.num_quantiles)
+        own_errors = _unless_flat(own_errors, cells, *bounds)
+        errors = _with_sampling(own_errors, filled, cells, inputs["population"])
 
         loss = None
         if true_rewards is not None:
@@ -92,38 +93,17 @@ class PFNOPEModel(PreTrainedModel):
             true_means = system_mean(true_rewards[..., None], cells.weights)[..., 0]
             if true_values is not None:
                 true_means = cells.standardised(true_values.to(self.device)[:, None])[:, 0]
-            loss = task_losses(cells, prediction, values, errors, (true_rewards, true_means), cell_loss).mean()
+            of_cells = cells_loss(cells, prediction, true_rewards)
+            loss = (systems_loss(cells, values, errors, true_means) + cell_loss * of_cells).mean()
 
-        # The candidate against the log, on the same prompts.
-        changes, weights = (filled - filled[..., [LOG]])[..., [CANDIDATE]], cells.weights[..., [CANDIDATE]]
-        variance = own_variance[:, [CANDIDATE]] + own_variance[:, [LOG]]
-        variance = variance + population * _sampling_variance(changes, weights)
-        difference_errors = _unless_flat(shape * (variance + TINY**3).sqrt()[..., None], cells, *bounds)[:, CANDIDATE]
-
-        offset, scale = inputs["units"].cpu().view(torch.float64).unbind(-1)  # [B] each
-        offset, scale = offset + scale * _exact(cells.offset).flatten(), scale * _exact(cells.scale).flatten()
-        values, errors, difference_errors = _exact(values), _exact(errors), _exact(difference_errors)
-        low, high = (_exact(bound)[..., None] for bound in bounds)
-        quantiles = offset[:, None, None] + scale[:, None, None] * (values[..., None] + errors).clamp(low, high)
-        difference = values[:, CANDIDATE] - values[:, LOG]
-        difference_quantiles = (difference[:, None] + difference_errors).clamp((low - high)[:, 0], (high - low)[:, 0])
-        output = PFNOPEOutput(
-            loss=loss,
-            value=offset + scale * values[:, CANDIDATE],
-            difference=scale * difference,
-            quantiles=quantiles[:, CANDIDATE],
-            difference_quantiles=scale[:, None] * difference_quantiles,
-            quantile_levels=quantile_levels(self.config.num_quantiles),
-            prob_better=(1 + difference_quantiles.round(decimals=6).sign().mean(1)) / 2,
-            system_values=offset[:, None] + scale[:, None] * values,
-            system_quantiles=quantiles,
-            rewards=offset[:, None, None] + scale[:, None, None] * _exact(prediction.rewards),
-            reward_deviations=scale[:, None, None] * _exact(prediction.variances).sqrt(),
-        )
+        difference_errors = _in_squares(own_errors, own_errors[:, [LOG]].flip(-1))
+        difference_errors = _with_sampling(difference_errors, filled - filled[..., [LOG]], cells, inputs["population"])
+        figures = _in_reward_units(inputs["units"], cells, prediction, values, errors, difference_errors, bounds)
+        output = PFNOPEOutput(loss=loss, **figures)
         return output.to_tuple() if return_dict is False else output
 
     def track_record(self, **inputs: Tensor) -> Tensor:
-        """[B, S, 3]: each scored system's true mean, its prediction with all of its rewards hidden, and the others' mean.
+        """[B, S, 3]: each scored system's true mean, its prediction with its rewards hidden, and the others' mean.
 
         NaN where a system has no entry.
         """
@@ -131,7 +111,9 @@ class PFNOPEModel(PreTrainedModel):
 
     def _init_weights(self, module: torch.nn.Module) -> None:
         if isinstance(module, torch.nn.Linear):
-            init.normal_(module.weight, std=0.0 if isinstance(module, ZeroLinear) else 0.6 / math.sqrt(module.in_features))
+            init.normal_(
+                module.weight, std=0.0 if isinstance(module, ZeroLinear) else 0.6 / math.sqrt(module.in_features)
+            )
             if module.bias is not None:
                 init.zeros_(module.bias)
 
@@ -160,7 +142,9 @@ class PFNOPEModel(PreTrainedModel):
 
 def _format_version(name: Any, options: Mapping[str, Any]) -> int:
     config = options.get("config")
-    settings = config.to_dict() if isinstance(config, PFNOPEConfig) else PFNOPEConfig.get_config_dict(name, **options)[0]
+    settings = (
+        config.to_dict() if isinstance(config, PFNOPEConfig) else PFNOPEConfig.get_config_dict(name, **options)[0]
+    )
     return settings.get("format_version", FORMAT_VERSION)
 
 
@@ -170,10 +154,20 @@ def _fill(predicted: Tensor, cells: Cells, low: Tensor, high: Tensor) -> Tensor:
     return torch.where(cells.open_weights > 0, predicted + (mean.clamp(low, high) - mean)[:, None], cells.known)
 
 
-def _sampling_variance(rewards: Tensor, weights: Tensor) -> Tensor:
-    """[B, S]: of a mean over the prompts, as if one more prompt had differed by a standard deviation."""
-    prompts, mean = weights.sum(1).clamp(min=2), system_mean(rewards[..., None], weights)
-    return system_mean((rewards[..., None] - mean[:, None]) ** 2, weights)[..., 0] / (prompts - 1) + prompts**-2
+def _with_sampling(errors: Tensor, rewards: Tensor, cells: Cells, population: Tensor) -> Tensor:
+    """Adds Student's error of a mean over the prompts, as if one more prompt had differed by a standard deviation."""
+    prompts, mean = cells.weights.sum(1).clamp(min=2), system_mean(rewards[..., None], cells.weights)
+    spread = system_mean((rewards[..., None] - mean[:, None]) ** 2, cells.weights)[..., 0]
+    variance = spread / (prompts - 1) + ~cells.is_flat[:, 0] / prompts**2 + TINY**3
+    student = stdtrit(prompts[..., None].cpu().numpy() - 1, quantile_levels(errors.shape[-1]).numpy())
+    sampling = variance[..., None].sqrt() * torch.from_numpy(student).float().to(errors.device)
+    return _in_squares(errors, population[:, None, None] * sampling)
+
+
+def _in_squares(errors: Tensor, others: Tensor) -> Tensor:
+    """The quantiles [..., Q] of a sum of two independent errors, each with a median of 0."""
+    side = torch.linspace(-1, 1, errors.shape[-1], device=errors.device).sign()
+    return side * (errors**2 + others**2 + TINY**3).sqrt()
 
 
 def _unless_flat(errors: Tensor, cells: Cells, low: Tensor, high: Tensor) -> Tensor:
@@ -182,6 +176,36 @@ def _unless_flat(errors: Tensor, cells: Cells, low: Tensor, high: Tensor) -> Ten
     ends = torch.where(torch.arange(errors.shape[-1], device=errors.device) < errors.shape[-1] / 2, low, high)
     open_share = cells.open_weights.sum(1) / (cells.weights.sum(1) + TINY)
     return torch.where(cells.is_flat, ends * open_share[..., None], errors)
+
+
+def _in_reward_units(
+    units: Tensor,
+    cells: Cells,
+    prediction: Prediction,
+    values: Tensor,
+    errors: Tensor,
+    difference_errors: Tensor,
+    bounds: tuple[Tensor, ...],
+) -> dict[str, Tensor]:
+    """The fields of `PFNOPEOutput`."""
+    offset, scale = units.cpu().view(torch.float64)[..., None, None].unbind(1)  # [B, 1, 1] each
+    offset, scale = offset + scale * _exact(cells.offset), scale * _exact(cells.scale)
+    low, high, values = (_exact(part)[..., None] for part in (*bounds, values))
+    quantiles = offset + scale * (values + _exact(errors)).clamp(low, high)
+    differences = values - values[:, [LOG]]
+    difference_quantiles = (differences + _exact(difference_errors)).clamp(low - high, high - low)
+    return {
+        "value": (offset + scale * values)[:, CANDIDATE, 0],
+        "difference": (scale * differences)[:, CANDIDATE, 0],
+        "quantiles": quantiles[:, CANDIDATE],
+        "difference_quantiles": (scale * difference_quantiles)[:, CANDIDATE],
+        "quantile_levels": quantile_levels(errors.shape[-1]),
+        "prob_better": (1 + difference_quantiles[:, CANDIDATE].round(decimals=5).sign().mean(1)) / 2,
+        "system_values": (offset + scale * values)[..., 0],
+        "system_quantiles": quantiles,
+        "rewards": offset + scale * _exact(prediction.rewards),
+        "reward_deviations": scale * _exact(prediction.variances).sqrt(),
+    }
 
 
 def _exact(values: Tensor) -> Tensor:

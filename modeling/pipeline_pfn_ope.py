@@ -10,8 +10,7 @@ from .errors import InputError
 from .quantiles import central_interval
 
 REQUIRED = ("prompts", "logged_responses", "rewards", "target_responses")
-# These follow the processor's order of rows and systems, not the caller's, or mean something to the package alone.
-LEFT_OUT = ("row_differences", "row_deviation", "row_deviations", "error_terms", "doubts", "track_record")
+LEFT_OUT = ("system_quantiles", "rewards", "reward_deviations")  # too large to print
 INTERVALS = {"interval": "quantiles", "difference_interval": "difference_quantiles"}
 
 
@@ -48,7 +47,7 @@ class PFNOPEPipeline(Pipeline):
         return self.processor(**arguments)
 
     def forward(self, model_inputs: Any, **parameters: Any) -> Any:
-        """Leaves the inputs on the CPU: the model moves those that its network reads, and uses the rest there."""
+        """Leaves the inputs on the CPU: the model moves them."""
         return self._forward(model_inputs)
 
     def _forward(self, input_tensors: Any, **parameters: Any) -> Any:

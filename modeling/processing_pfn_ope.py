@@ -20,6 +20,7 @@ NO_NEIGHBOUR = -1  # pads the array `neighbours`, in which 0 would name the log
 class PFNOPEProcessor(ProcessorMixin):
     """`encoder` holds the arguments of `Encoder`, and `tokens` is the model's."""
 
+    cuts_boilerplate = True  # the package may remove a long opening or ending that nearly all texts share
     open_older: ClassVar[Callable[..., Any] | None] = None  # the package sets it, to open its earlier formats
 
     def __init__(
@@ -47,7 +48,9 @@ class PFNOPEProcessor(ProcessorMixin):
         """Make a batch of one task, from columns of plain texts and numbers. `read_columns` lists the optional ones."""
         if return_tensors != "pt":
             raise InputError(f'return_tensors is {return_tensors!r}. The model runs on PyTorch: pass "pt".')
-        return self.encode([read_columns(self.describe, prompts, logged_responses, rewards, target_responses, **optional)])
+        return self.encode(
+            [read_columns(self.describe, prompts, logged_responses, rewards, target_responses, **optional)]
+        )
 
     def describe(self, texts: Sequence[str], device: str | None = None) -> Records:
         return describe(texts, Encoder(**self.encoder), device)
@@ -61,10 +64,10 @@ class PFNOPEProcessor(ProcessorMixin):
         return BatchFeature(collate([{key: item[0] for key, item in task.items()} for task in tasks]))
 
     @classmethod
-    def from_args_and_dict(cls, args: Any, processor_dict: dict[str, Any], **kwargs: Any) -> Any:
-        if processor_dict.get("features_version", 1) < FEATURES_VERSION and cls.open_older:
-            return cls.open_older(args, processor_dict, **kwargs)
-        return super().from_args_and_dict(args, processor_dict, **kwargs)
+    def from_pretrained(cls, name: Any, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        if cls.open_older and cls.get_processor_dict(name, **kwargs)[0].get("features_version") in (1, 2):
+            return cls.open_older(name, *args, **kwargs)
+        return super().from_pretrained(name, *args, **kwargs)
 
 
 def table_inputs(table: Table, tokens: str) -> Features:

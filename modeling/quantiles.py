@@ -14,7 +14,7 @@ def quantile_levels(count: int) -> Tensor:
 
 
 def error_quantiles(shape: Tensor, count: int) -> Tensor:
-    """[..., Q]: a standard normal's, bent by `shape` [..., 2] into a sinh-arcsinh distribution (Jones and Pewsey 2009)."""
+    """[..., Q]: a standard normal's, bent by `shape` [..., 2] as a sinh-arcsinh (Jones and Pewsey 2009)."""
     normal = torch.special.ndtri(quantile_levels(count)).float().to(shape.device)
     skew, log_tail = (shape.tanh() * shape.new_tensor([LARGEST_SKEW, LARGEST_LOG_TAIL])).split(1, -1)
     return (torch.sinh(log_tail.exp() * normal.asinh() + skew) - skew.sinh()) / (log_tail.exp() * skew.cosh())

@@ -12,7 +12,6 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import chdir, contextmanager, redirect_stdout, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -137,22 +136,6 @@ def make_results() -> None:
     record = json.loads(Path("finetuned/training.json").read_bytes())
     comparison = record["comparison"] | {"checkpoint_sha256": record["base"]["checkpoint_sha256"]}
     Path("results/comparison.json").write_text(json.dumps(comparison))
-
-
-def make_reproduction() -> None:
-    """Only its JSON is kept: its networks and its saved answers are of the other formats."""
-    checkpoint, results = Path("pretrained").resolve(), Path("results").resolve()
-    with TemporaryDirectory() as folder, chdir(folder):
-        rng, rows = random.Random(0), []
-        for system, number in product(range(3), range(80)):
-            rank = min(rng.randrange(6) + system, 5)
-            texts = {"prompt": f"What is {number} + {12 - number}?", "response": RESPONSES[rank]}
-            rows.append({"system": f"s{system}", **texts, "reward": round(rng.gauss(rank, 1), 2)})
-        write_rows("systems.jsonl", rows)
-        Path("tiny.toml").write_text('steps = 2\ntasks = 6\ntraining_seeds = [0]\nbaselines = ["dm_ridge"]\n')
-        run("pool import pools/more.parquet systems.jsonl")
-        run(f"reproduce pools --checkpoint {checkpoint} --config tiny.toml --output .")
-        shutil.copy("results/reproduction.json", results)
 
 
 def make_sheets() -> None:

@@ -50,11 +50,6 @@ def history(example_files):
     return {name: (list(rows["response"]), list(rows["reward"])) for name, rows in past}
 
 
-@pytest.fixture(scope="session")
-def first_generation(_private_cache):
-    return pfn_ope_hf.Estimator.from_pretrained("0.1")
-
-
 @pytest.fixture
 def write(tmp_path):
     def write(name, rows):
@@ -89,4 +84,4 @@ def sums_pool(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def sums(sums_pool, estimator):
-    return load_pool(sums_pool, Encoder(**estimator.processor.encoder), features_version=2)
+    return load_pool(sums_pool, Encoder(**estimator.processor.encoder))

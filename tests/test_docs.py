@@ -6,13 +6,12 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from pfn_ope_hf import Estimator
 from pfn_ope_hf.experiments.benchmark import Plan, benchmark
-from pfn_ope_hf.experiments.reproduction.claims import judge_claims
 from pfn_ope_hf.protocol.tasks import Setting
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "hub_card" / "results"
+MINIATURE = RESULTS / "miniature.json"  # of networks of its own
 POOL = ROOT.parent / "shared" / "pools" / "test" / "elyza.parquet"
 PAGES = [ROOT / "README.md", ROOT / "hub_card" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -24,24 +23,18 @@ def test_the_readme_the_manual_and_the_card_say_what_the_results_do():
         assert page.read_text("utf-8") == pages[page], "Run scripts/fill_docs.py."
 
 
-@pytest.mark.parametrize("path", sorted(RESULTS.rglob("*.json")), ids=lambda path: path.stem)
-def test_a_result_is_of_a_shipped_checkpoint(path, estimator):
-    shipped = Estimator.from_pretrained("0.1") if path.stem in ("reproduction", "population-0.1") else estimator
-    assert json.loads(path.read_bytes())["checkpoint_sha256"] == shipped.checkpoint_sha256, "Run scripts/measure.sh."
-
-
-def test_the_claims_follow_from_the_experiments():
-    public, miniature = (json.loads((RESULTS / f"{name}.json").read_bytes()) for name in ("reproduction", "miniature"))
-    for results in (public, miniature["papers"], miniature["default"]):
-        assert results["claims"] == judge_claims(results)
+@pytest.mark.parametrize("path", sorted({*RESULTS.rglob("*.json")} - {MINIATURE}), ids=lambda path: path.stem)
+def test_a_result_is_of_the_shipped_checkpoint(path, estimator):
+    assert json.loads(path.read_bytes())["checkpoint_sha256"] == estimator.checkpoint_sha256, "Run scripts/measure.sh."
 
 
 @pytest.mark.skipif(not POOL.exists(), reason="needs the pools in ../shared")
 @pytest.mark.slow
 def test_a_published_figure_comes_out_again(estimator):
     """The weights' hash covers neither the calibration nor the code."""
-    found = benchmark(estimator, [POOL], Plan(Setting(history=4), tasks=200), [])["pools"]["elyza"]["pfn_ope"]
-    published = json.loads((RESULTS / "history-4.json").read_bytes())["pools"]["elyza"]["pfn_ope"]
+    plan = Plan(Setting(history=8), tasks=60, max_prompts=300, max_systems=20)
+    found = benchmark(estimator, [POOL], plan, [])["pools"]["elyza"]["pfn_ope"]
+    published = json.loads((RESULTS / "history-8.json").read_bytes())["pools"]["elyza"]["pfn_ope"]
     for score in ("mse", "coverage", "width"):
         assert found[score] == pytest.approx(published[score], rel=0.005)
 

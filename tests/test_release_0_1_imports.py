@@ -27,4 +27,5 @@ def test_the_manuals_example_of_the_prior_runs(sums_pool):
 
     pool = load_pool(sums_pool, Encoder("sentence-transformers/all-MiniLM-L6-v2", static=True))
     example = Prior([pool], PriorConfig()).sample_example(np.random.default_rng(0), n=96)
-    assert (example.value, len(example.observation.rewards)) == (pytest.approx(-0.0686, abs=1e-4), 66)  # as in 0.1
+    assert [example.logged_value, example.value] == pytest.approx(example.true_rewards.mean(0))
+    assert example.observation.rewards.shape[1] == 2

@@ -4,6 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from pfn_ope_hf import InputError
 from pfn_ope_hf.pools.shards import processes
 from pfn_ope_hf.train.config import RunConfig
@@ -29,6 +31,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--pools", type=Path, default=Path("pools"), help="a folder of pools (default: pools)")
     parser.add_argument("--output", type=Path, help="where the run is kept and resumed (default: runs/CONFIG)")
     arguments = parser.parse_args(argv)
+    torch.set_flush_denormal(True)  # a CPU is many times slower on numbers that are next to 0
     output = arguments.output or Path("runs") / arguments.config.stem
     try:
         checkpoint = pretrain(RunConfig.read(arguments.config), arguments.pools, output)

@@ -1,6 +1,7 @@
 """The estimator that users call: a thin pipeline over the processor and the model."""
 
 from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
 
@@ -30,6 +31,14 @@ from .storage.checkpoints import DEFAULT_CHECKPOINT, checkpoint_sha256, locate
 from .storage.texts import TextStore
 from .table.building import build_table
 from .table.rows import Rows, read_rows
+
+
+def _from_older(name: str) -> Callable[..., Any]:
+    """A function of `older`, which is imported only once a checkpoint needs it."""
+    return lambda *args, **kwargs: getattr(import_module(".older", __package__), name)(*args, **kwargs)
+
+
+PFNOPEModel.open_older, PFNOPEProcessor.open_older = _from_older("open_model"), _from_older("open_processor")
 
 
 class Estimator:
@@ -200,4 +209,4 @@ class Estimator:
 
     def observe(self, *columns: Any, **named: Any) -> Table:
         """Check and embed the columns of `estimate`, for use with `pfn_ope_hf.baselines`."""
-        return build_table([read_rows(*columns, **named)], self._store.describe)
+        return build_table([read_rows(*columns, **named)], self._store.describe, self.processor.cuts_boilerplate)

@@ -180,31 +180,26 @@ def test_results_and_records_fill_a_card(release):
     assert has_errors(pretrained, "results/benchmark.json")
     for text in (pretrained, finetuned):
         assert has_errors(text, "results/comparison.json")
-        assert "made-up sums" in text
+        assert "made-up sums" in text and "needs the package" in text
         assert read("results/pretrained.json")["checkpoint_sha256"] in text
+    assert not list(Path("pretrained-again").glob("*.py"))
+    run(f"{ESTIMATE} pretrained-again")
 
 
-def test_a_reproduction_fills_a_card_and_is_drawn_again(release):
-    from pfn_ope_hf.experiments.reproduction.figures import draw_figures
-
+def test_a_reproduction_fills_a_card(release):
     run("publish pretrained team/tiny --dry-run again --results results/reproduction.json")
     results = read("results/reproduction.json")
     ratio = results["reward_shift"]["seen"]["ratio"]
-    assert "{:.2f}x ({:.2f}, {:.2f})".format(*ratio) in Path("again/README.md").read_text("utf-8")
-    assert draw_figures(results)["figures/rows.png"].startswith(b"\x89PNG")
+    assert "{:.2f}x ({:.2f} to {:.2f})".format(*ratio) in Path("again/README.md").read_text("utf-8")
 
 
 def test_a_config_keeps_its_settings_or_is_refused(release):
     """One that names a setting of a trainer that is gone cannot train."""
-    from pfn_ope_hf.experiments.reproduction.config import ReproductionConfig
-    from pfn_ope_hf.experiments.reproduction.miniature_plan import MiniaturePlan
-
     paths = list(Path("configs").glob("*.toml"))
     assert paths
     for path in paths:
-        kinds = {"finetune": FinetuneConfig, "reproduction": ReproductionConfig, "miniature-plan": MiniaturePlan}
         try:
-            config = kinds.get(path.stem, RunConfig).read(path)
+            config = (FinetuneConfig if path.stem == "finetune" else RunConfig).read(path)
         except pfn_ope_hf.InputError as error:
             assert path.name in str(error)
         else:

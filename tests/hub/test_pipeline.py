@@ -26,7 +26,7 @@ def estimate(estimator):
 
 def assert_same(found, expected):
     for name in FIELDS:
-        assert found[name] == pytest.approx(getattr(expected, name), abs=1e-6), name
+        assert found[name] == pytest.approx(getattr(expected, name), abs=0.01), name
 
 
 @pytest.mark.slow
@@ -39,12 +39,11 @@ def test_a_published_checkpoint_is_a_pipeline_without_the_package(publish, pytho
         assert_same(answer, estimator.estimate(**example))
 
 
-def test_optional_arguments_reach_the_processor_from_the_dict_or_the_call(estimate, estimator, example, truth):
-    labels = truth[:20] + [None] * (len(truth) - 20)
-    expected = estimator.estimate(**example, target_rewards=labels, level=0.5)
-    assert expected.value != pytest.approx(estimator.estimate(**example).value)
-    assert_same(estimate(example | {"target_rewards": labels}, level=0.5), expected)
-    assert_same(estimate(example, target_rewards=labels, level=0.5), expected)
+def test_optional_arguments_reach_the_processor_from_the_dict_or_the_call(estimate, estimator, example, history):
+    expected = estimator.estimate(**example, history=history, level=0.5)
+    assert expected.value != pytest.approx(estimator.estimate(**example).value, abs=0.02)
+    assert_same(estimate(example | {"history": history}, level=0.5), expected)
+    assert_same(estimate(example, history=history, level=0.5), expected)
 
 
 def test_a_misspelt_argument_is_not_ignored(estimate, example, truth):

@@ -8,9 +8,9 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoModel, AutoProcessor, PreTrainedModel
 
-from pfn_ope_hf import DEFAULT_CHECKPOINT, Estimator, InputError, PFNOPEConfig, PFNOPEModel, PFNOPEProcessor
+from pfn_ope_hf import DEFAULT_CHECKPOINT, Estimator, InputError, PFNOPEProcessor
 
-PER_TASK = ("value", "correction", "difference", "quantiles", "difference_quantiles", "prob_better")
+PER_TASK = ("value", "difference", "quantiles", "difference_quantiles", "prob_better")
 
 
 @pytest.fixture(scope="module")
@@ -27,29 +27,72 @@ def first(columns, n):
     return {name: column[:n] for name, column in columns.items()}
 
 
-def test_auto_model_and_estimator_agree(model, processor, estimator, example, truth):
+@pytest.mark.parametrize("scope", ["population", "prompts"])
+def test_auto_model_and_estimator_agree(model, processor, estimator, example, history, scope):
     assert isinstance(model, PreTrainedModel)
     assert isinstance(processor, PFNOPEProcessor)
-    for extra in ({}, {"target_rewards": truth[:20] + [None] * 100, "reward_range": (0, 1)}):
-        output, result = (
-            model(**processor(**example, **extra, return_tensors="pt")),
-            estimator.estimate(**example, **extra),
+    for extra in ({"scope": scope}, {"scope": scope, "history": history, "reward_range": (0, 1)}):
+        output, result = model(**processor(**example, **extra)), estimator.estimate(**example, **extra)
+        assert output.value.shape == (1,) and not output.value.requires_grad
+        assert (output.value.item(), output.difference.item()) == pytest.approx(
+            (result.value, result.difference), abs=1e-5
         )
-        assert output.value.shape == (1,)
-        assert output.value.item() == pytest.approx(result.value)
-        assert output.correction.item() == pytest.approx(result.value - np.mean(example["rewards"]))
-        levels = output.quantile_levels
-        assert np.interp([0.05, 0.95], levels, output.quantiles[0]) == pytest.approx(result.interval)
-        assert np.interp([0.05, 0.95], levels, output.difference_quantiles[0]) == pytest.approx(
-            result.difference_interval
-        )
+        for quantiles, interval in (
+            (output.quantiles, result.interval),
+            (output.difference_quantiles, result.difference_interval),
+        ):
+            assert np.interp([0.05, 0.95], output.quantile_levels, quantiles[0]) == pytest.approx(interval, abs=0.005)
         assert (output.quantiles.diff() >= 0).all()
 
 
-@pytest.mark.parametrize("max_rows", [2048, 50])
-def test_padding_and_batching_change_nothing(model, processor, example, monkeypatch, max_rows):
-    monkeypatch.setattr(model.config, "max_rows", max_rows)
+def test_the_model_reads_labels_as_scored_cells(model, processor, example, truth):
+    outputs = [
+        model(**processor(**example, target_rewards=truth[:count] + [None] * (120 - count), scope="prompts"))
+        for count in (0, 30, 120)
+    ]
+    widths, misses = zip(
+        *((np.ptp(one.quantiles.numpy()), abs(one.value.item() - np.mean(truth))) for one in outputs), strict=True
+    )
+    assert widths[0] > widths[1] > widths[2] == pytest.approx(0, abs=1e-4)
+    assert misses[0] > misses[1] > misses[2] == pytest.approx(0, abs=1e-6)
+
+
+def test_one_pass_answers_for_several_candidates(model, processor, example, history, truth):
+    responses, rewards = history.pop("hot")
+    example["target_responses"] = {"new": example["target_responses"], "hot": responses}
+    inputs = processor(**example, history=history)
+    values = model(**inputs).system_values[0]
+    assert values[:3].tolist() == pytest.approx([np.mean(one) for one in (example["rewards"], truth, rewards)], abs=0.1)
+    assert model.track_record(**inputs)[0].isnan().any(1).tolist() == [False, True, True, False, False, False]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"prompts": [[{"role": "user", "content": "Hi"}]] * 120}, "row 0: .* use pfn_ope_hf.Estimator"),
+        ({"clusters": range(120)}, "no clusters.* use pfn_ope_hf.Estimator"),
+        ({"rewards": [1] * 119}, "119 rows"),
+        ({"rewards": [1] + [None] * 119}, "at least 2"),
+        ({"reward_range": (0, 0.5)}, "rewards, row .* outside"),
+        ({"history": {"march": ["a"] * 120}}, "not a pair"),
+        ({"signals": {"judge": [0.5] * 120}}, "a column for the log and"),
+        ({"logged_judge_scores": [0.5] * 120}, "one side only"),
+    ],
+)
+def test_the_processor_names_what_it_cannot_take(processor, example, change, message):
+    with pytest.raises(InputError, match=message):
+        processor(**example | change)
+
+
+def test_padding_and_batching_change_nothing(model, processor, example, history):
     tasks = [processor(**first(example, n)) for n in (120, 9, 47, 2)]
+    tasks.append(
+        processor(
+            **example,
+            history=history,
+            signals={"length": ([len(text) for text in example["logged_responses"]], range(120))},
+        )
+    )
     together = model(**processor.pad(tasks))
     for index, task in enumerate(tasks):
         alone = model(**task)
@@ -64,16 +107,6 @@ def test_saving_and_loading_change_nothing(model, processor, example, tmp_path):
     after = AutoModel.from_pretrained(tmp_path)(**AutoProcessor.from_pretrained(tmp_path)(**example))
     for name in before:
         assert torch.equal(before[name], after[name])
-
-
-def test_the_papers_tokens_are_two_embeddings(processor, example):
-    inputs = PFNOPEProcessor(processor.encoder, ["embeddings"])(**example)
-    width = processor.encoder["dimensions"]
-    assert inputs["logged_features"].shape == inputs["target_features"].shape == (1, 120, 2 * width)
-    assert inputs["task_features"].shape == (1, 0)
-    assert torch.equal(inputs["logged_features"][..., :width], inputs["target_features"][..., :width])
-    output = PFNOPEModel(PFNOPEConfig(2 * width, 2 * width, 0))(**inputs)
-    assert output.correction.item() == pytest.approx(0, abs=1e-6)  # an untrained network corrects nothing
 
 
 def test_stored_reference_outputs_hold(estimator, example, truth):
@@ -92,7 +125,7 @@ def edit(path, **changes):
 
 def drop_a_weight(folder):
     weights = load_file(folder / "model.safetensors")
-    del weights["network.quantile_head.weight"]
+    del weights["network.head.cell.weight"]
     save_file(weights, folder / "other")
     (folder / "other").replace(folder / "model.safetensors")
 
@@ -100,7 +133,7 @@ def drop_a_weight(folder):
 @pytest.mark.parametrize(
     ("spoil", "named"),
     [
-        (drop_a_weight, "quantile_head.weight"),
+        (drop_a_weight, "head.cell.weight"),
         (lambda folder: edit(folder / "config.json", format_version=99), "format version 99"),
         (lambda folder: edit(folder / "config.json", hidden_size=64), "damaged"),
         (lambda folder: edit(folder / "processor_config.json", features_version=99), "features version 99"),

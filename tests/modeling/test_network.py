@@ -1,90 +1,117 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
-from scipy.stats import norm
 
-from pfn_ope_hf import PFNOPEConfig, PFNOPEModel
-from pfn_ope_hf.modeling.network import Block
-from pfn_ope_hf.modeling.quantiles import quantile_levels
-from pfn_ope_hf.train.loss import training_loss
+from pfn_ope_hf import PFNOPEConfig, PFNOPEModel, PFNOPEProcessor
+from pfn_ope_hf.modeling.attention import LeastSquaresAttention, SoftmaxBlock, normed
+from pfn_ope_hf.modeling.cells import TASK_FIGURES, Cells
+from pfn_ope_hf.modeling.head import posterior
 
 
 @pytest.fixture
-def block():
-    torch.manual_seed(0)
-    return Block(16, 2).double()
-
-
-def test_two_attention_calls_equal_an_explicit_mask(block):
-    n, tokens, log_weights = 5, torch.randn(3, 11, 16).double(), torch.rand(3, 11).double().log()
-    allowed = torch.ones(11, 11, dtype=torch.bool)
-    allowed[:n, n:] = False
-    q, k, v = (
-        part.view(3, 11, 2, 8).transpose(1, 2) for part in block.qkv(block.attention_norm(tokens)).chunk(3, dim=-1)
-    )
-    scores = (q @ k.mT / 8**0.5 + log_weights[:, None, None]).masked_fill(~allowed, -torch.inf)
-    attended = tokens + block.out((scores.softmax(-1) @ v).transpose(1, 2).reshape(3, 11, 16))
-    torch.testing.assert_close(block(tokens, log_weights, n), attended + block.mlp(attended))
-
-
-def test_no_target_reaches_a_logged_token(first_generation, example):
-    """From the texts to the last layer, with judge scores and labels that differ too."""
-    n, states = len(example["prompts"]), []
+def table(estimator, example, history):
+    """With graded rewards, and no response that another system has too."""
     rng = np.random.default_rng(0)
-    judge = rng.random(n)
-    hook = first_generation.model.network.blocks[-1].register_forward_hook(lambda _, __, out: states.append(out))
-    for target in (example["target_responses"], ["", *example["prompts"][1:]]):
-        scores = {"logged_judge_scores": judge, "target_judge_scores": rng.random(n), "target_rewards": rng.random(n)}
-        first_generation.estimate(**example | scores | {"target_responses": target})
-    hook.remove()
-    torch.testing.assert_close(states[0][:, :n], states[1][:, :n], rtol=0, atol=0)
-    assert not torch.allclose(states[0][:, n:], states[1][:, n:], atol=0.01)
+    table = estimator.observe(**example, history=history, scope="prompts")
+    noise, cases = rng.normal(0, 0.3, table.rewards.shape), np.arange(table.cases.size).reshape(table.cases.shape)
+    return replace(table, rewards=table.rewards + noise, cases=cases)
 
 
-def test_quantiles_never_cross_whatever_the_weights():
+def random_model(processor, **settings):
     torch.manual_seed(0)
-    network = PFNOPEModel(PFNOPEConfig(3, 3, 2)).network
-    for weight in network.parameters():
-        torch.nn.init.normal_(weight, std=0.3)
-    features = torch.randn(8, 9, 3), torch.randn(8, 9, 3), torch.randn(8, 2)
-    quantiles = network(*features, torch.randn(8, 9), torch.ones(8, 9), torch.full((8,), 9)).quantiles
-    assert (quantiles.diff() >= 0).all()
-    assert quantiles.std(-1).min() > 0
+    model = PFNOPEModel(PFNOPEConfig(encoder=processor.encoder, **settings)).eval()
+    for weight in model.parameters():
+        torch.nn.init.normal_(weight, std=0.1)
+    return model
 
 
-@pytest.mark.slow
-def test_training_recovers_a_known_posterior():
-    """A gap from N(0, 1), seen through n readings of deviation 2, has a normal posterior."""
-
-    def draw(n, tasks):
-        gap = torch.randn(tasks)
-        readings = gap[:, None] + 2 * torch.randn(tasks, n)
-        inputs = {
-            "logged_features": torch.zeros(tasks, n, 1),
-            "target_features": readings[..., None] / 2,
-            "task_features": torch.zeros(tasks, 0),
-            "rewards": torch.zeros(tasks, n),
-            "weights": torch.ones(tasks, n),
-            "units": torch.full((tasks,), n),
-        }
-        return inputs, {"truths": gap[:, None].expand(-1, 2), "row_truths": readings, "weights": inputs["weights"]}
-
+def test_two_masks_over_the_keys_equal_the_explicit_directional_mask():
     torch.manual_seed(0)
-    network = PFNOPEModel(PFNOPEConfig(1, 1, 0, hidden_size=16, num_hidden_layers=1, num_quantiles=20)).network
-    optimizer = torch.optim.Adam(network.parameters(), 0.02)
-    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, 600)
-    for step in range(600):
-        inputs, truths = draw((8, 24)[step % 2], 128)
-        optimizer.zero_grad()
-        training_loss(network(**inputs), truths, row_weight=0).backward()
-        optimizer.step()
-        schedule.step()
+    block, tokens, weights = SoftmaxBlock(16, 2).double(), torch.randn(3, 11, 16).double(), torch.rand(3, 11).double()
+    is_source = (torch.arange(11) % 2 == 0).expand(3, -1)
+    allowed = ~is_source[:, :, None] | is_source[:, None]
+    q, k, v = (part.view(3, 11, 2, 8).transpose(1, 2) for part in block.qkv(normed(tokens)).chunk(3, dim=-1))
+    scores = (q @ k.mT / 8**0.5 + weights.log()[:, None, None]).masked_fill(~allowed[:, None], -torch.inf)
+    attended = tokens + block.out((scores.softmax(-1) @ v).transpose(1, 2).reshape(3, 11, 16))
+    torch.testing.assert_close(block(tokens, weights, is_source), attended + block.mlp(normed(attended)))
 
-    for n in (8, 24):
-        inputs, truths = draw(n, 500)
-        variance = 1 / (1 + n / 4)
-        means = variance * truths["row_truths"].sum(1, keepdim=True).numpy() / 4
-        exact = norm.ppf(quantile_levels(20).numpy(), means, variance**0.5)
-        learned = network(**inputs).quantiles[:, 0].sinh().detach().numpy()
-        assert np.abs(learned - exact).mean() < 0.15 * variance**0.5
-        assert learned.std(1).mean() == pytest.approx(exact.std(1).mean(), rel=0.1)
+
+def test_in_the_papers_network_no_candidates_text_reaches_a_logged_token(estimator, example):
+    processor = PFNOPEProcessor(estimator.processor.encoder, "embeddings")
+    model, states = random_model(processor, tokens="embeddings", attention="softmax"), []
+    model.network.blocks[-1].register_forward_hook(lambda _, __, out: states.append(out[0].unflatten(0, (-1, 2))[:-1]))
+    for target in (example["target_responses"], example["prompts"]):
+        inputs = processor(**example | {"target_responses": target})
+        model(**inputs)
+    assert inputs["traits"].shape == (1, 120, 2, 2 * processor.encoder["dimensions"])
+    torch.testing.assert_close(states[0][:, 0], states[1][:, 0], rtol=0, atol=0)
+    assert not torch.allclose(states[0][:, 1], states[1][:, 1], atol=0.01)
+
+
+def test_least_squares_attention_is_a_ridge_regression_on_the_other_systems():
+    torch.manual_seed(0)
+    layer, n = LeastSquaresAttention(keys=3, heads=1), 40
+    torch.nn.init.zeros_(layer.priors.weight)
+    layer.priors.bias.data = torch.tensor([3.2, 3.2, 3.2, 0, 20])  # a penalty of 1, and no level for each system
+    keys, values = torch.randn(1, n, 3, 3), torch.randn(1, n, 3)
+    fitted, _ = layer(keys, torch.zeros(1, n, 3, 0), values, torch.ones(1, n, 3), torch.zeros(1, TASK_FIGURES))
+    others, targets = keys[0, :, 1:].flatten(0, 1), values[0, :, 1:].flatten()
+    centred = others - others.mean(0)
+    slopes = torch.linalg.solve(centred.T @ centred + torch.eye(3), centred.T @ targets)
+    torch.testing.assert_close(fitted[0, :, 0, 0], (keys[0, :, 0] - others.mean(0)) @ slopes, atol=1e-3, rtol=0)
+
+
+def test_no_token_sees_its_own_reward(estimator, table):
+    """A scored system's rewards are shuffled, which leaves the task's scale and that system's mean as they were."""
+    shuffled = table.rewards.copy()
+    shuffled[:, 2] = np.random.default_rng(1).permutation(shuffled[:, 2])
+    network, states, predictions = estimator.model.network, [], []
+    for rewards in (table.rewards, shuffled):
+        inputs = estimator.processor.encode([replace(table, rewards=rewards)])
+        tokens, context = network.embed(inputs, Cells(inputs))
+        states.append(tokens + network.blocks[0].within(normed(tokens), context)[0])
+        predictions.append(estimator.model(**inputs).rewards[0].numpy())
+    torch.testing.assert_close(states[0][:, :, 2], states[1][:, :, 2], atol=1e-4, rtol=0)
+    assert not torch.allclose(states[0][:, :, 3], states[1][:, :, 3], atol=0.01)
+    # Further on, a reward reaches its own token only through slopes that are fitted on all prompts.
+    moved = np.polyfit(shuffled[:, 2] - table.rewards[:, 2], predictions[1] - predictions[0], 1)[0]
+    assert abs(moved[2]) < 0.08
+
+
+def test_the_levels_are_bayes_rule_for_a_normal_prior():
+    """Two like hypotheses: levels are independent, of deviation 0.5. Only the second system's is measured."""
+    prior = torch.zeros(1, 2, 2), 0.25 * torch.eye(2).expand(1, 2, 2, 2), torch.zeros(1, 2, 2)
+    precision, seen = torch.tensor([[0.0, 4.0]]), 0.8
+    mean, variance = posterior(*prior, seen * precision, precision, torch.ones(1, 1))
+    assert mean[0].tolist() == pytest.approx([0, seen * 16 / (16 + 4)], abs=1e-5)
+    assert variance[0].tolist() == pytest.approx([0.25, 1 / (16 + 4)], abs=1e-5)
+
+
+@pytest.mark.parametrize("attention", ["least_squares", "softmax"])
+def test_quantiles_never_cross_and_every_weight_gets_a_gradient(estimator, table, attention):
+    model, inputs = random_model(estimator.processor, attention=attention), estimator.processor.encode([table])
+    output = model(**inputs, true_rewards=torch.randn_like(inputs["rewards"]))
+    assert (output.quantiles.diff() > 0).all()
+    output.loss.backward()
+    assert [
+        name for name, weight in model.named_parameters() if not (weight.grad.isfinite().all() and weight.grad.any())
+    ] == []
+
+
+def test_no_float64_reaches_the_device(estimator, table):
+    inputs = estimator.processor.encode([table])
+    assert {item.dtype for item in inputs.values()} == {torch.float32, torch.int64, torch.bool}
+    seen = set()
+
+    class Watch(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **kwargs or {})
+            if torch.is_tensor(result):
+                seen.add(result.dtype)
+            return result
+
+    with Watch():
+        estimator.model.network(inputs, Cells(inputs))
+    assert torch.float32 in seen and torch.float64 not in seen

@@ -1,11 +1,9 @@
 import numpy as np
 import pytest
 
-from pfn_ope_hf.modeling.answers import answer_keys
 from pfn_ope_hf.modeling.encoder import Encoder
-from pfn_ope_hf.modeling.faults import FAULTS, find_faults
-from pfn_ope_hf.modeling.features import _cross_fit
-from pfn_ope_hf.modeling.pair_likeness import identical
+from pfn_ope_hf.modeling.features import FAULTS, find_faults
+from pfn_ope_hf.modeling.likeness import same_answers
 from pfn_ope_hf.modeling.texts import describe
 
 
@@ -26,12 +24,36 @@ def encoder(estimator):
         ("The answer is 12.", "The answer is -12.", False),
         ("The answer is 12.\nNo, wait. The answer is 13.", "12", False),
         ('{"answer": "aBc"}', '{"answer": "abc"}', False),
+        ("The answer is C", "The answer is C++", False),
+        ("Answer: B+", "Answer: B-", False),
+        ("Answer: B", "Answer: B-", False),
+        ("The answer is 5 million.", "The answer is 5 billion.", False),
+        ('{"answer": "42"}', '{"answer": "42 billion"}', False),
+        ("The answer is 5 million.", "The answer is 5,000,000.", True),
+        ("The answer is 5 km.", "The answer is 5 mg.", False),
+        ("The answer is 5 km.", "The answer is 5 kilometres.", True),
+        ("Answer: 3 am", "Answer: 3 PM", False),
+        ('Thought: it is D.\nAction: Answer("D")', "The answer is (D).", True),
+        ("The answer is False. A code needs a prefix.", "false", True),
+        ("The answer is St. Louis.", "The answer is St. Paul.", False),
     ],
 )
-def test_final_answers_agree_however_they_are_spelled(one, other, agree):
-    first, second = answer_keys(one, [])[0], answer_keys(other, [])[0]
-    assert first != 0
-    assert (first == second) == agree
+def test_final_answers_agree_however_they_are_spelled(encoder, one, other, agree):
+    same = same_answers(*describe([one, other], encoder)["answers"])
+    assert same["same_stated"] == same["same_answer"] == (1 if agree else -1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "one", "alike", "unlike"),
+    [
+        ("field", '{"label": "joy", "why": "It is glad."}', '```json\n{"label": "Joy"}\n```', '{"label": "anger"}'),
+        ("verdict", "17 has no factor. So: [Yes]", "Yes, it is prime.", "Yes, it is odd, but prime? No."),
+        ("all_words", "book(city='Rome', nights=2)", '{"book": {"nights": 2, "city": "Rome"}}', "book(city='Rome')"),
+    ],
+)
+def test_other_kinds_of_answer_are_read(encoder, kind, one, alike, unlike):
+    answers = describe([one, alike, unlike], encoder)["answers"]
+    assert same_answers(answers[:1], answers[1:])[f"same_{kind}"].tolist() == [1, -1]
 
 
 @pytest.mark.parametrize("static", [True, False])
@@ -48,15 +70,7 @@ def test_short_and_long_texts_embed_as_they_do_apart(encoder, static):
 def test_texts_that_differ_after_the_last_token_are_not_identical(encoder):
     start = "word " * 5000
     records = describe([start + ending + " and so on" * 900 for ending in ("yes", "not", "yes")], encoder)
-    assert identical(records[:1], records[1:]).tolist() == [False, True]
-
-
-def test_a_cross_fitted_prediction_leaves_out_every_copy_of_its_prompt():
-    rng = np.random.default_rng(0)
-    x, y, folds = rng.normal(size=(2, 30, 4)), rng.normal(size=30), np.arange(30) % 6
-    before, after = (_cross_fit(x, y + change * (folds == 0), np.ones(30), folds) for change in (0, 5))
-    np.testing.assert_allclose(before[:, folds == 0], after[:, folds == 0], atol=1e-9)
-    assert not np.allclose(before[:, folds != 0], after[:, folds != 0])
+    assert (records["digest"][1:] == records["digest"][0]).tolist() == [False, True]
 
 
 @pytest.mark.parametrize(
@@ -65,11 +79,9 @@ def test_a_cross_fitted_prediction_leaves_out_every_copy_of_its_prompt():
         (lambda texts: [" " for _ in texts], "empty"),
         (lambda texts: ["I'm sorry, I can't do sums." for _ in texts], "refusing"),
         (lambda texts: [text + " Let me check that again." * 30 for text in texts], "looping"),
-        (lambda texts: texts[31:] + texts[:31], "off topic"),
         (lambda texts: texts, None),
     ],
 )
 def test_broken_responses_are_found(estimator, example, spoil, fault):
-    observation = estimator.observe(**example | {"target_responses": spoil(example["target_responses"])})
-    shares = find_faults(observation)[1].mean(0)
+    shares = find_faults(estimator.processor.describe(spoil(example["target_responses"]))).mean(0)
     assert [name for name, share in zip(FAULTS, shares, strict=True) if share > 0.5] == [fault] * bool(fault)

@@ -7,8 +7,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoModel
 
-from pfn_ope_hf import DEFAULT_CHECKPOINT, Estimator, InputError, PFNOPEConfig, PFNOPEModel
-from pfn_ope_hf.storage.checkpoints import SHIPPED
+from pfn_ope_hf import DEFAULT_CHECKPOINT, Estimator, InputError, PFNOPEModel
 
 WITHOUT_DIGESTS = Path(__file__).parents[1] / "formats" / "0.1.0" / "pretrained"
 
@@ -37,12 +36,11 @@ def change(how):
     return spoil
 
 
-@pytest.mark.parametrize("source", [DEFAULT_CHECKPOINT, *SHIPPED.values()], ids=["default", *SHIPPED])
 @pytest.mark.parametrize("spoil", [zero_second_half, flip_one_bit])
-def test_any_change_to_a_shipped_checkpoints_weights_is_noticed(tmp_path, source, spoil):
-    folder = spoiled(source, tmp_path, spoil)
+def test_any_change_to_a_shipped_checkpoints_weights_is_noticed(tmp_path, spoil):
+    folder = spoiled(DEFAULT_CHECKPOINT, tmp_path, spoil)
     for load in (Estimator.from_pretrained, AutoModel.from_pretrained):
-        load(source)
+        load(DEFAULT_CHECKPOINT)
         with pytest.raises(InputError, match=f"{folder} is damaged: its weights are not those"):
             load(folder)
 
@@ -90,9 +88,10 @@ def test_a_head_of_another_size_may_be_asked_for():
     assert model.config.num_quantiles == 10
 
 
-def test_an_untrained_model_without_a_digest_opens(tmp_path):
-    PFNOPEModel(PFNOPEConfig.from_pretrained(WITHOUT_DIGESTS)).save_pretrained(tmp_path)
-    config = json.loads((tmp_path / "config.json").read_text())
+def test_weights_that_are_not_finite_are_noticed_without_a_digest(tmp_path):
+    folder = spoiled(DEFAULT_CHECKPOINT, tmp_path, change(lambda weight: weight / (weight > 0)))
+    config = json.loads((folder / "config.json").read_text())
     del config["weight_digests"]
-    (tmp_path / "config.json").write_text(json.dumps(config))
-    assert not PFNOPEModel.from_pretrained(tmp_path).network.row_head.weight.any()
+    (folder / "config.json").write_text(json.dumps(config))
+    with pytest.raises(InputError, match="not finite"):
+        PFNOPEModel.from_pretrained(folder)

@@ -40,9 +40,7 @@ def test_the_model_gives_the_old_answer(older, generation, name):
 
 
 @pytest.mark.parametrize(("generation", "name"), EVERY_CASE)
-def test_the_estimator_gives_the_old_value(older, generation, name, request):
-    if (generation, name) == (1, "boilerplate"):
-        request.applymarker(pytest.mark.xfail(reason="`build_table` does not read `processor.cuts_boilerplate`"))
+def test_the_estimator_gives_the_old_value(older, generation, name):
     found, stored = SCRIPT["answer"](older[generation], CASES[generation][name]), ANSWERS[f"{generation} {name}"]
     assert found[:2] == pytest.approx(stored[:2], abs=1e-4)
     # Generation 1 knew neither a duplicate's reward, nor that passes and fails bound a mean.

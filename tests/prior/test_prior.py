@@ -3,110 +3,102 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 
-from pfn_ope_hf.modeling.features import CHANNELS, featurise
+from pfn_ope_hf.modeling.table import CANDIDATE, LOG
 from pfn_ope_hf.prior import Prior, PriorConfig, Task, policies, rewards
 
-OMEGA = np.array([0.3, 0.7])
+SELECTION = np.array([0.3, 0.7])
+OFF = dict.fromkeys([name for name, field in PriorConfig.model_fields.items() if "le=1" in str(field.metadata)], 0)
+PAPERS = PriorConfig(**OFF | {"population": 40, "systems": [2], "combination": 1, "tilt": 1, "routing": 1})
 
 
 @pytest.fixture
 def task(sums):
-    return Task.direct(sums, np.arange(40), [1], [4], 0)
+    """The systems s1 and s4, under a combination of the rewards. The second is tilted, and routed to the first."""
+    task = Task.direct(sums, np.arange(40), np.array([1, 4]), 0)
+    task = replace(task, rewards=rewards.combined(task, np.array([1.4, -0.4])))
+    logging, target = task.policies.swapaxes(0, 1)
+    target = policies.routed(policies.tilted(task, target, SELECTION, 0.8), logging, 0.6)
+    return replace(task, policies=np.stack([logging, target], 1))
 
 
-@pytest.fixture
-def table(sums_pool):
-    table = pd.read_parquet(sums_pool)
-    for name in ("reward_right", "reward_taste"):
-        table[name] = (table[name] - table[name].mean()) / table[name].std(ddof=0)
-    return table
+def examples(sums, count, n=30, columns=5, **settings):
+    prior, rng = Prior([sums], PriorConfig(**settings)), np.random.default_rng(0)
+    return [prior.sample_example(rng, n, columns) for _ in range(count)]
 
 
-def test_labels_equal_a_brute_force_mean(sums, task, table):
-    weights, eta, alpha = np.array([1.4, -0.4]), 0.8, 0.6
-    task = policies.lean_to_difficulty(rewards.combine(task, [0, 1], weights), 2.0)
-    task = policies.route(policies.tilt(task, OMEGA, eta), alpha)
-    value = logged_value = 0.0
-    for prompt, chance in zip(sums.prompt_ids[task.prompts], task.p, strict=True):
+def test_true_values_equal_a_brute_force_mean(sums, sums_pool, task):
+    stored, names, values = pd.read_parquet(sums_pool), ["reward_right", "reward_taste"], []
+    stored[names] = (stored[names] - stored[names].mean()) / stored[names].std(ddof=0)
+    for prompt in sums.prompt_ids[task.prompts]:
         logged, target = (
-            table.query(f"prompt_id == {prompt} and system == '{name}'")[["reward_right", "reward_taste"]].to_numpy()
-            for name in ("s1", "s4")
+            stored.query(f"prompt_id == {prompt} and system == '{s}'")[names].to_numpy() for s in ("s1", "s4")
         )
-        tilted = np.average(target @ weights, weights=np.exp(eta * target @ OMEGA))
-        logged_value += chance * np.mean(logged @ weights)
-        value += chance * (alpha * tilted + (1 - alpha) * np.mean(logged @ weights))
-    assert (task.value, task.logged_value) == pytest.approx((value, logged_value))
-    assert task.p.max() > 3 * task.p.min()
+        of_log = np.mean(logged @ [1.4, -0.4])
+        values.append(
+            [of_log, 0.6 * np.average(target @ [1.4, -0.4], weights=np.exp(0.8 * target @ SELECTION)) + 0.4 * of_log]
+        )
+    assert task.values == pytest.approx(np.mean(values, 0))
 
 
-def test_no_tilt_and_no_routing_is_the_target_llm(task, table):
-    means = table.groupby(["prompt_id", "system"])["reward_right"].mean().unstack()[["s1", "s4"]].dropna()
-    same = policies.route(policies.tilt(task, OMEGA, 0.0), 1.0)
-    assert same.value == pytest.approx(means["s4"].mean())
-    np.testing.assert_allclose(same.pi, task.pi)
-
-
-def test_the_gap_is_linear_in_alpha(task):
-    tilted = policies.tilt(task, OMEGA, 1.5)
-    gaps = [policies.route(tilted, alpha).value - task.logged_value for alpha in (0, 0.25, 1)]
-    assert gaps == pytest.approx([0, gaps[2] / 4, tilted.value - task.logged_value])
-    assert tilted.value > task.value > task.logged_value
-
-
-def test_affine_weights_sum_to_one_and_may_be_negative():
+def test_drawn_rows_average_to_the_true_values(task):
     rng = np.random.default_rng(0)
-    draws = np.array([rewards.affine_weights(rng, np.array([1.0, 0, 0]), 0.5) for _ in range(4000)])
-    np.testing.assert_allclose(draws.sum(1), 1)
-    np.testing.assert_allclose(np.cov(draws.T), 0.25 * (np.eye(3) - 1 / 3), atol=0.015)
+    table, _ = task.draw(rng.integers(len(task.prompts), size=8000), rng)
+    assert table.rewards.mean(0) == pytest.approx(task.values, abs=4 * table.rewards.std() / 8000**0.5)
 
 
-def test_an_exchange_leaves_no_gap_and_no_copy(task):
-    exchanged = policies.exchange(task)
-    assert exchanged.value == pytest.approx(exchanged.logged_value)
-    assert not (exchanged.mu * exchanged.pi).any()
+def test_the_papers_prior_is_a_log_and_a_candidate_with_population_values(sums):
+    drawn = examples(sums, 150, n=50, columns=2, **PAPERS.model_dump())
+    for one in drawn:
+        assert (
+            one.observation.population
+            and one.observation.scored[:, LOG].all()
+            and not one.observation.scored[:, CANDIDATE].any()
+        )
+    errors = np.array([(one.true_rewards.mean(0) - one.true_values) / one.true_rewards.std() for one in drawn])
+    assert np.abs(errors.mean(0)).max() < 4 * (50 * 150) ** -0.5
+    assert errors.std() == pytest.approx(50**-0.5, rel=0.2)  # the noise of drawing 50 rows, and no more
 
 
-@pytest.mark.parametrize("kind", policies.DAMAGE)
-def test_damage_lowers_the_value_in_proportion(task, kind):
-    half, whole = (policies.damage(task, np.random.default_rng(0), kind, s, task.rewards.min()) for s in (0.5, 1))
-    assert whole.value == pytest.approx(task.rewards.min())
-    assert (half.value, half.logged_value) == pytest.approx(((task.value + whole.value) / 2, task.logged_value))
+def test_the_truths_are_those_of_the_tables_own_cells(sums):
+    everything = dict.fromkeys(["damaged", "restyled", "gaps", "signals", "sparse", "offsets", "known_range"], 0.5)
+    for one in examples(sums, 80, **everything):
+        table = one.observation
+        assert not (table.scored & ~table.present).any() and table.present[:, [LOG, CANDIDATE]].all()
+        assert table.rewards[table.scored].tolist() == one.true_rewards[table.scored].tolist()
+        assert one.true_values * table.present.sum(0) == pytest.approx((one.true_rewards * table.present).sum(0))
+        assert np.isfinite(one.true_rewards).all() and np.nanstd(table.rewards) > 0
 
 
-def test_draws_from_every_kind_of_task_average_to_its_labels(sums):
-    prior, rng = Prior([sums], PriorConfig()), np.random.default_rng(0)
-    for _ in range(200):
-        task = prior.sample_task(rng)
-        prompts, logged, target = task.draw(rng, 4000)
-        for choices, label in ((logged, task.logged_value), (target, task.value)):
-            drawn = task.rewards[prompts, choices]
-            assert drawn.mean() == pytest.approx(label, abs=4.5 * task.rewards.std() / 40 + 1e-9)
+def test_identical_responses_to_a_prompt_have_one_reward(sums):
+    for one in examples(sums, 30, damaged=0):
+        cells = pd.DataFrame({"id": one.observation.duplicates()[0].ravel(), "reward": one.true_rewards.ravel()})
+        by_response = cells[one.observation.present.ravel()].groupby("id")["reward"]
+        assert (by_response.max() - by_response.min()).max() < 1e-9
 
 
-def test_examples_are_seeded_and_their_features_finite(sums):
-    prior = Prior([sums], PriorConfig())
-    for seed in range(150):
-        first, again = (prior.sample_example(np.random.default_rng(seed), 8 + seed) for _ in range(2))
-        assert (first.value, first.observation.weights.sum()) == (again.value, 8 + seed)
-        features = featurise(first.observation, CHANNELS)
-        assert all(np.isfinite(features[name]).all() for name in features if name not in ("labels", "reward_range"))
+def test_damage_lowers_a_system_and_a_new_style_does_not(sums):
+    def lead(**chances):
+        drawn = examples(sums, 120, **OFF | chances)
+        return np.mean([one.true_values[CANDIDATE] - one.true_values[2:].mean() for one in drawn])
+
+    assert lead(damaged=1) < -0.3
+    assert abs(lead(restyled=1)) < 0.15
 
 
-def test_a_row_of_weight_two_is_two_rows(task, first_generation):
-    draws = task.draw(np.random.default_rng(0), 30)
-    weighted = task.observe(draws, np.repeat([2.0, 1.0], [10, 20]))
-    repeated = task.observe(np.hstack([draws, draws[:, :10]]))
-    output = first_generation.model(**first_generation.processor.encode([weighted, repeated]))
-    torch.testing.assert_close(output.quantiles[0], output.quantiles[1], atol=1e-4, rtol=0)
+def test_offsets_move_systems_and_keep_the_scorers_grades(sums):
+    task = Task.direct(sums, np.arange(40), np.arange(1, 5), 1)
+    moved, usable = rewards.with_offsets(task, np.random.default_rng(0)), task.rows >= 0
+    assert np.sort(moved[usable]).tolist() == np.sort(task.rewards[usable]).tolist()
+    assert not np.allclose(replace(task, rewards=moved).values, task.values, atol=0.01)
 
 
-def test_held_out_prompts_and_systems_never_train(sums):
-    pool = replace(sums, systems=np.array([f"s{n}" for n in range(20)]), slots=np.tile(sums.slots, (1, 4, 1)))
-    train, seen, unseen = (pool.split(part) for part in ("train", "seen", "unseen"))
-    assert sorted([*train.prompt_ids, *seen.prompt_ids]) == sorted(pool.prompt_ids)
-    assert sorted([*train.systems, *unseen.systems]) == sorted(pool.systems)
-    assert len(unseen.systems) > 0
-    assert list(seen.systems) == list(train.systems)
-    assert list(seen.prompt_ids) == list(unseen.prompt_ids) != []
+def test_drawing_changes_nothing_of_the_pool(sums):
+    before = sums.records.tobytes(), sums.rewards.tobytes()
+    examples(sums, 20, damaged=0.5, restyled=1)
+    assert (sums.records.tobytes(), sums.rewards.tobytes()) == before
+
+
+def test_a_population_cannot_be_damaged():
+    with pytest.raises(ValueError, match="damaged is 0"):
+        PriorConfig(population=100)

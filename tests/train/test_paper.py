@@ -50,7 +50,7 @@ def test_its_tasks_are_a_scored_log_and_an_unscored_candidate_with_a_population(
     assert (run.model.tokens, run.model.attention) == ("embeddings", "softmax")
     prior, rng = Prior(open_pools(small, [sums_pool]), run.prior), np.random.default_rng(0)
     for _ in range(40):
-        table = prior.sample_example(rng, *prior.sample_size(rng)).table
+        table = prior.sample_example(rng, *prior.sample_size(rng)).observation
         assert table.population and table.present.all() and not table.signals.size
         assert (table.scored == [True, False]).all()
         assert np.isin(table.records["digest"], prior.pools[0].records["digest"]).all()  # no text is altered

@@ -79,13 +79,13 @@ def prior(processor):
 
 def test_the_closed_form_is_the_posterior(prior):
     examples = [prior.sample_example(np.random.default_rng(seed), ROWS, SYSTEMS) for seed in range(500)]
-    ranks = [exact_posterior(one.table).cdf(one.true_values[CANDIDATE]) for one in examples]
+    ranks = [exact_posterior(one.observation).cdf(one.true_values[CANDIDATE]) for one in examples]
     assert stats.kstest(ranks, "uniform").pvalue > 0.05
 
 
 @pytest.mark.slow
 def test_training_recovers_the_posterior(run, processor, prior, tmp_path):
-    tables = [prior.sample_example(np.random.default_rng(seed), ROWS, SYSTEMS).table for seed in range(200)]
+    tables = [prior.sample_example(np.random.default_rng(seed), ROWS, SYSTEMS).observation for seed in range(200)]
     model = new_model(run)
     before = distances(model, processor, tables)
     accelerator = start_accelerator(run.training, tmp_path)

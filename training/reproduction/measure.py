@@ -90,7 +90,7 @@ def _error_on(prior: Prior, network: Estimator, plan: Plan) -> list[float]:
     for index in range(HELD_OUT_TIMES * plan.tasks):
         rng = np.random.default_rng([plan.seed, index])
         example = prior.sample_example(rng, *prior.sample_size(rng))
-        miss = answer(example.table, LEVEL).value - example.true_values[CANDIDATE]
-        errors.append((miss / example.table.offset_and_scale()[1]) ** 2)
+        miss = answer(example.observation, LEVEL).value - example.value
+        errors.append((miss / example.observation.offset_and_scale()[1]) ** 2)
     weights = np.random.default_rng(plan.seed).exponential(size=(RESAMPLES, len(errors)))
     return with_interval(bootstrap(np.array(errors), weights))

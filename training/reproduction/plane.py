@@ -28,7 +28,7 @@ def uncovered(contest: Contest, pairs: list[Pair], narrow: Prior) -> NDArray[np.
     examples = (
         narrow.sample_example(np.random.default_rng([contest.plan.seed, i]), ROWS, 2) for i in range(len(tasks))
     )
-    drawn = np.array([_place(one.table, one.true_values[CANDIDATE] - one.true_values[LOG]) for one in examples])
+    drawn = np.array([_place(one.observation, one.value - one.logged_value) for one in examples])
     unit = drawn.std(0) + 1e-9
     distances = KDTree(drawn / unit).query(tasks / unit, [NEIGHBOURS])[0][:, 0]
     return distances.argsort().argsort() >= (1 - SPARSE_SHARE) * len(distances)

@@ -14,7 +14,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
     add = parser.add_argument
     add("checkpoint", type=Path, metavar="CHECKPOINT", help="a folder")
     add("repo_id", metavar="REPO_ID", help="OWNER/NAME; it is created if need be")
-    add("--results", nargs="+", default=[], type=Path, metavar="FILE", help="JSON from `benchmark` or `reproduce`")
+    add("--results", nargs="+", default=[], type=Path, metavar="FILE", help="JSON from `benchmark`")
     add("--license", default="other", metavar="ID", help="of the weights, as the Hub names it (default: other)")
     add("--private", action="store_true", help="publish only to a private repository")
     add("--dry-run", type=Path, metavar="FOLDER", help="write the files here, and upload nothing")

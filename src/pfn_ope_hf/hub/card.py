@@ -11,8 +11,7 @@ from jinja2 import Environment, StrictUndefined, UndefinedError
 
 from ..estimator import Estimator
 from ..experiments.benchmark import BENCHMARK_VERSION
-from ..experiments.reproduction.claims import claims_table
-from ..experiments.reproduction.run import REPRODUCTION_VERSION
+from ..modeling.configuration_pfn_ope import FORMAT_VERSION
 from ..modeling.errors import InputError
 from ..protocol.results import OURS
 from ..report.wording import one_line
@@ -23,7 +22,7 @@ TAGS = ["off-policy-evaluation", "llm-evaluation", "prior-fitted-network", "cust
 RESULT_VERSIONS = {
     "benchmark_version": BENCHMARK_VERSION,
     "comparison_version": COMPARISON_VERSION,
-    "reproduction_version": REPRODUCTION_VERSION,
+    "reproduction_version": 1,  # which only releases 0.1 and 0.2 wrote
 }
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
@@ -49,6 +48,7 @@ def render_card(checkpoint: Path, repo_id: str, results: Sequence[Path], licence
             licence=licence,
             sha256=estimator.checkpoint_sha256,
             config=estimator.model.config,
+            has_code=estimator.model.config.format_version == FORMAT_VERSION,
             parameters=estimator.model.num_parameters(),
             processor=estimator.processor,
             record=record,
@@ -56,7 +56,6 @@ def render_card(checkpoint: Path, repo_id: str, results: Sequence[Path], licence
             benchmarks={name: found for name, found in measured.items() if "benchmark_version" in found},
             comparisons=[found for found in measured.values() if "comparison_version" in found],
             reproductions=[found for found in measured.values() if "reproduction_version" in found],
-            claims_table=lambda claims: Verbatim(claims_table(claims, _as_text)),
             ours=OURS,
             verdict=verdict,
         )

@@ -11,6 +11,7 @@ from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]  # public, but exported lazily
 
 from .. import modeling
+from ..modeling.configuration_pfn_ope import FORMAT_VERSION
 from ..modeling.errors import InputError
 from ..storage.atomic import atomic_folder
 from ..storage.checkpoints import locate
@@ -37,11 +38,15 @@ def gather(checkpoint: Path, repo_id: str, results: Sequence[Path], licence: str
     if not checkpoint.is_dir():
         raise InputError(f"{checkpoint} is not a folder. Give the folder that holds model.safetensors.")
     files = {CARD: render_card(locate(checkpoint), repo_id, results, licence).encode()}
+    has_code = json.loads((checkpoint / "config.json").read_bytes()).get("format_version") == FORMAT_VERSION
     for name, pointers in POINTERS_TO_CODE.items():
-        settings = json.loads((checkpoint / name).read_bytes()) | pointers
-        files[name] = f"{json.dumps(settings, indent=2, sort_keys=True)}\n".encode()
+        stored = {
+            key: item for key, item in json.loads((checkpoint / name).read_bytes()).items() if key not in pointers
+        }
+        files[name] = f"{json.dumps(stored | pointers if has_code else stored, indent=2, sort_keys=True)}\n".encode()
     copied = [checkpoint / "model.safetensors", *checkpoint.glob("training.json")]
-    copied += sorted(Path(modeling.__file__).parent.glob("[!_.]*.py"))
+    if has_code:  # it runs no earlier format
+        copied += sorted(Path(modeling.__file__).parent.glob("[!_.]*.py"))
     files |= {path.name: path.read_bytes() for path in copied}
     return files | {f"results/{path.name}": path.read_bytes() for path in results}
 

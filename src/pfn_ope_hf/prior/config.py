@@ -30,7 +30,7 @@ class PriorConfig(Settings):
     combination_sigma: Size = 0.8
     made_up: Chance = 0.55  # mixed with a taste in texts, likeness to a hidden reference, and noise
     levelled: Chance = 0.07  # the systems differ in style far more than in reward
-    offsets: Chance = 0.35  # the systems differ for reasons that no text shows
+    offsets: Chance = 0.45  # the systems differ for reasons that no text shows
     reshaped: Chance = 0.55  # of the made-up ones: to pass and fail, grades or a skewed scale
     known_range: Chance = 0.1
 
@@ -43,15 +43,15 @@ class PriorConfig(Settings):
     # The systems of a task.
     relatives: Chance = 0.15  # have like means, as a team's own candidates do
     best_candidate: Chance = 0.1
-    restyled: Chance = 0.15  # one writes in a style of its own, and is no worse for it
-    damaged: Chance = 0.08  # one is broken
+    restyled: Chance = 0.18  # one writes in a style of its own, and is no worse for it
+    damaged: Chance = 0.11  # one is broken
 
     # What is known.
     sparse: Chance = 0.35  # the history was scored a few responses at a time
     more_candidates: Chance = 0.6
     labelled: Chance = 0.3  # of the candidates, have a few labels
     gaps: Chance = 0.1  # the history lacks responses
-    signals: Chance = 0.25
+    signals: Chance = 0.3
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -8,12 +8,12 @@ from ..modeling.texts import take
 from ..pools.damage import STOCK_TEXTS
 from ..pools.pool import Pool
 
-KINDS = {"off_topic": 0.2, "empty": 0.1, "refusal": 0.1, "echo": 0.1, "broken": 0.5}  # broken: cut, looping or shuffled
+KINDS = {"off_topic": 0.3, "empty": 0.1, "refusal": 0.1, "echo": 0.1, "broken": 0.4}  # broken: cut, looping or shuffled
 FLOOR_DEVIATIONS = 2.5  # a useless response is at most this far under the mean, or a mere hint of one would rule
 
 
 def damage(table: Table, pool: Pool, rows: Indices, system: int, rng: Generator) -> None:
-    """Spoil all or some of a system's responses, in place. `rows` [n, S] are the pool's rows behind the table's cells."""
+    """Spoil all or some of a system's responses, in place. `rows` [n, S] are the pool's, behind the cells."""
     n, rewards = len(rows), table.rewards
     kind, kept = rng.choice(list(KINDS), p=list(KINDS.values())), np.zeros(n)
     spoiled = table.present[:, system] & (rng.random(n) < (1 if rng.random() < 0.55 else rng.uniform(0.05, 1)))

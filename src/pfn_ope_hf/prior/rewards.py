@@ -45,10 +45,18 @@ def levelled(task: Task, rng: Generator) -> Floats:
 
 
 def with_offsets(task: Task, rng: Generator) -> Floats:
-    """Each author gains or loses for reasons that no text shows."""
-    authors = task.rows.shape[1] // task.pool.slots.shape[2]
-    offsets = rng.lognormal(-1.4, 0.8) * rng.normal(size=authors)
-    return standardised(task, task.rewards) + offsets.repeat(task.pool.slots.shape[2])
+    """Each author gains or loses for reasons that no text shows, or the authors lie further apart than texts show.
+
+    The responses trade rewards, so that the scorer's grades stay as they are.
+    """
+    usable, rewards, draws = task.rows >= 0, standardised(task, task.rewards), task.pool.slots.shape[2]
+    offsets = rng.lognormal(-1.3, 0.8) * rng.normal(size=usable.shape[1] // draws).repeat(draws)
+    if rng.random() < 0.5:
+        offsets += rng.exponential(0.8) * (rewards * usable).sum(0) / np.maximum(usable.sum(0), 1)
+    moved = rewards + offsets + offsets.std() * 0.5 * rng.normal(size=usable.shape)
+    traded = task.rewards.copy()
+    traded[usable] = np.sort(task.rewards[usable])[moved[usable].argsort().argsort()]
+    return traded
 
 
 def reshaped(task: Task, rng: Generator) -> Floats:

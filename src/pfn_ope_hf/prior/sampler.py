@@ -39,18 +39,18 @@ class Prior:
         rows = np.clip(rng.lognormal(np.log(c.median_rows), c.rows_sigma), c.min_rows, c.max_rows)
         return int(rows), int(rng.choice(c.systems))
 
-    def sample_example(self, rng: Generator, n: int, systems: int) -> Example:
+    def sample_example(self, rng: Generator, n: int, systems: int = 2) -> Example:
         """A table of up to n rows."""
         for _ in range(ATTEMPTS):
             if (drawn := self.sample_task(rng, n, systems)) is None:
                 continue
             example = self._observe(*drawn, n, rng)
-            if not is_flat(example.table.rewards):  # the network has nothing to say of constant rewards
+            if not is_flat(example.observation.rewards):  # the network has nothing to say of constant rewards
                 return example
         raise InputError("No task can be drawn. A pool needs two systems that answer the same prompts, with rewards.")
 
     def sample_task(self, rng: Generator, n: int, systems: int) -> tuple[Task, list[int]] | None:
-        """A task, and the pool's rewards that may serve as its signals. None if its authors have too little in common."""
+        """A task, and the pool's rewards that may serve as its signals. None if its authors share too little."""
         c = self.config
         fits = [(c.population or len(pool.prompts) >= n) and len(pool.systems) >= systems - 2 for pool in self.pools]
         pool = self.pools[rng.choice(len(self.pools), p=normalised(self.weights * np.where(fits, 1, TOO_SMALL)))]
@@ -91,7 +91,7 @@ class Prior:
         if is_made_up:
             last_author = task.rows.shape[1] - task.pool.slots.shape[2]
             task = under(rewards.made_up(task, rng, last_author if has_reference else None))
-        is_graded = len(np.unique(task.rewards)) > 20  # a few grades have no room for a shift
+        is_graded = len(np.unique(task.rewards[task.rows >= 0])) > 2  # pass and fail have no room for a shift
         if is_graded and rng.random() < c.levelled:
             task = under(rewards.levelled(task, rng))
         if is_graded and rng.random() < c.offsets:

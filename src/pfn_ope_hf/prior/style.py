@@ -1,7 +1,7 @@
 """Changes of form that leave the reward as it was.
 
-A few dozen pools show a few dozen ways for two systems to differ in style. Without these tasks, the network reads any other
-way as one of those, and predicts a large gap that is not there.
+A few dozen pools show a few dozen ways for two systems to differ in style. Without these tasks, the network reads
+any other way as one of those, and predicts a large gap that is not there.
 """
 
 import numpy as np

@@ -7,18 +7,26 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from ..modeling.table import NO_RESPONSE, Floats, Indices, Table
+from ..modeling.table import CANDIDATE, LOG, NO_RESPONSE, Floats, Indices, Table
 from ..modeling.texts import take
 from ..pools.pool import Pool
 
 
 @dataclass(frozen=True)
 class Example:
-    """A table, with the truths that training needs."""
+    """What an estimator is shown, with the truths that training needs."""
 
-    table: Table
+    observation: Table
     true_rewards: Floats  # [n, S]: of every response, scored or not
     true_values: Floats  # [S]
+
+    @property
+    def value(self) -> float:
+        return float(self.true_values[CANDIDATE])
+
+    @property
+    def logged_value(self) -> float:
+        return float(self.true_values[LOG])
 
 
 @dataclass(frozen=True)
@@ -52,7 +60,7 @@ class Task:
         return self.pool.records[name][self.pool.responses[self.rows]]
 
     def draw(self, prompts: Indices, rng: Generator) -> tuple[Table, Indices]:
-        """A row for each of `prompts`, scored in full, and the pool's rows [n, S]. Each cell has a record of its own."""
+        """A row for each of `prompts`, scored in full, and the pool's rows [n, S]. Each cell has its own record."""
         sums = self.policies[prompts].cumsum(2)
         present = sums[..., -1] > 0
         choices = (sums <= rng.random((*present.shape, 1)) * sums[..., -1:]).sum(2) * present

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from ..modeling.errors import InputError
 from ..table.cases import NO_FIELDS, Fields
 from ..table.chat import prompt_fields, prompt_text, response_parts, response_text, split_turns
-from ..modeling.errors import InputError
 from ..table.parts import read_call, read_parts
 from ..table.turns import ASSISTANT, ROLES, SYSTEM, TOOL, USER, Turn, is_envelope, read_turns, role_of
 from .records import as_dict, as_list, dig, show

@@ -17,7 +17,9 @@ from .systems import as_one_system, compares_systems, named_apart, split_systems
 @dataclass(frozen=True)
 class Past:
     log: Log
-    by_logged_row: dict[int, list[Row]]  # by the identity of a logged row: its responses to that prompt, scored if any is
+    by_logged_row: dict[
+        int, list[Row]
+    ]  # by the identity of a logged row: its responses to that prompt, scored if any is
     prompts: int  # that it shares with the log, and has a reward on
     unused_rows: int  # those of prompts that the log lacks, and those without a reward beside one with
     warnings: list[str]

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
-from ..table.cases import SYSTEM_PROMPT, Case, part_of
 from ..modeling.errors import InputError
+from ..table.cases import SYSTEM_PROMPT, Case, part_of
 from .cases import match_cases
 from .columns import plain
 from .log import LeftOut, Log, Row

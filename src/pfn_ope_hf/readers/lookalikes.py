@@ -5,8 +5,8 @@ from dataclasses import replace
 from itertools import product
 from statistics import fmean
 
-from ..table.cases import value_text
 from ..modeling.errors import InputError
+from ..table.cases import value_text
 from ..table.sentinels import likely_sentinel
 from .columns import plain
 from .join import Join

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from ..labelling.identity import Cell
+from ..modeling.errors import InputError
 from ..table.cases import NO_FIELDS, Case
 from ..table.chat import is_unanswered
-from ..modeling.errors import InputError
 from ..table.sentinels import likely_sentinel
 from ..table.turns import ASSISTANT, USER
 from .columns import Column

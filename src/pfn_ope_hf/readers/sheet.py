@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from ..labelling.identity import BY_PEOPLE, ID_START, OLDER_DECIDE_START, OLDER_PLAN_START, Cell
 from ..modeling.errors import InputError
-from ..table.parts import json_text
 from ..storage.atomic import atomic_path
+from ..table.parts import json_text
 from .columns import Columns, known_names, plain
 from .containers import read_records
 from .records import Record, dig, show

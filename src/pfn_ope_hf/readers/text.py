@@ -9,8 +9,8 @@ import warnings
 from typing import Any
 
 from ..labelling.identity import tidy
-from ..table.chat import prompt_text
 from ..modeling.errors import InputError
+from ..table.chat import prompt_text
 from ..table.turns import USER, read_turns
 from . import limits
 

@@ -62,7 +62,11 @@ def response_profile(table: Table) -> dict[str, tuple[float, float]]:
             "share of word pairs repeated": column["repeated_pairs"] / 3,
         }
 
-    logged, target, share = measures(table.response_records(LOG)), measures(table.response_records(CANDIDATE)), table.share
+    logged, target, share = (
+        measures(table.response_records(LOG)),
+        measures(table.response_records(CANDIDATE)),
+        table.share,
+    )
     return {name: (float(share @ logged[name]), float(share @ target[name])) for name in logged}
 
 
@@ -125,8 +129,8 @@ def _about_rows(rows: Rows, table: Table, terms: Terms) -> Iterator[str]:
         )
     if unread := len(rows.used) - len(table.weights):
         yield (
-            f"texts_sampled: the network read a sample of {len(table.weights):,} rows, past which more text adds nothing. "
-            f"The other {unread:,} count through their rewards, their labels and whether the response changed."
+            f"texts_sampled: the network read a sample of {len(table.weights):,} rows, past which more text adds "
+            f"nothing. The other {unread:,} count through their rewards, their labels and whether the response changed."
         )
     if repeats := len(rows.used) - len({(rows.units[row], rows.logged[row], rows.target[row]) for row in rows.used}):
         yield f"repeated_rows: {repeats} rows repeat another row. They add no evidence: the interval counts prompts."
@@ -188,7 +192,8 @@ def _about_labels(rows: Rows, table: Table) -> Iterator[str]:
     changes = (changes := rows.labels[repeated] - rows.rewards[repeated])[~np.isnan(changes)]
     if (
         len(changes) > 1
-        and abs(changes.mean()) > SCORER_CHANGE_Z * changes.std(ddof=1) / np.sqrt(len(changes)) + 1e-9 * table.offset_and_scale()[1]
+        and abs(changes.mean())
+        > SCORER_CHANGE_Z * changes.std(ddof=1) / np.sqrt(len(changes)) + 1e-9 * table.offset_and_scale()[1]
     ):
         yield (
             f"labels_disagree: on {len(changes):,} responses that the log has too, the labels differ from the logged "

@@ -33,7 +33,7 @@ def predict(model: Any, processor: Any, table: Table, candidates: int = 1, with_
     duplicates, _ = table.duplicates()
     shared = shared_scores(rewards, table)
     logged, logged_variance = _fill_log(table, rewards, predicted, shared)
-    is_unscored, scored_rewards = np.isnan(rewards[:, LOG] ), table.rewards[table.scored]
+    is_unscored, scored_rewards = np.isnan(rewards[:, LOG]), table.rewards[table.scored]
 
     def belief(column: int) -> Belief:
         is_unchanged = duplicates[:, column] == duplicates[:, LOG]

@@ -33,7 +33,9 @@ class Reading:
     def estimate(self, rows: Rows, level: float, terms: Terms) -> Estimate:
         """With the labels that `rows` has."""
         chances = np.full_like(rows.labels, np.nan) if rows.label_chances is None else rows.label_chances
-        return self.summarise(rows, conclude_rows(self.belief, rows.labels[rows.used], chances[rows.used]), level, terms)
+        return self.summarise(
+            rows, conclude_rows(self.belief, rows.labels[rows.used], chances[rows.used]), level, terms
+        )
 
     def summarise(self, rows: Rows, conclusion: Conclusion, level: float, terms: Terms) -> Estimate:
         answer = conclusion.outputs()
@@ -69,15 +71,17 @@ class Reading:
         )
 
 
-def read(model: Any, processor: Any, describe: Callable[[list[str]], Records], all_rows: Sequence[Rows]) -> list[Reading]:
+def read(
+    model: Any, processor: Any, describe: Callable[[list[str]], Records], all_rows: Sequence[Rows]
+) -> list[Reading]:
     """Candidates on the same prompts are read in one pass, as columns of one table."""
     readings = {}
     for places in share_tables(all_rows):
-        table, first = build_table([all_rows[place] for place in places], describe), all_rows[places[0]]
+        table = build_table([all_rows[place] for place in places], describe, processor.cuts_boilerplate)
         with threadpool_limits(1, "blas"):  # NumPy's waiting threads would spin on the cores that torch needs
             beliefs, entries = predict(model, processor, table, len(places), with_record=True)
         past = list(range(1 + len(places), table.rewards.shape[1]))
-        record = summarise_track_record(entries[[0, *past]], [system.name for system in first.history])
+        record = summarise_track_record(entries[[0, *past]], [system.name for system in all_rows[places[0]].history])
         for column, (place, belief) in enumerate(zip(places, beliefs, strict=True), CANDIDATE):
             own = table.of_systems([0, column, *past]).without_rewards(CANDIDATE)
             readings[place] = Reading(_over_all_rows(belief, all_rows[place]), own, record)

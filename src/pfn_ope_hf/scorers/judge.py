@@ -9,11 +9,11 @@ from typing import Any
 
 from ..labelling.identity import Cell
 from ..labelling.requests import Failure, Request, Score
-from ..table.cases import Case, may_be_a_systems_own, part_of, value_text
 from ..modeling.errors import InputError
 from ..pools.client import ChatClient, ServerError
 from ..readers.log import reading
 from ..readers.records import dig, show, show_all
+from ..table.cases import Case, may_be_a_systems_own, part_of, value_text
 from .replies import read_score
 
 _NAME = r"[^\W\d][\w.]*"

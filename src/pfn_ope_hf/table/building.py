@@ -38,7 +38,7 @@ def _fit_together(one: Rows, other: Rows) -> bool:
     return is_small and shared_part(one) == shared_part(other)
 
 
-def build_table(candidates: Sequence[Rows], describe: Callable[[list[str]], Records]) -> Table:
+def build_table(candidates: Sequence[Rows], describe: Callable[[list[str]], Records], cut_boilerplate: bool) -> Table:
     """The log, the candidates and the history, on the rows that are used. Of a very large input, the first of those.
 
     `describe` is called once, with each text once.
@@ -52,8 +52,9 @@ def build_table(candidates: Sequence[Rows], describe: Callable[[list[str]], Reco
         *((past.responses, past.cases, past.rewards, read) for past in first.history),
     ]
     whole = [[texts[row] for row in rows] for texts, _, _, rows in systems]
-    (asked,) = without_boilerplate([[first.prompts[row] for row in read]], sides=1)
-    answers = without_boilerplate(whole, sides=1 + len(candidates))
+    asked, answers = [first.prompts[row] for row in read], whole
+    if cut_boilerplate:
+        (asked,), answers = without_boilerplate([asked], sides=1), without_boilerplate(whole, 1 + len(candidates))
 
     places: dict[str, int] = {}
     prompts, *columns = ([places.setdefault(text, len(places)) for text in texts] for texts in (asked, *answers))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..modeling.columns import as_list, as_numbers, is_missing
+from ..modeling.columns import as_list, as_numbers, as_past_system, is_missing
 from ..modeling.errors import InputError
 from ..modeling.limits import MAX_HISTORY, MAX_SIGNALS
 from ..modeling.table import Floats
@@ -52,8 +52,7 @@ def read_history(history: Any, cases: list[Case], own_cases: Mapping[str, list[C
 
 def _read_system(name: str, entry: Any, cases: list[Case]) -> PastRows:
     place, n = f"history[{name!r}]", len(cases)
-    if not isinstance(entry, tuple | list) or len(entry) not in (2, 3):
-        raise InputError(f"{place} is not a pair. Pass (responses, rewards), each with one item for each prompt.")
+    entry = as_past_system(name, entry)
     responses = as_list(f"{place} responses", entry[0], n)
     rewards = as_numbers(f"{place} rewards", entry[1], n)
     present = np.array([not is_missing(response) for response in responses])

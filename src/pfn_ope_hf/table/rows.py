@@ -220,5 +220,3 @@ def _refuse_sentinels(columns: dict[str, Floats]) -> None:
                 f"{name}, row {(numbers == sentinel).argmax()}: {sentinel:g} is unlike every other reward, and may "
                 "mark a failed grader. Pass None in its place or, if it is a score, a reward_range that holds it."
             )
-
-

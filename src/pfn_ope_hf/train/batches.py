@@ -16,10 +16,10 @@ TASKS_OF_ONE_SIZE = 8  # in a row of a step's batch, so that a pass of this many
 
 def supervised(example: Example, tokens: str) -> Features:
     """The model's inputs, with the truths in their units."""
-    offset, scale = example.table.offset_and_scale()
+    offset, scale = example.observation.offset_and_scale()
     truths = {"true_rewards": example.true_rewards, "true_values": example.true_values}
     standard = {name: ((truth - offset) / scale).astype(np.float32) for name, truth in truths.items()}
-    return table_inputs(example.table, tokens) | standard
+    return table_inputs(example.observation, tokens) | standard
 
 
 @dataclass(frozen=True)

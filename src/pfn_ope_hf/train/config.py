@@ -38,7 +38,7 @@ class ModelConfig(Settings):
     hidden_size: int = Field(default=48, ge=2)
     pair_size: int = Field(default=32, ge=2)
     num_hidden_layers: int = Field(default=2, ge=1)
-    num_attention_heads: int = Field(default=2, ge=1)
+    num_attention_heads: int = Field(default=3, ge=1)
     num_quantiles: int = Field(default=100, ge=10)
 
     @model_validator(mode="after")
