@@ -49,7 +49,13 @@ class TableEmbedding(nn.Module):
 
         # A pair: the two texts' likeness, how they differ, and the other's reward. Five zeros there are the MASK.
         their_means = theirs(cells.means[:, None].expand(-1, n, -1))
-        told = [1, others.rewards - origin, their_means - origin, theirs(cells.at_lowest), theirs(cells.at_highest)]
+        told = [
+            scored,
+            others.rewards - origin,
+            their_means - origin,
+            theirs(cells.at_lowest),
+            theirs(cells.at_highest),
+        ]
         figures = torch.stack([*(scored * figure for figure in told), DISTANCE_GAIN * distances], -1)
         traits = torch.cat([inputs["traits"], FLAG_GAIN * inputs["flags"]], -1)
         measured = self.pair_traits(traits)  # [B, n, S, P]

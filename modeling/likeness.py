@@ -137,7 +137,7 @@ def relevance(prompts: Records, responses: Records, style: Style, usual_prompt: 
 def rarity(responses: Records, present: NDArray[np.bool_]) -> Measures:
     """[n, S] for each of `RARITY`: how much of a response no other one to its prompt holds, such as a mistake."""
     sets = {kind: responses["sets"][:, :, SETS.index(kind)] for kind in ("words", "pairs")}
-    found = {}
+    found: Measures = {}
     for kind, every in (sets | {"characters": responses["characters"]}).items():
         bits = every * present[..., None]
         seen_twice = np.bitwise_or.reduce(np.bitwise_or.accumulate(bits, 1)[:, :-1] & bits[:, 1:], 1, keepdims=True)

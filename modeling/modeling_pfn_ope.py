@@ -84,8 +84,7 @@ class PFNOPEModel(PreTrainedModel):
         values = system_mean(filled[..., None], cells.weights)[..., 0]
         deviation = prediction.deviation * (1 if self.training else self.config.width_factor)
         own_errors = deviation[..., None] * error_quantiles(prediction.shape, self.config.num_quantiles)
-        own_errors = _unless_flat(own_errors, cells, *bounds)
-        errors = _with_sampling(own_errors, filled, cells, inputs["population"])
+        population = inputs["population"]
 
         loss = None
         if true_rewards is not None:
@@ -93,11 +92,13 @@ class PFNOPEModel(PreTrainedModel):
             true_means = system_mean(true_rewards[..., None], cells.weights)[..., 0]
             if true_values is not None:
                 true_means = cells.standardised(true_values.to(self.device)[:, None])[:, 0]
-            of_cells = cells_loss(cells, prediction, true_rewards)
-            loss = (systems_loss(cells, values, errors, true_means) + cell_loss * of_cells).mean()
+            of_systems = systems_loss(cells, values, _with_sampling(own_errors, filled, cells, population), true_means)
+            loss = (of_systems + cell_loss * cells_loss(cells, prediction, true_rewards)).mean()
 
+        own_errors = _unless_flat(own_errors, cells, *bounds).clamp(*((bound - values)[..., None] for bound in bounds))
+        errors = _with_sampling(own_errors, filled, cells, population)
         difference_errors = _in_squares(own_errors, own_errors[:, [LOG]].flip(-1))
-        difference_errors = _with_sampling(difference_errors, filled - filled[..., [LOG]], cells, inputs["population"])
+        difference_errors = _with_sampling(difference_errors, filled - filled[..., [LOG]], cells, population)
         figures = _in_reward_units(inputs["units"], cells, prediction, values, errors, difference_errors, bounds)
         output = PFNOPEOutput(loss=loss, **figures)
         return output.to_tuple() if return_dict is False else output

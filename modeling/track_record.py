@@ -12,7 +12,7 @@ from torch import Tensor
 from .cells import of_others, shared_rewards
 
 FEWEST_SYSTEMS = 3  # scored ones, the log among them
-MAX_FOLDS = 10  # past this many systems, several are hidden at once, so that time stays linear in systems
+MAX_FOLDS = 5  # past this many systems, several are hidden at once, so that time stays linear in systems
 ROWS_READ = 96  # of each system: the network predicts its gap to the others from these, and is judged on all
 BY_ROW = (
     "traits", "z_scores", "flags", "likeness", "neighbours", "signals", "has_signals", "weights", "rewards", "scored",

@@ -30,14 +30,13 @@ RESPONSES = [  # from worst to best
     "- **Twelve**\n- So the answer is 12.",
 ]
 PRETRAIN = """\
-model.channels = ["embeddings", "surface", "similarity", "ridge", "judge", "statistics"]
 model.hidden_size = 8
 model.num_hidden_layers = 1
 model.num_quantiles = 20
 data.held_out_share = 0.3
 prior = { median_rows = 16, max_rows = 32 }
 training = { steps = 20, batch_size = 4, learning_rate = 0.03, save_every = 12 }
-validation = { rows = [16], tasks = 8 }
+validation = { settings = [{ rows = 16, history = 2 }], tasks = 8 }
 
 [encoder]
 name = "sentence-transformers/all-MiniLM-L6-v2"
@@ -45,15 +44,8 @@ revision = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
 dimensions = 40
 static = true
 """
-PRETRAIN_GRID = """\
-model = { generation = 2, hidden_size = 8, num_attention_heads = 2, num_quantiles = 20 }
-data.held_out_share = 0.3
-prior = { median_rows = 16, max_rows = 32 }
-training = { steps = 6, batch_size = 2, save_every = 3 }
-validation = { rows = [16], tasks = 8 }
-
-""" + PRETRAIN[PRETRAIN.index("[encoder]") :]
-DECIDE = "decide logged.jsonl candidate.jsonl --history history.jsonl --checkpoint grid --spend-all --budget 8 --json"
+STUDY = "logged.jsonl candidate.jsonl --history history.jsonl --checkpoint pretrained"
+DECIDE = f"decide {STUDY} --spend-all --budget 8 --json"
 FINETUNE = """\
 rows = 16
 tasks = 10
@@ -76,10 +68,9 @@ def main() -> None:
         make_inputs()
         make_runs()
         make_results()
-        make_reproduction()
         make_sheets()
         make_shards()
-        make_second_generation()
+        make_decisions()
         shutil.copytree(ROOT / "training" / "configs", "configs")
         shutil.copytree(folder, output, ignore=shutil.ignore_patterns("*.lock", "*.py", "*.md"))
 
@@ -171,15 +162,8 @@ def make_shards() -> None:
         run("pool embed unfinished/embed.parquet --config pretrain.toml")
 
 
-def make_second_generation() -> None:
-    """A checkpoint that reads a history, a run cut in half, and what `decide` stores for a function and for people."""
-    Path("grid.toml").write_text(PRETRAIN_GRID)
-    pretrain("grid.toml --pools pools --output run")
-    shutil.move("run/checkpoint", "grid")
-    shutil.rmtree("run")
-    with cut_before("final.safetensors", 2):
-        pretrain("grid.toml --pools pools --output half-grid")
-
+def make_decisions() -> None:
+    """An estimate with a history, and what `decide` stores for a function and for people."""
     logged = [json.loads(line) for line in Path("logged.jsonl").read_text().splitlines()]
     past = (
         row | {"system": name, "response": f"{name}: {row['response']}", "reward": row["reward"] + lead}
@@ -187,8 +171,7 @@ def make_second_generation() -> None:
         for row in logged
     )
     write_rows("history.jsonl", past)
-    study = "logged.jsonl candidate.jsonl --history history.jsonl --checkpoint grid"
-    Path("results/grid.json").write_text(run(f"estimate {study} --json"))
+    Path("results/history.json").write_text(run(f"estimate {STUDY} --json"))
     Path("results/decided.json").write_text(
         run(f"{DECIDE} --scorer reward.txt:length --labels-file bought.jsonl --no-recheck", 0, 1)
     )

@@ -3,10 +3,12 @@ import sqlite3
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 
+from pfn_ope_hf import PFNOPEProcessor
 from pfn_ope_hf.cli import main
 from pfn_ope_hf.modeling.encoder import Encoder
 from pfn_ope_hf.modeling.texts import describe
@@ -44,7 +46,7 @@ def embedded(expected, monkeypatch):
 
 
 def open_store(encoder, cache):
-    return TextStore(encoder, None, cache, progress=False)
+    return TextStore(PFNOPEProcessor(asdict(encoder)), None, cache, progress=False)
 
 
 def execute(path, statement, *rows):
@@ -89,14 +91,14 @@ def test_a_full_temporary_folder_costs_only_speed(encoder, expected, monkeypatch
     assert store.describe(TEXTS).tobytes() == expected
 
 
-ZEROED_EMBEDDING = "CAST(substr(record, 1, 800) || zeroblob(200) || substr(record, 1001) AS BLOB)"
+ZEROED_EMBEDDING = "CAST(substr(record, 1, 800) || zeroblob(500) || substr(record, 1301) AS BLOB)"
 DAMAGE = [ZEROED_EMBEDDING, "zeroblob(length(record))", "substr(record, 1, 100)", "zeroblob(0)", "'text'", "7"]
 
 
 @pytest.mark.parametrize("record", [*DAMAGE, "(SELECT record FROM texts WHERE rowid = 1)"])
 def test_a_damaged_record_is_embedded_again_and_replaced(encoder, cache, expected, embedded, record):
     open_store(encoder, cache).describe(TEXTS)
-    execute(cache.path, f"UPDATE texts SET record = {record} WHERE rowid = 3")
+    execute(cache.path, f"UPDATE texts SET record = {record} WHERE rowid = 4")
     embedded.clear()
     with pytest.warns(UserWarning, match="damaged records"):
         assert open_store(encoder, cache).describe(TEXTS).tobytes() == expected

@@ -22,6 +22,7 @@ RELEASES = sorted(folder.name for folder in HERE.glob("[0-9]*"))
 SCRIPT = runpy.run_path(str(HERE.parents[1] / "scripts" / "make_fixtures.py"))
 run, pretrain, server = SCRIPT["run"], SCRIPT["pretrain"], SCRIPT["server"]
 
+DECIDE = "decide logged.jsonl candidate.jsonl --history history.jsonl --checkpoint grid --spend-all --budget 8 --json"
 ESTIMATE = "estimate logged.jsonl candidate.jsonl --json --checkpoint"
 INTERVALS = "interval", "difference_interval"
 BENCHMARK = "benchmark pools --checkpoint pretrained --rows 16 --tasks 10 --baselines logged_mean dm_ridge"
@@ -226,7 +227,7 @@ def test_bought_labels_are_not_bought_again(release, monkeypatch):
     """The stored log's rewards are not this scorer's, so the stored answer comes only without rechecks."""
     monkeypatch.setenv("BONUS", "100")
     bought = Path("bought.jsonl").read_bytes()
-    found = run(f"{SCRIPT['DECIDE']} --scorer reward.txt:length --labels-file bought.jsonl --no-recheck", 0, 1)
+    found = run(f"{DECIDE} --scorer reward.txt:length --labels-file bought.jsonl --no-recheck", 0, 1)
     verdict = "ship", "verdict", "verdicts", "passed", "outcome", "prob_better"  # a ship now takes more labels
     assert_kept(read("results/decided.json"), json.loads(found), ignore=verdict)
     assert bought and Path("bought.jsonl").read_bytes() == bought
@@ -243,5 +244,5 @@ def test_bought_labels_give_estimate_the_stored_value(release):
 def test_a_sheet_of_decide_is_taken_up(release):
     sheet = pd.read_csv("round.csv").assign(reward=3)
     sheet.to_csv("round.csv", index=False)
-    run(f"{SCRIPT['DECIDE']} --sheet round.csv --labels-file by-people.jsonl", 4)
+    run(f"{DECIDE} --sheet round.csv --labels-file by-people.jsonl", 4)
     assert list(pd.read_json("by-people.jsonl", lines=True)["reward"]) == [3] * len(sheet) != []

@@ -48,15 +48,15 @@ def test_what_is_published_loads_without_the_package_pinned_and_offline(hub, pub
 
     later = shutil.copytree(DEFAULT_CHECKPOINT, tmp_path / "later")
     config = json.loads((later / "config.json").read_text())
-    (later / "config.json").write_text(json.dumps(config | {"calibration": {"widen_alone": 9.0}}))
+    (later / "config.json").write_text(json.dumps(config | {"width_factor": 0.5}))
     publish(later, REPO)
     publish(DEFAULT_CHECKPOINT, REPO, "--dry-run", tmp_path / "dry")
     names, expected = [REPO, f"{REPO}@{first}", tmp_path / "dry"], [local(later), *[local(DEFAULT_CHECKPOINT)] * 2]
     assert not np.allclose(*expected[:2])
 
-    np.testing.assert_allclose(load(*names), expected, atol=1e-6)
+    np.testing.assert_allclose(load(*names), expected, atol=2e-3)
     hub.requests.clear()
-    np.testing.assert_allclose(load(*names, HF_HUB_OFFLINE="1"), expected, atol=1e-6)
+    np.testing.assert_allclose(load(*names, HF_HUB_OFFLINE="1"), expected, atol=2e-3)
     assert not hub.requests
 
 

@@ -18,7 +18,7 @@ from ..storage.checkpoints import locate
 from .card import render_card
 from .licences import check_licence
 
-POINTERS_TO_CODE = {
+POINTERS_TO_CODE: dict[str, dict[str, object]] = {
     "config.json": {
         "auto_map": {"AutoConfig": "configuration_pfn_ope.PFNOPEConfig", "AutoModel": "modeling_pfn_ope.PFNOPEModel"},
         "custom_pipelines": {"off-policy-evaluation": {"impl": "pipeline_pfn_ope.PFNOPEPipeline", "pt": ["AutoModel"]}},

@@ -41,6 +41,10 @@ def grid_answer(network: GridNetwork, config: OlderConfig, table: Table) -> Answ
     else:
         gap, errors = _calibrated(task, found, track_record(network, task), GridCalibration(**config.calibration))
     belief = with_doubts(_believe(table, task, found, gap, errors), task, find_doubts(grid, task))
+    # Its predictions start from the log's rewards, so they share the error of filling in the missing ones.
+    unsure = belief.logged_variance * (1 - np.sum(belief.repeats_unscored) ** 2) * bool(belief.open_share)
+    widened = ErrorBars(0, belief.errors, float(unsure)).quantiles(quantile_levels(len(errors)).numpy())
+    belief = replace(belief, errors=widened if unsure else belief.errors)
     no_labels = np.full_like(table.weights, np.nan)
     conclusion = conclude_rows(belief, no_labels, no_labels)
     figures = conclusion.outputs()

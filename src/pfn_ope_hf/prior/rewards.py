@@ -35,7 +35,7 @@ def made_up(task: Task, rng: Generator, reference: int | None) -> Floats:
     parts = [task.rewards, _taste(task, rng), rng.normal(size=(len(task.rows), 1)), rng.normal(size=task.rows.shape)]
     parts += [] if reference is None else [_likeness_to(task, reference, rng)]
     shares = rng.dirichlet(PART_WEIGHTS[: len(parts)])
-    return sum(standardised(task, part) * share**0.5 for part, share in zip(parts, shares, strict=True))
+    return np.dstack([np.broadcast_to(standardised(task, part), task.rows.shape) for part in parts]) @ np.sqrt(shares)
 
 
 def levelled(task: Task, rng: Generator) -> Floats:

@@ -44,7 +44,7 @@ class Task:
         """Each author is a system, under a stored reward, on those of `prompts` that the first two answer."""
         rows = pool.slots[prompts[:, None], authors]  # [P, authors, K]
         rows = np.where((rows >= 0) & ~np.isnan(pool.rewards[rows, reward]), rows, -1)
-        answered = (rows[:, :2] >= 0).any(2).all(1)
+        answered = (rows[:, :2].max(2) >= 0).all(1)
         rows = rows[answered].reshape(answered.sum(), rows[0].size)
         is_own = np.eye(len(authors)).repeat(pool.slots.shape[2], 1)  # [S, A]
         rewards = np.where(rows >= 0, pool.rewards[rows, reward], 0)

@@ -10,6 +10,8 @@ from ..modeling.cells import shared_rewards
 from ..modeling.table import CANDIDATE, LOG, Floats, Table, is_flat
 from ..stats.belief import FLAT_NOISE, Belief
 
+FEWEST_FOR_A_LINE = 8  # scored prompts
+
 
 class Predictions(NamedTuple):
     beliefs: list[Belief]  # for each candidate
@@ -78,28 +80,33 @@ def _fill_log(table: Table, rewards: Floats, predicted: Floats, shared: Floats) 
     """The log's rewards, and the variance of their mean.
 
     The scored ones are taken for a random sample. A missing one is its prediction plus the sample's mean error, which
-    is the regression estimator of surveys: its mean is right however wrong the network is.
+    is the regression estimator of surveys: its mean is right however wrong the network is. A line through a signal
+    gives another such estimator. Ours is as sure as that one, but for the distance between them.
     """
     logged, weights = rewards[:, LOG], table.weights
     if not (unscored := weights @ np.isnan(logged)):
         return logged, 0.0
-    guesses = np.where(np.isnan(shared[:, LOG]), predicted[:, LOG], shared[:, LOG])
-    errors, prompts = logged - guesses, weights.sum()
-    mean_error = _mean(errors, weights)
-    sample = max(prompts - unscored, 1)
-    # As if one more reward had missed by a standard deviation.
-    unexplained = (_mean((errors - mean_error) ** 2, weights) * sample + 1) / sample
-    unexplained = min([unexplained, *(_left_by(signal, logged, weights) for signal in table.signals[:, LOG].T)])
-    return np.where(np.isnan(logged), guesses + mean_error, logged), float(unexplained * unscored / prompts / sample)
+    sample = max(weights.sum() - unscored, 1)
+
+    def fill(guesses: Floats) -> tuple[Floats, float]:
+        mean_error = _mean(logged - guesses, weights)
+        # As if one more reward had missed by a standard deviation.
+        unexplained = _mean((logged - guesses - mean_error) ** 2, weights) + 1 / sample
+        return np.where(np.isnan(logged), guesses + mean_error, logged), unexplained * unscored / weights.sum() / sample
+
+    filled, variance = fill(np.where(np.isnan(shared[:, LOG]), predicted[:, LOG], shared[:, LOG]))
+    for signal in table.signals[:, LOG].T if sample >= FEWEST_FOR_A_LINE else ():
+        by_line, its_variance = fill(_line(signal, logged, weights))
+        variance = min(variance, its_variance + _mean(filled - by_line, weights) ** 2)
+    return filled, float(variance)
 
 
-def _left_by(signal: Floats, rewards: Floats, weights: Floats) -> float:
-    """The variance of the rewards around a line through a signal that nearly every row has; else infinite."""
-    both = ~np.isnan(signal + rewards)
-    if np.isnan(signal).mean() > 0.1 or (count := weights @ both) < 8 or not np.ptp(signal[both]):
-        return np.inf
-    covariance = np.cov([signal[both] / np.ptp(signal[both]), rewards[both]], aweights=weights[both], ddof=0)
-    return float(((covariance[1, 1] - covariance[0, 1] ** 2 / covariance[0, 0]) * count + 1) / (count - 2))
+def _line(signal: Floats, rewards: Floats, weights: Floats) -> Floats:
+    """The rewards as a signal predicts them, but for a constant. Where it is missing, it stands at its mean."""
+    fitted = weights * ~np.isnan(rewards)
+    centred = np.nan_to_num(signal - _mean(signal, fitted))
+    centred /= np.abs(centred).max() or 1
+    return centred * _mean(centred * rewards, fitted) / (_mean(centred**2, fitted) or 1)
 
 
 def _mean(values: Floats, weights: Floats) -> float:

@@ -103,7 +103,7 @@ def _with_unread_rows(read: Belief, rows: Rows) -> Belief:
     """They are taken to change from the log as the changed responses that were read do on average."""
     count, weights = len(read.weights), rows.weights
     rewards, is_unchanged = rows.rewards[rows.used], np.array([rows.is_unchanged(row) for row in rows.used])
-    logged = np.nan_to_num(read.standardised(rewards[count:]), nan=read.share @ read.logged)
+    logged = np.nan_to_num(read.standardised(rewards[count:]), nan=float(read.share @ read.logged))
     changed = read.weights * ~is_unchanged[:count] + 1e-12
     known = np.concatenate([read.known, np.where(is_unchanged[count:], logged, np.nan)])
     prompts, unscored = weights.sum(), weights @ np.isnan(rewards)

@@ -137,10 +137,9 @@ def conclude_rows(belief: Belief, labels: Floats, chances: Floats) -> Conclusion
         bars = bars.widened(belief.repeat_variance * float(borrowed @ borrowed), max(prompts - 1, 1))
 
     # 3. The log's missing rewards are predicted. Where the candidate repeats the log, their error is the value's, and
-    # elsewhere the difference's. Without labels, the candidate's other rewards are predicted from them too.
+    # elsewhere the difference's.
     repeated = float(np.sum(belief.repeats_unscored * row_lacks_label))
-    in_value = 1.0 if is_unlabelled.any() and label_count < FEWEST_LABELS else repeated
-    value_bars = bars.widened(belief.logged_variance * in_value**2, max(prompts - 1, 1))
+    value_bars = bars.widened(belief.logged_variance * repeated**2, max(prompts - 1, 1))
     difference_bars = bars.widened(belief.logged_variance * (1 - repeated) ** 2, max(prompts - 1, 1))
 
     # 4. Sampling the prompts adds an error to both answers.

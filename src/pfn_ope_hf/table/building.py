@@ -28,7 +28,8 @@ def share_tables(all_rows: Sequence[Rows]) -> list[list[int]]:
 
 def _fit_together(one: Rows, other: Rows) -> bool:
     def shared_part(rows: Rows) -> list[object]:
-        texts = [rows.logged_cases, rows.units, rows.logged, *(past.responses for past in rows.history)]
+        texts: list[Sequence[object]] = [rows.logged_cases, rows.units, rows.logged]
+        texts += [past.responses for past in rows.history]
         numbers = [rows.rewards, *(past.rewards for past in rows.history)]
         numbers += [np.delete(scores, 1, 0).T for scores in rows.signals.values()]
         columns = [[column[row] for row in rows.used] for column in texts]
