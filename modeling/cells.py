@@ -1,6 +1,6 @@
 """A batch of tables as tensors, with the rewards standardised. Shapes: B tasks, n prompts, S systems, F features."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ TINY = 1e-6  # keeps a mean over nothing at 0
 RANGE_FLOOR = 0.1  # the least scale of the rewards, as a share of their stated range
 LARGEST_REWARD = 5  # in standard deviations: the network reads an outlier as this
 HALF_TRUSTED = 30  # scored responses at which a system's mean reward counts half
+ROWS_AT_ONCE = 256
 TASK_FIGURES = 8
 BY_CHANCE = 3  # a signal's squared correlation with the reward is discounted by this, over the number of cells
 LEAST_UNEXPLAINED = 0.01
@@ -36,6 +37,7 @@ class Cells:
         shared, is_shared = shared_rewards(exact, self.scored, inputs["duplicates"], inputs["own_duplicates"])
         self.novel_weights = self.weights * ~is_shared
         self.open_weights = self.novel_weights * (1 - self.scored)  # the cells that must be predicted
+        self.evidence_weights = self.novel_weights * self.scored  # those that show how good predictions are
         self.known = torch.where(inputs["scored"], exact, shared)
 
         # Each system reads rewards relative to the other systems' mean. The mean of all would give its own away.
@@ -116,6 +118,18 @@ def system_mean(values: Tensor, weights: Tensor) -> Tensor:
 def task_mean(values: Tensor, weights: Tensor) -> Tensor:
     """[..., n, S] and [..., n, S] -> [..., 1, 1]"""
     return (values * weights).sum((-2, -1), keepdim=True) / weights.sum((-2, -1), keepdim=True).clamp(min=TINY)
+
+
+def by_rows(function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
+    """`function` of tensors [B, n, ...], a few rows at a time, so that its temporaries stay small."""
+    first, n = function(*(tensor[:, :ROWS_AT_ONCE] for tensor in tensors)), tensors[0].shape[1]
+    if n <= ROWS_AT_ONCE:
+        return first
+    result = first.new_empty(len(first), n, *first.shape[2:])
+    result[:, :ROWS_AT_ONCE] = first
+    for rows in (slice(start, start + ROWS_AT_ONCE) for start in range(ROWS_AT_ONCE, n, ROWS_AT_ONCE)):
+        result[:, rows] = function(*(tensor[:, rows] for tensor in tensors))
+    return result
 
 
 def in_float32(like: Tensor) -> Any:

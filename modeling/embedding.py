@@ -10,14 +10,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .attention import Context
-from .cells import TASK_FIGURES, Cells, in_float32
+from .cells import TASK_FIGURES, Cells, by_rows, in_float32
 from .features import FLAGS, Widths
 from .keys import Neighbours, expected_distances, signal_keys, text_keys
 
 CELL_FIGURES, PAIR_FIGURES = 4, 6  # beside the measures of the texts
 FLAG_GAIN, DISTANCE_GAIN = 2, 3  # bring them to a size of about 1
 SCORED_BIAS, NEVER = 2.0, -1e4  # added to the attention's scores
-ROWS_AT_ONCE = 512  # bounds the memory
 
 
 class TableEmbedding(nn.Module):
@@ -61,8 +60,7 @@ class TableEmbedding(nn.Module):
         measured = self.pair_traits(traits)  # [B, n, S, P]
         own = measured + self.pair_task(cells.task)[:, None, None]
         other = measured.gather(2, columns[..., None].expand(-1, -1, -1, measured.shape[-1]))
-        parts = (part.split(ROWS_AT_ONCE, 1) for part in (others.likeness, figures, own, other))
-        pairs = torch.cat([self._pairs(*rows) for rows in zip(*parts, strict=True)], 1)
+        pairs = by_rows(self._pairs, others.likeness, figures, own, other)
 
         # A token: the text's measures, and how much there is to go by.
         support = [cells.ease, 1 / (cells.scored_beside + 1), cells.has_signal, (cells.novel_weights > 0).float()]

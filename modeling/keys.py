@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .cells import Cells, of_others
+from .cells import Cells, by_rows, of_others
 from .features import LARGEST_Z
 
 SHARPNESS = 3.0  # of the softmax that weighs the other responses by one measure of likeness
@@ -33,18 +33,24 @@ class Neighbours(NamedTuple):
 
 def text_keys(z_scores: Tensor, others: Neighbours, cells: Cells) -> Tensor:
     """A response's own measures, its mean likeness to the others, and how those that are like it were scored."""
-    evenly = others.exists / others.exists.sum(-1, keepdim=True).clamp(min=1)
-    by_reward = others.surprises / (others.scored.sum(-1, keepdim=True) + 1)
-    alike = (torch.stack([evenly, by_reward], 3) @ others.likeness).flatten(3)  # [B, n, S, 2 L]
-    sums = torch.stack([others.surprises, others.scored], 3) @ (SHARPNESS * others.likeness).exp_()
-    alike = torch.cat([alike, sums[:, :, :, 0] / (sums[:, :, :, 1] + NO_SURPRISE)], -1)  # [B, n, S, 3 L]
-
+    alike = by_rows(_likeness_keys, others.likeness, others.exists, others.scored, others.surprises)
     share = (cells.weights / cells.weights.sum((1, 2), keepdim=True)).flatten(1)[:, None]  # [B, 1, n S]
     alike = alike - (share @ alike.flatten(1, 2))[:, None]
     deviation = (share @ alike.flatten(1, 2) ** 2).sqrt()[:, None]
     alike = (alike / (deviation + LEAST_DEVIATION)).clamp(-LARGEST_Z, LARGEST_Z)
     of_prompt = z_scores.sum(2, keepdim=True) / (cells.weights > 0).sum(2).clamp(min=1)[..., None, None]
     return torch.cat([z_scores - PROMPT_SHARE * of_prompt, alike], -1)
+
+
+def _likeness_keys(likeness: Tensor, exists: Tensor, scored: Tensor, surprises: Tensor) -> Tensor:
+    """[B, n, S, 3 L]"""
+    evenly, by_reward = (
+        exists / exists.sum(-1, keepdim=True).clamp(min=1),
+        surprises / (scored.sum(-1, keepdim=True) + 1),
+    )
+    means = (torch.stack([evenly, by_reward], 3) @ likeness).flatten(3)
+    surprise, weight = (torch.stack([surprises, scored], 3) @ (SHARPNESS * likeness).exp_()).unbind(3)
+    return torch.cat([means, surprise / (weight + NO_SURPRISE)], -1)
 
 
 def signal_keys(signals: Tensor, cells: Cells) -> Tensor:
@@ -63,8 +69,8 @@ def expected_distances(others: Neighbours, cells: Cells) -> Tensor:
     terms = torch.stack([weights, weights * (cells.rewards[..., None] - others.rewards).abs()], -1)  # [B, n, S, M, 2]
 
     # Sums of the terms, and of their products with the likeness, over the pairs that a system is no part of.
-    as_first = torch.cat([terms.mT @ likeness, terms.sum(3)[..., None]], -1).sum(1)  # [B, S, 2, L + 1]
-    by_neighbour = torch.cat([terms.permute(0, 1, 3, 4, 2) @ likeness.transpose(2, 3), terms.sum(2)[..., None]], -1)
+    as_first = _sums(terms, likeness).sum(1)  # [B, S, 2, L + 1]
+    by_neighbour = by_rows(_sums, terms.transpose(2, 3), likeness.transpose(2, 3))  # [B, n, M, 2, L + 1]
     is_column = F.one_hot(others.columns.flatten(1), as_first.shape[1]).float()  # [B, n M, S]
     as_second = (is_column.mT @ by_neighbour.flatten(1, 2).flatten(2)).view_as(as_first)
     sums = as_first.sum(1, keepdim=True) - as_first - as_second
@@ -73,12 +79,20 @@ def expected_distances(others: Neighbours, cells: Cells) -> Tensor:
     moments = sums[..., 1, :-1] - count * mean_likeness * mean_distance
 
     # The covariance of the likeness holds no reward, so one serves all systems.
-    flat, shares = (
-        likeness.flatten(1, 3),
-        (weights / (weights.sum((1, 2, 3), keepdim=True) + FEW)).flatten(1)[..., None],
-    )
-    usual = shares.mT @ flat
-    covariance = (flat * shares).mT @ flat - usual.mT * usual
-    gram = covariance[:, None] * count[..., None] + PAIR_PENALTY * torch.eye(flat.shape[-1], device=flat.device)
+    total = weights.sum((1, 2, 3))[:, None, None] + FEW
+    usual = as_first[:, :, 0, :-1].sum(1, keepdim=True) / total  # [B, 1, L]
+    covariance = by_rows(_products, weights, likeness).sum(1) / total - usual.mT * usual
+    penalty = PAIR_PENALTY * torch.eye(likeness.shape[-1], device=likeness.device)
+    gram = covariance[:, None] * count[..., None] + penalty
     slopes = torch.linalg.solve(gram, moments) * (count > 0.5)  # [B, S, L]
     return (likeness @ slopes[:, None, :, :, None])[..., 0] - (mean_likeness * slopes).sum(-1)[:, None, :, None]
+
+
+def _sums(terms: Tensor, likeness: Tensor) -> Tensor:
+    """[..., pairs, 2] and [..., pairs, L] -> [..., 2, L + 1]"""
+    return torch.cat([terms.mT @ likeness, terms.sum(-2)[..., None]], -1)
+
+
+def _products(weights: Tensor, likeness: Tensor) -> Tensor:
+    """[B, n, L, L]"""
+    return (likeness * weights[..., None]).flatten(2, 3).mT @ likeness.flatten(2, 3)

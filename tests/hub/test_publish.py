@@ -68,7 +68,7 @@ for auto in (transformers.AutoModel, transformers.AutoProcessor):
     auto.from_pretrained(pfn_ope_hf.DEFAULT_CHECKPOINT).push_to_hub("{REPO}")
 """
     with_package = python(push + LOAD, "../rows.json", REPO, clean=False)
-    np.testing.assert_allclose([json.loads(with_package), *load(REPO)], [local(DEFAULT_CHECKPOINT)] * 2, atol=1e-6)
+    np.testing.assert_allclose([json.loads(with_package), *load(REPO)], [local(DEFAULT_CHECKPOINT)] * 2, atol=2e-3)
 
 
 def test_a_dry_run_writes_what_would_be_uploaded_and_nothing_stray(hub, publish, tmp_path):

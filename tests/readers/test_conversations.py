@@ -9,9 +9,9 @@ import pytest
 from openai.types.chat import ChatCompletionMessage
 
 from pfn_ope_hf import InputError
-from pfn_ope_hf.table.columns import as_texts
 from pfn_ope_hf.readers.log import read_log
 from pfn_ope_hf.readers.study import Sources, load_study
+from pfn_ope_hf.table.columns import as_texts
 
 ARGUMENTS = {"city": "Zürich", "days": 2}
 TEXT = '{"days":2,"city":"Z\\u00fcrich"}'

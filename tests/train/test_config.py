@@ -20,7 +20,7 @@ FORMER_CONFIGS = Path(__file__).parents[1] / "formats" / "0.2.0" / "configs"
         ({"training": {"learning_rate": float("inf")}}, "training.learning_rate"),
         ({"training": {"mixed_precision": "fp8"}}, "'no' or 'bf16'"),
         ({"model": {"tokens": "words"}}, "'features' or 'embeddings'"),
-        ({"model": {"attention": "softmax", "hidden_size": 15}}, "multiple of num_attention_heads"),
+        ({"model": {"attention": "softmax", "hidden_size": 16}}, "multiple of num_attention_heads"),
         ({"prior": {"tilt": 2}}, "prior.tilt"),
         ({"prior": {"min_rows": 64}}, "prior: .*min_rows"),
         ({"prior": {"population": 100}}, "only if damaged is 0"),
