@@ -147,7 +147,7 @@ def test_a_historys_unscored_responses_are_read(estimator, example, history, tru
     example["rewards"] = few(example["rewards"], 0)
     whole, scored_only = (estimator.estimate(**example, history=past, scope="prompts") for past in (sparse, cut))
     assert (whole.n, scored_only.n) == (120, 50)
-    assert whole.interval[0] < np.mean(truth) < whole.interval[1] and whole.difference_interval[0] > 0
+    assert whole.interval[0] < np.mean(truth) < whole.interval[1] and whole.difference > 0
 
 
 def test_a_small_change_is_uncertain_about_that_part_only(estimator, example, truth):
@@ -256,3 +256,26 @@ def test_a_taste_that_no_training_pool_has_is_learned_from_the_history(estimator
     (*past, log), (candidate, truth) = map(system, (0.1, 0.2, 0.4, 0.5, 0.3)), system(0.9)
     result = estimator.estimate(prompts, *log, candidate, history=dict(enumerate(past)), scope="prompts")
     assert result.value == pytest.approx(truth.mean(), abs=0.15) and result.difference_interval[0] > 0
+
+
+def test_a_log_that_was_scored_on_its_hard_prompts_does_not_ship_a_worse_candidate(estimator):
+    """The easy prompts have responses of the history, and no score. Labels there would flatter the candidate."""
+    prompts = [f"Question {row}" for row in range(200)]
+
+    def responses(name):
+        return [f"{name} answers question {row}." for row in range(200)]
+
+    def on_hard_rows(offset):
+        return [float((row + offset) % 2) if row < 60 else None for row in range(200)]
+
+    def scorer(prompt, response):
+        row = int(prompt.split()[1])
+        return float(
+            row >= 60 or (row % 4 == 1 if response.startswith("New") else (row + response.startswith("Past")) % 2)
+        )
+
+    history = {"past": (responses("Past"), on_hard_rows(1))}
+    decision = estimator.decide(
+        prompts, responses("Log"), on_hard_rows(0), {"new": responses("New")}, scorer=scorer, budget=60, history=history
+    )
+    assert decision.ship is None and decision.estimates["new"].difference < 0

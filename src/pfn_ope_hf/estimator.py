@@ -134,7 +134,7 @@ class Estimator:
             scope=scope,
             clusters=clusters,
             fields=fields,
-        )
+        ).for_screening()
         self.check_level(level)
         return self.read([rows])[0].estimate(rows, level, Terms())
 
@@ -209,4 +209,6 @@ class Estimator:
 
     def observe(self, *columns: Any, **named: Any) -> Table:
         """Check and embed the columns of `estimate`, for use with `pfn_ope_hf.baselines`."""
-        return build_table([read_rows(*columns, **named)], self._store.describe, self.processor.cuts_boilerplate)
+        return build_table(
+            [read_rows(*columns, **named).for_screening()], self._store.describe, self.processor.cuts_boilerplate
+        )

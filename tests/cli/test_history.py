@@ -5,6 +5,7 @@ import shutil
 import pandas as pd
 import pytest
 
+from pfn_ope_hf import PFNOPEProcessor
 from pfn_ope_hf.cli.demo import EXAMPLE
 
 ESTIMATE = ("estimate", "logged.jsonl", "candidate.jsonl", "--json")
@@ -63,3 +64,30 @@ def test_the_track_record_is_in_the_terminal_and_the_page(run, expected, tmp_pat
 def test_an_unscored_file_is_no_history(run):
     done = run(*ESTIMATE, "--history", "candidate.jsonl")
     assert done.code == 2 and "A history must be scored" in done.err
+
+
+def test_a_partly_scored_history_is_read_whole(run, estimator, example):
+    past = table("history.jsonl")
+    past.loc[past.index % 5 > 0, "reward"] = None
+    past.to_csv("sparse.csv", index=False)
+    history = {name: (rows["response"], rows["reward"]) for name, rows in past.groupby("system")}
+    done = run(*ESTIMATE, "--history", "sparse.csv").json
+    assert [(system["prompts"], system["unused_rows"]) for system in done["history"]] == [(24, 0)] * 4
+    assert done["candidates"][0]["value"] == pytest.approx(
+        estimator.estimate(**example, history=history).value, abs=1e-4
+    )
+
+
+def test_candidates_share_one_pass_of_the_network(run, monkeypatch, history):
+    past = table("history.jsonl")
+    past[past["system"] == "hot"].drop(columns=["system", "reward"]).to_csv("hot.csv", index=False)
+    past[past["system"] != "hot"].to_csv("rest.csv", index=False)
+    systems, encode = [], PFNOPEProcessor.encode
+    monkeypatch.setattr(
+        PFNOPEProcessor,
+        "encode",
+        lambda self, tables: systems.append(tables[0].rewards.shape[1]) or encode(self, tables),
+    )
+    new, hot = run(*ESTIMATE[:3], "hot.csv", "--history", "rest.csv", "--json").json["candidates"]
+    assert systems == [6]
+    assert new["value"] > 0.75 and hot["value"] == pytest.approx(pd.Series(history["hot"][1]).mean(), abs=0.1)

@@ -116,7 +116,7 @@ def _lines(file: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if "unused_rows" in file:
         yield (
             "matched",
-            f"{file['matched_prompts']:,} prompts; {file['unused_rows']:,} row(s) have no reward or no match",
+            f"{file['matched_prompts']:,} prompts; {file['unused_rows']:,} row(s) are not used",
         )
     for warning in file["warnings"]:
         yield "warning", warning

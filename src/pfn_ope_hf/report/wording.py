@@ -79,7 +79,7 @@ def history_line(comparison: "Comparison") -> str:
     prompts = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
     line = f"History: {len(history)} past system(s), on {prompts} of the log's prompts."
     if unused := sum(past.unused_rows for past in history):
-        line += f" {unused:,} of their rows are not used: they have no reward, or a prompt that the log lacks."
+        line += f" {unused:,} of their rows are not used: the log lacks their prompt, or they repeat a scored one."
     return line
 
 

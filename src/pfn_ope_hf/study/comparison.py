@@ -209,7 +209,7 @@ def estimate_parts(
 ) -> list[Estimate]:
     """Under `lower_is_better`, these are estimates of the negated reward."""
     estimator.check_level(settings.level)
-    all_rows, estimates = [read_pairs(study, part.pairs, reward, settings) for part in parts], []
+    all_rows, estimates = [read_pairs(study, part.pairs, reward, settings).for_screening() for part in parts], []
     for (join, pairs, absent), rows, reading in zip(parts, all_rows, estimator.read(all_rows), strict=True):
         estimate = reading.estimate(rows, settings.level, _terms(join, pairs, settings))
         if settings.count_failed_calls:

@@ -50,12 +50,12 @@ class Rows:
     clusters: list[str] | None = None
     label_chances: Floats | None = None
 
-    def with_rewards(self, rewards: Floats) -> "Rows":
+    def with_rewards(self, rewards: Floats, is_screened: bool = False) -> "Rows":
         """With these logged rewards, and the rows that can then be used."""
         past_rewards = [past.rewards for past in self.history]
         on_both_sides = [scores[0] + scores[1] for scores in self.signals.values()]
         has_evidence = ~np.isnan([rewards, self.labels, *on_both_sides, *past_rewards]).all(0)
-        has_evidence |= np.any([past.present for past in self.history], 0)
+        has_evidence |= np.any([past.present for past in self.history], 0) & is_screened
         texts = [self.prompts, self.logged, self.target, *(past.responses for past in self.history)]
         numbers = [rewards, self.labels, *(side for scores in self.signals.values() for side in scores), *past_rewards]
         used = _in_order(np.flatnonzero(self.in_log & has_evidence).tolist(), texts, numbers)
@@ -65,6 +65,16 @@ class Rows:
         if is_sampled:  # the network reads the first rows, so those that tell most lead
             used.sort(key=lambda row: (bool(np.isnan(rewards[row])), bool(np.isnan(self.labels[row]))))
         return replace(self, rewards=rewards, used=used)
+
+    def for_screening(self) -> "Rows":
+        """Without labels, also the rows that have no score but a past response, by which the network predicts them.
+
+        Labels are compared with the log's rewards, so they stay on rows that have some score. The scored rows may be
+        the hard ones, and a candidate must not gain from the easy ones alone.
+        """
+        return (
+            self.with_rewards(self.rewards, is_screened=True) if self.history and np.isnan(self.labels).all() else self
+        )
 
     @cached_property
     def weights(self) -> Floats:
