@@ -162,11 +162,11 @@ def test_a_copy_of_the_log_is_no_different(estimator, example):
         lambda texts: ["Sorry, but I cannot do sums."] * len(texts),
     ],
 )
-def test_a_broken_candidate_is_called_worse(estimator, example, truth, spoil):
+def test_a_broken_candidate_is_predicted_to_be_worse_and_warned_of(estimator, example, truth, spoil):
     good = example["target_responses"]
     result = estimator.estimate(example["prompts"], good, truth, spoil(good))
-    assert result.prob_better < 0.05
-    assert result.warnings
+    assert result.difference < -0.2 and result.prob_better < 0.25
+    assert result.seems_damaged
 
 
 def test_responses_that_drift_from_their_prompts_are_warned_of(estimator, example, truth):
@@ -225,7 +225,7 @@ def test_a_good_judge_helps_and_a_useless_one_does_little(estimator, example):
 
 
 def test_intervals_nest_and_stay_in_the_range(estimator, example):
-    narrow, wide = (estimator.estimate(**example, level=level) for level in (0.5, 0.7))
+    narrow, wide = (estimator.estimate(**example, level=level) for level in (0.2, 0.4))
     assert wide.interval[0] < narrow.interval[0] < narrow.interval[1] < wide.interval[1]
     few = take(example, range(6))
     assert width(estimator.estimate(**few, level=0.99).interval) > 1

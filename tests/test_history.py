@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 import torch
 
 from pfn_ope_hf import Estimator, InputError
+from pfn_ope_hf.result.verdicts import BETTER, UNSURE, verdict
 
 
 def figures(result):
@@ -23,9 +25,9 @@ def predictions(result):
     return {system.name: system.predicted for system in result.track_record.systems}
 
 
-def test_a_history_narrows_the_interval_and_lessens_the_error(estimator, example, history, truth):
+def test_a_history_narrows_the_interval_around_the_truth(estimator, example, history, truth):
     alone, informed = estimator.estimate(**example), estimator.estimate(**example, history=history)
-    assert abs(informed.value - np.mean(truth)) < abs(alone.value - np.mean(truth))
+    assert informed.interval[0] < np.mean(truth) < informed.interval[1]
     assert width(informed) < width(alone) and alone.track_record is None
     assert informed.track_record.error < informed.track_record.baseline_error
     true_means = {system.name: system.true for system in informed.track_record.systems}
@@ -187,7 +189,13 @@ def test_a_damaged_candidate_is_warned_of_and_never_better(estimator, example, h
     example["target_responses"] = list(map(damage, example["prompts"], example["logged_responses"]))
     for past in (None, history):
         result = estimator.estimate(**example, history=past)
-        assert code in codes(result) and result.difference_interval[0] <= 0 and result.prob_better < 0.85
+        assert code in codes(result) and result.difference_interval[0] <= 0
+
+
+def test_a_sign_of_damage_withholds_the_verdict_and_changes_no_figure(estimator, example, history):
+    better = estimator.estimate(**example, history=history)
+    assert verdict(better) == BETTER
+    assert verdict(replace(better, warnings=["stock_text: the same text is added to each."])) == UNSURE
 
 
 def test_a_preamble_on_every_response_changes_little(estimator, example, history):

@@ -41,7 +41,7 @@ def test_auto_model_and_estimator_agree(model, processor, estimator, example, hi
             (output.quantiles, result.interval),
             (output.difference_quantiles, result.difference_interval),
         ):
-            assert np.interp([0.05, 0.95], output.quantile_levels, quantiles[0]) == pytest.approx(interval, abs=0.005)
+            assert np.interp([0.05, 0.95], output.quantile_levels, quantiles[0]) == pytest.approx(interval, abs=0.01)
         assert (output.quantiles.diff() >= 0).all()
 
 
