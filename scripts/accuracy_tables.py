@@ -189,13 +189,5 @@ TABLES: dict[str, Callable[[], str]] = {
         ("by successive halving", "best_of_six", "halving_regret"),
     ),
     "mishaps": mishaps,
-    "finetune": lambda: by_pool(
-        *against(
-            "more/finetune",
-            alone="Neither",
-            finetuned_alone="Fine-tuned, no history",
-            finetuned_with_history="Fine-tuned, with the history",
-        )
-    ),
     "speed": speed,
 }

@@ -11,7 +11,7 @@ results=hub_card/results
 work=runs/measure
 previous=$work/release-0.2
 subset="--max-prompts 300 --max-systems 20"
-side_by_side="history-8 sparse-history no-history best-candidate decide judge unhelpful finetune damaged mishaps"
+side_by_side="history-8 sparse-history no-history best-candidate decide judge unhelpful damaged mishaps"
 alone="speed speed-large docs"
 
 measure() { pfn-ope benchmark "${@:2}" $subset --output "$results/$1.json"; }
@@ -30,7 +30,6 @@ step() {
     judge) measure more/judge "$test"/{elyza,humaneval}.parquet --judge --tasks 150 --against $previous --baselines logged_mean cje ;;
     unhelpful) measure more/unhelpful "$test/cje_arena.parquet" --systems base unhelpful --tasks 50 --baselines ;;
     damaged) script candidates "$test" --tasks 2 ;;
-    finetune) script finetune "$test"/{arena_bench,simpeval}.parquet --tasks 60 ;;
     mishaps) script mishaps "$test" --runs 20 ;;
     speed)
         rm -f $results/more/speed.json # or it would keep the other parts, which are of earlier weights
