@@ -34,9 +34,10 @@ def test_the_manual_lists_each_pool_with_its_source_and_licence():
         assert line.endswith(f"| {recipe.about['licence']} | {'yes' if recipe.permissive else 'no'} |")
 
 
-def test_the_permissive_checkpoint_needs_only_permissive_pools():
-    config = tomllib.loads((ROOT / "training" / "configs" / "permissive.toml").read_text())
-    assert all(RECIPES[name].permissive and RECIPES[name].split == "train" for name in config["data"]["include"])
+def test_the_default_learns_from_no_pool_that_the_corpus_knows_to_be_restricted_or_for_testing():
+    config = tomllib.loads((ROOT / "training" / "configs" / "default.toml").read_text())
+    known = [RECIPES[name] for name in config["data"]["include"] if name in RECIPES]
+    assert len(known) >= 9 and all(recipe.permissive and recipe.split == "train" for recipe in known)
 
 
 @pytest.mark.skipif(not POOLS.exists(), reason="needs the pools in ../shared")
