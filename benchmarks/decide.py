@@ -1,4 +1,4 @@
-"""Measures `decide` beside its peers: python benchmarks/decide.py POOLS/test --output hub_card/results/more/decide.json
+"""Measures what labels are worth beside the peers: python benchmarks/decide.py POOLS/test --output FILE
 
 A task is up to 300 prompts, and random systems as the log, the history and the candidates. The truth is the candidate's
 mean on those prompts. Each figure is [estimate, low, high] of a 95% bootstrap interval over systems.
@@ -7,7 +7,9 @@ mean on those prompts. Each figure is [estimate, low, high] of a 95% bootstrap i
 import argparse
 import json
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -15,108 +17,139 @@ from ppi_py import ppi_mean_pointestimate
 from tqdm import tqdm
 
 from pfn_ope_hf import Estimator
-from pfn_ope_hf.experiments import deciding
-from pfn_ope_hf.experiments.deciding import Arm, contest, draw_tasks
-from pfn_ope_hf.labelling.rounds import Contest, Question
+from pfn_ope_hf.decide.contest import Contest
+from pfn_ope_hf.decide.entry import Entries
+from pfn_ope_hf.decide.look import State
+from pfn_ope_hf.decide.predictions import Prediction, Predictor
+from pfn_ope_hf.decide.question import Question
+from pfn_ope_hf.decide.season import Season, replay
+from pfn_ope_hf.experiments import pool_seasons
 from pfn_ope_hf.modeling.table import Floats
 from pfn_ope_hf.pools.embed import load_pool_for
+from pfn_ope_hf.pools.pool import Pool
 from pfn_ope_hf.pools.table import find_pools
 from pfn_ope_hf.protocol.metrics import ROUNDING, bootstrap, resample, with_interval
-from pfn_ope_hf.protocol.tasks import Setting
-from pfn_ope_hf.result.verdicts import BETTER, UNSURE, WORSE
-from pfn_ope_hf.stats.belief import Belief
 from pfn_ope_hf.storage.atomic import atomic_path
 
+SEEDS_APART = 10**6
+FEWEST_PROMPTS = 40
+PEERS = ("label_mean", "ppi_past_scores", "ppi_our_predictions", "active_without_text")
+RATIOS = {f"{peer}_mse_ratio": (f"{peer}_mse", "mse") for peer in PEERS}
+
+
+@dataclass(frozen=True)
+class Task:
+    """The season's systems are the log, the candidates and the history."""
+
+    season: Season
+    candidates: int
+    systems: tuple[int, int]  # the log and the first candidate, in the pool
+    predictions: Sequence[Prediction] = ()  # the network's
+
+    @property
+    def differences(self) -> Floats:
+        return (self.season.rewards[1 : 1 + self.candidates] - self.season.rewards[0]).mean(1)
+
+    @cached_property
+    def entries(self) -> Entries:
+        known, places = self.season.rewards.copy(), range(1, 1 + self.candidates)
+        known[places] = np.nan
+        return self.season.columns(known, 0, places, range(places.stop, len(known))).entries(["reward"], False)
+
+    def label(self, budget: int, seed: int, predictor: Predictor | None = None) -> Contest:
+        question = Question(
+            stop_early=False, round_size=budget if self.candidates == 1 else None, recheck=False, seed=seed
+        )
+        return replay(self.entries, self.season.lookup(), predictor or self.predict, question, budget)[0].contest
+
+    def predict(self, _: object) -> list[Prediction]:
+        return list(self.predictions)
+
+
 Scores = Iterator[tuple[str, float]]
-Measure = Callable[[list[Arm], int], Scores]  # from a task and the seed of its labels
+Measure = Callable[[Task, int], Scores]  # from a task and the seed of its labels
 Resampled = dict[str, Floats]  # by score, the output of `bootstrap`
 
-SEEDS_APART = 10**6
-ROWS = 300
-CLEAR_GAP = 0.3  # in standard deviations of the pool's reward
-PEERS = ("label_mean", "ppi_past_scores", "ppi_our_predictions", "active_without_text")
-RATIOS = {f"{peer}_mse_ratio": (f"{peer}_mse", "mse") for peer in PEERS} | {
-    "labels_ratio": ("labels_to_verdict", "random_labels_to_verdict")
-}
+
+def draw_tasks(estimator: Estimator, pool: Pool, scored: int, candidates: int, count: int, seed: int) -> Iterator[Task]:
+    whole, network = pool_seasons.whole_pool(pool, seed), pool_seasons.network(estimator, pool)
+    for index in range(count if len(whole.prompts) >= FEWEST_PROMPTS and len(whole.names) > candidates else 0):
+        chosen = pool_seasons.generator(pool, seed, index).permutation(len(whole.names))[: scored + candidates].tolist()
+        season = replace(pool_seasons.of_systems(whole, chosen).with_one_score_each(), scope="prompts")
+        task = Task(season, candidates, (chosen[0], chosen[1]))
+        yield replace(task, predictions=network([entry.rows.on_every_row() for entry in task.entries["reward"]]))
 
 
-def in_one_round(arm: Arm, labels: int, seed: int, change: Callable[[Arm], Belief] | None = None) -> Contest:
-    return contest([arm], labels, Question(stop_early=False, round_size=labels), seed, change)
-
-
-def covers(found: Contest, arm: Arm) -> float:
+def covers(contest: Contest, task: Task) -> float:
     """NaN where every response has been scored, since the answer is then exact by definition."""
-    if not found.contenders[0].left:
-        return np.nan
-    low, high = found.quantiles(0, found.ends)[1]
-    return float(low - ROUNDING <= arm.difference <= high + ROUNDING)
+    look = contest.standing(0).whole[0]
+    low, high = look.interval or (np.nan, np.nan)
+    return float(low - ROUNDING <= task.differences[0] <= high + ROUNDING) if look.left else np.nan
 
 
-def ppi(arm: Arm, predictions: Floats, chosen: np.ndarray) -> float:
-    labels = arm.rewards[chosen]
-    if np.ptp(predictions) == 0 or np.ptp(labels) == 0:  # where the package would return NaN
-        return float(labels.mean())
-    return float(np.ravel(ppi_mean_pointestimate(labels, predictions[chosen], predictions))[0])
+def squared_error(contest: Contest, task: Task) -> float:
+    return float(contest.standing(0).whole[0].difference - task.differences[0]) ** 2
 
 
-def fixed_budgets(arms: list[Arm], seed: int) -> Scores:
-    (arm,), chosen = arms, np.random.default_rng(seed).permutation(len(arms[0].rewards))[:20]
+def ppi(rewards: Floats, predictions: Floats, chosen: np.ndarray) -> float:
+    if np.ptp(predictions) == 0 or np.ptp(rewards[chosen]) == 0:  # where the package would return NaN
+        return float(rewards[chosen].mean())
+    return float(np.ravel(ppi_mean_pointestimate(rewards[chosen], predictions[chosen], predictions))[0])
+
+
+def fixed_budgets(task: Task, seed: int) -> Scores:
     for labels in (10, 20, 40, 80):
-        found = in_one_round(arm, labels, seed)
-        yield f"coverage_{labels}", covers(found, arm)
+        yield f"coverage_{labels}", covers(contest := task.label(labels, seed), task)
         if labels == 20:
-            yield "mse", (found.difference(0) - arm.difference) ** 2
-            yield "width", float(np.ptp(found.quantiles(0, found.ends)[1]))
-    for change in (deciding.shuffled, deciding.shifted):
-        yield f"{change.__name__}_coverage", covers(in_one_round(arm, 20, seed, change), arm)
-    truth, n = arm.rewards.mean(), len(arm.rewards)
-    yield "label_mean_mse", arm.rewards.var(ddof=1) * (1 / 20 - 1 / n)
-    yield "ppi_past_scores_mse", (ppi(arm, np.nanmean(arm.past_scores, 1), chosen) - truth) ** 2
-    yield (
-        "ppi_our_predictions_mse",
-        (ppi(arm, arm.belief.offset + arm.belief.scale * arm.belief.rewards, chosen) - truth) ** 2,
+            yield "mse", squared_error(contest, task)
+            contender = contest.contenders[0]
+    yield "shuffled_coverage", covers(task.label(20, seed, pool_seasons.shuffled(task.predict)), task)
+    yield "active_without_text_mse", squared_error(task.label(20, seed, pool_seasons.from_past_scores), task)
+
+    rewards, past = task.season.rewards[1], np.delete(task.season.rewards, 1, 0).mean(0)
+    ours, chosen = (
+        np.nan_to_num(task.predictions[0].rewards[:, 1]),
+        np.random.default_rng(seed).permutation(len(rewards))[:20],
     )
-    active = in_one_round(arm, 20, seed, deciding.from_past_scores)
-    yield "active_without_text_mse", (active.difference(0) - arm.difference) ** 2
+    shared = contender.pairing.known[0, :, 1]
+    ours[contender.pairing.rows] = np.where(np.isnan(shared), ours[contender.pairing.rows], shared)
+    yield "label_mean_mse", rewards.var(ddof=1) * (1 / 20 - 1 / len(rewards))
+    yield "ppi_past_scores_mse", (ppi(rewards, past, chosen) - rewards.mean()) ** 2
+    yield "ppi_our_predictions_mse", (ppi(rewards, ours, chosen) - rewards.mean()) ** 2
 
 
-def clear_gaps(arms: list[Arm], seed: int) -> Scores:
-    (arm,) = arms
-    for prefix, change in (("", None), ("random_", deciding.without_predictions)):
-        labels = is_right = np.nan
-        if abs(arm.difference) > CLEAR_GAP:
-            found = contest(arms, len(arm.rewards), Question(), seed, change)
-            labels, is_right = found.contenders[0].drawn, found.verdicts() == [BETTER if arm.difference > 0 else WORSE]
-        yield from ((f"{prefix}labels_to_verdict", labels), (f"{prefix}right_verdict", is_right))
+def successive_halving(rewards: Floats, budget: int, rng: np.random.Generator) -> int:
+    """The winner by plain means (Karnin, Koren and Somekh 2013). Every candidate is scored on the same prompts."""
+    alive, order, each = list(range(len(rewards))), rng.permutation(rewards.shape[1]), 0
+    for rounds_left in range(int(np.ceil(np.log2(len(rewards)))), 0, -1):
+        more = budget // rounds_left // len(alive)
+        budget, each = budget - more * len(alive), each + more
+        means = {place: (rewards[place, order[:each]].mean(), rng.random()) for place in alive}
+        alive = sorted(alive, key=means.__getitem__, reverse=True)[: (len(alive) + 1) // 2]
+    return alive[0]
 
 
-def equal_systems(arms: list[Arm], seed: int) -> Scores:
-    yield "false_verdict", contest(arms, 100, Question(), seed).verdicts() != [UNSURE]
-
-
-def best_of_six(arms: list[Arm], seed: int) -> Scores:
-    truths, found = np.array([arm.difference for arm in arms]), contest(arms, 60, Question(), seed)
-    yield "regret", truths.max() - truths[np.argmax([found.difference(place) for place in range(len(arms))])]
-    winners = [deciding.successive_halving(arms, 60, np.random.default_rng([seed, draw])) for draw in range(10)]
+def best_of_six(task: Task, seed: int) -> Scores:
+    truths, rewards = task.differences, task.season.rewards[1 : 1 + task.candidates]
+    yield "regret", truths.max() - truths[task.label(60, seed).in_state(*State)[0]]
+    winners = [successive_halving(rewards, 60, np.random.default_rng([seed, draw])) for draw in range(10)]
     yield "halving_regret", truths.max() - truths[winners].mean()
 
 
-EXPERIMENTS: dict[str, tuple[list[Measure], Setting]] = {
-    "history": ([fixed_budgets, clear_gaps], Setting(ROWS, history=8)),
-    "no_history": ([fixed_budgets], Setting(ROWS, history=1)),
-    "equal_systems": ([equal_systems], Setting(ROWS, history=8, scenario="null")),
-    "best_of_six": ([best_of_six], Setting(ROWS, history=8, candidates=6)),
+EXPERIMENTS: dict[str, tuple[Measure, int, int]] = {  # with its scored systems, and its candidates
+    "history": (fixed_budgets, 8, 1),
+    "no_history": (fixed_budgets, 1, 1),
+    "best_of_six": (best_of_six, 8, 6),
 }
 
 
-def score_pool(pool: str, tasks: Iterable[list[Arm]], measures: list[Measure], draws: int, seed: int) -> Resampled:
+def score_pool(pool: str, tasks: Iterable[Task], measure: Measure, draws: int, seed: int) -> Resampled:
     """Each task gets `draws` draws of labels."""
     scores, pairs = defaultdict(list), []
-    for index, arms in enumerate(arms for arms in tasks for _ in range(draws)):
-        pairs.append(arms[0].systems)
-        for measure in measures:
-            for score, number in measure(arms, seed * SEEDS_APART + index):
-                scores[score].append(float(number))
+    for index, task in enumerate(task for task in tasks for _ in range(draws)):
+        pairs.append(task.systems)
+        for score, number in measure(task, seed * SEEDS_APART + index):
+            scores[score].append(float(number))
     if not pairs:
         return {}
     weights = resample(pairs, [seed, *pool.encode()])
@@ -151,16 +184,14 @@ def main() -> None:
     paths = [path for place in a.pools for path in find_pools(place)]
     pools = [load_pool_for(estimator.processor, path, a.max_prompts, a.max_systems, damage=False) for path in paths]
     for name in a.only:
-        (measures, setting), by_pool = EXPERIMENTS[name], {}
-        # A false verdict is rare, and depends on the prompts as much as on the labels.
-        count, draws = (2 * a.tasks, 1) if setting.scenario == "null" else (a.tasks, a.draws)
+        (measure, scored, candidates), by_pool = EXPERIMENTS[name], {}
         for pool in tqdm(pools, name):
-            tasks = draw_tasks(estimator, pool, setting, count, a.seed)
-            if found := score_pool(pool.name, tasks, measures, draws, a.seed):
+            tasks = draw_tasks(estimator, pool, scored, candidates, a.tasks, a.seed)
+            if found := score_pool(pool.name, tasks, measure, a.draws, a.seed):
                 by_pool[pool.name] = found
         by_pool["**over pools**"] = over_pools(by_pool.values())
         results[name] = {pool: {k: with_interval(v) for k, v in found.items()} for pool, found in by_pool.items()}
-    header = {"decide_version": 1, "checkpoint_sha256": estimator.checkpoint_sha256, "seed": a.seed, "tasks": a.tasks}
+    header = {"decide_version": 2, "checkpoint_sha256": estimator.checkpoint_sha256, "seed": a.seed, "tasks": a.tasks}
     with atomic_path(a.output) as temporary:
         temporary.write_text(json.dumps(header | {"draws": a.draws, "experiments": results}) + "\n")
 

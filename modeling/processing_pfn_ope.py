@@ -21,6 +21,7 @@ class PFNOPEProcessor(ProcessorMixin):
     """`encoder` holds the arguments of `Encoder`, and `tokens` is the model's."""
 
     cuts_boilerplate = True  # the package may remove a long opening or ending that nearly all texts share
+    reads_any_cell = True  # a table may have rewards of the candidates, and none of the log
     open_older: ClassVar[Callable[..., Any] | None] = None  # the package sets it, to open its earlier formats
 
     def __init__(

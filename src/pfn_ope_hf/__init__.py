@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING, Any
 from .modeling.errors import InputError
 
 if TYPE_CHECKING:
-    from .api import DEFAULT_CHECKPOINT, Decision, Estimate, Estimator, PFNOPEConfig, PFNOPEModel, PFNOPEProcessor
+    from .api import (
+        DEFAULT_CHECKPOINT,
+        Decision,
+        Estimate,
+        Estimator,
+        Forecast,
+        PFNOPEConfig,
+        PFNOPEModel,
+        PFNOPEProcessor,
+        Project,
+    )
 
 __version__ = "0.2.0"
 __all__ = [
@@ -14,10 +24,12 @@ __all__ = [
     "Decision",
     "Estimate",
     "Estimator",
+    "Forecast",
     "InputError",
     "PFNOPEConfig",
     "PFNOPEModel",
     "PFNOPEProcessor",
+    "Project",
 ]
 
 

@@ -2,15 +2,27 @@
 
 from transformers import AutoConfig, AutoModel, AutoProcessor
 
+from .decide.decision import Decision
+from .decide.forecast import Forecast
 from .estimator import Estimator
-from .labelling.decision import Decision
 from .modeling.configuration_pfn_ope import PFNOPEConfig
 from .modeling.modeling_pfn_ope import PFNOPEModel
 from .modeling.processing_pfn_ope import PFNOPEProcessor
+from .project.project import Project
 from .result.estimate import Estimate
 from .storage.checkpoints import DEFAULT_CHECKPOINT
 
-__all__ = ["DEFAULT_CHECKPOINT", "Decision", "Estimate", "Estimator", "PFNOPEConfig", "PFNOPEModel", "PFNOPEProcessor"]
+__all__ = [
+    "DEFAULT_CHECKPOINT",
+    "Decision",
+    "Estimate",
+    "Estimator",
+    "Forecast",
+    "PFNOPEConfig",
+    "PFNOPEModel",
+    "PFNOPEProcessor",
+    "Project",
+]
 
 AutoConfig.register(PFNOPEConfig.model_type, PFNOPEConfig)
 AutoModel.register(PFNOPEConfig, PFNOPEModel)

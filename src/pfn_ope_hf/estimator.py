@@ -1,6 +1,7 @@
 """The estimator that users call: a thin pipeline over the processor and the model."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
@@ -9,15 +10,17 @@ import numpy as np
 import torch
 from safetensors import SafetensorError
 
-from .labelling.arguments import check_calls, check_question, read_candidates
-from .labelling.calls import function_scorer
-from .labelling.decide import decide
-from .labelling.decision import Decision
-from .labelling.entry import Entry
-from .labelling.ledger import IN_PYTHON, Ledger
-from .labelling.limits import TIMEOUT
-from .labelling.purchases import Purchases
-from .labelling.rounds import Question
+from .decide.arguments import Columns, check_calls, check_question, range_of
+from .decide.calls import function_scorer, scorer_name
+from .decide.decision import Decision
+from .decide.forecast import Forecast, forecast, with_backtest
+from .decide.ledger import Ledger
+from .decide.limits import TIMEOUT
+from .decide.outcome import to_decision
+from .decide.predictions import Predictor, with_the_network
+from .decide.purchases import Purchases
+from .decide.question import Question, read_requirements
+from .decide.run import run
 from .modeling.encoder import quiet_loading
 from .modeling.errors import InputError
 from .modeling.modeling_pfn_ope import PFNOPEModel
@@ -146,60 +149,90 @@ class Estimator:
         candidates: Mapping[str, Any],
         *,
         scorer: Callable[..., Any],
-        budget: int,
-        stop_early: bool = True,
-        history: Any = None,
-        scope: str = "population",
+        budget: int | None = None,
+        require: Mapping[str, str | float] | None = None,
         margin: float = 0.0,
         level: float = 0.9,
-        reward_range: tuple[float, float] | None = None,
+        stop_early: bool = True,
         seed: int = 0,
-        prompt_ids: Any = None,
-        clusters: Any = None,
-        signals: Any = None,
         labels_file: str | Path | None = None,
-        fields: Any = None,
-        random_subset: bool = False,
         recheck: bool = True,
         workers: int | None = None,
         timeout: float = TIMEOUT,
+        **data: Any,
     ) -> Decision:
-        """Buy the labels that tell most, in rounds, until each candidate's verdict and the best of them are settled.
+        """Reach the verdict that scoring every response would give, and buy only the labels that it takes.
 
         Args:
+            rewards: of the logged responses, with any gaps, or None. For several, a DataFrame or a dict of columns.
             candidates: `{name: responses}`. None stands for a failed call, which counts as the worst reward.
-            scorer: `scorer(prompt, response)` gives the true reward. It is called at most `budget` times, may be
-                async, and may take a third argument, `row`: the id, the system prompt and the row's `fields`.
+            scorer: `scorer(prompt, response)` gives the true reward, or a dict of them. It may be async, and may take
+                a third argument, `row`: the id, the system prompt and the row's `fields`.
+            budget: the most calls of the scorer. Without it, the loop stops when the answer is settled.
+            require: what must hold of each reward: `{"quality": "better", "safe": 0.02}`. A number is a tolerated loss.
+            margin: that loss, for a single reward. A candidate within it is "no worse".
             stop_early: False spends the whole budget, short of responses whose reward is known.
-            margin: the loss that is tolerated. A candidate within it is "no worse".
-            signals: cheap scores, as `{name: (logged_scores, {candidate: scores})}`.
             labels_file: keeps each label as it arrives, so that a second call only rechecks a few.
-            random_subset: None in `candidates` stands for a prompt that was left out at random, and is no failure.
             recheck: False trusts the known rewards unchecked, for a scorer that cannot score the log.
             workers: calls at once; by default 8 of an async scorer, and 1 of a plain one, in the caller's thread.
             timeout: the seconds after which a call counts as failed.
 
-        The other arguments are those of `estimate`.
+        `data` takes `history`, `prompt_ids`, `clusters`, `fields`, `scope` and `reward_range` as `estimate` does, and:
+            candidate_rewards: `{name: rewards}`, where some are known, such as a column of costs.
+            signals: cheap scores, as `{name: (logged_scores, {candidate: scores})}`.
+            by: a segment's name for each row. No segment may be shown to be worse.
+            minimise: the rewards that are better when lower. One with a name such as `cost` or `latency` is.
+            random_subset: None in `candidates` stands for a prompt that was left out at random, and is no failure.
         """
-        check_question(scorer, budget, margin, seed)
-        check_calls(workers, timeout)
-        self.check_level(level)
-        optional = {"prompt_ids": prompt_ids, "clusters": clusters, "reward_range": reward_range, "scope": scope}
-        logged = prompts, logged_responses, rewards
-        entries = read_candidates(*logged, candidates, history, signals, random_subset, optional | {"fields": fields})
-        name = getattr(scorer, "__qualname__", type(scorer).__qualname__)
-        ledger = Ledger(Path(labels_file) if labels_file else None, scorer=IN_PYTHON + name)
+        check_calls(scorer, workers, timeout)
         calls = function_scorer(scorer, workers and int(workers), float(timeout))
-        purchases = Purchases(calls, int(budget), ledger, entries[0].rows.reward_range)
-        question = Question(float(level), float(margin), stop_early, None, recheck, calls.workers)
-        return self.decide_entries(entries, purchases, question, seed)
+        question = self.question(require, margin, level, seed, budget)
+        question = replace(question, stop_early=stop_early, recheck=recheck, workers=calls.workers)
+        columns = Columns(prompts, logged_responses, rewards, candidates, **data)
+        entries = columns.entries(question.rewards, are_named=require is not None)
+        ledger = Ledger(Path(labels_file) if labels_file else None, question.rewards, scorer_name(scorer))
+        purchases = Purchases(calls, budget, ledger, {name: range_of(columns.reward_range, name) for name in entries})
+        return to_decision(run(entries, self.predictor, purchases, question, self.progress), purchases, self.read)
 
-    def decide_entries(self, entries: list[Entry], purchases: Purchases, question: Question, seed: int) -> Decision:
-        """`decide` for the command line. It is not part of the public API."""
-        return decide(entries, self.read, purchases, question, seed, self._store.progress)
+    def forecast(
+        self,
+        prompts: Any,
+        logged_responses: Any,
+        rewards: Any,
+        candidates: Mapping[str, Any],
+        *,
+        budget: int | None = None,
+        require: Mapping[str, str | float] | None = None,
+        margin: float = 0.0,
+        level: float = 0.9,
+        seed: int = 0,
+        **data: Any,
+    ) -> Forecast:
+        """What `decide` should cost with these arguments, and what it would have saved on the `history`."""
+        question = self.question(require, margin, level, seed, budget)
+        columns = Columns(prompts, logged_responses, rewards, candidates, **data)
+        entries = columns.entries(question.rewards, are_named=require is not None)
+        found, first = forecast(entries, self.predictor, question, budget), entries[question.rewards[0]][0]
+        return with_backtest(found, first, list(map(str, columns.history or ())), self.predictor, question)
+
+    def question(
+        self, require: Any, margin: Any, level: Any, seed: Any, budget: Any, reward: str = "reward"
+    ) -> Question:
+        """Checks these arguments of `decide`. From here on, only `observe` is part of the public API."""
+        check_question(budget, margin, seed)
+        self.check_level(level)
+        return Question(read_requirements(require, float(margin), reward), float(level), seed=int(seed))
+
+    @property
+    def predictor(self) -> Predictor:
+        return with_the_network(self.model, self.processor, self._store.describe)
+
+    @property
+    def progress(self) -> bool:
+        return self._store.progress
 
     def read(self, all_rows: Sequence[Rows]) -> list[Reading]:
-        """The network's part of an estimate, for each candidate. It is not part of the public API."""
+        """The network's part of an estimate, for each candidate."""
         return read(self.model, self.processor, self._store.describe, all_rows)
 
     def check_level(self, level: float) -> None:

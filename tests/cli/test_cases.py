@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from pfn_ope_hf.cli.demo import EXAMPLE
-from pfn_ope_hf.labelling.identity import older_decide_ids
+from pfn_ope_hf.decide.identity import older_decide_ids
 
 N = 40
 SHARED = Path(__file__).parents[3] / "shared" / "cases"
@@ -62,7 +62,7 @@ def bodies(name, body, right):
 @pytest.mark.parametrize("kind", ["jsonl", "csv"])
 @pytest.mark.parametrize(
     ("body", "verdict"),
-    [("return x + {}", "worse"), ("    return x +\xa0{}", "worse"), ("    y = {}\n    return x + y\n", "no worse")],
+    [("return x + {}", "worse"), ("    return x +\xa0{}", "worse"), ("    y = {}\n    return x + y\n", "better")],
     ids=["no indent", "no-break space", "right"],
 )
 def test_code_is_scored_as_written(decide, kind, body, verdict):

@@ -59,7 +59,7 @@ def decide(run, write, server, tmp_path):
         (tmp_path / "rubric.txt").write_text(rubric)
         judge = "--judge", server.url + query, "--judge-model", "m", "--rubric", tmp_path / "rubric.txt"
         files = write("old.jsonl", old), write("new.jsonl", new), "--labels-file", tmp_path / "labels.jsonl"
-        done = run("decide", *files, *judge, "--budget", 30, "--spend-all", "--json", *flags)
+        done = run("decide", *files, *judge, "--budget", 40, "--spend-all", "--json", *flags)
         saved = tmp_path / "labels.jsonl"
         done.labels = [json.loads(line) for line in saved.read_text().splitlines()] if saved.exists() else []
         return done
@@ -86,7 +86,7 @@ def test_a_rubric_that_names_a_missing_part_of_the_case_is_refused(decide, serve
 def test_calls_run_at_once(decide, server):
     together = threading.Barrier(5, timeout=20)
     server.fault = lambda request, score: (together.wait(), None)[1]
-    assert len(decide("--workers", 5).labels) == 30 and not together.broken
+    assert len(decide("--workers", 5).labels) == 40 and not together.broken
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_calls_run_at_once(decide, server):
 def test_what_the_server_refuses_is_dropped(decide, server, field, message):
     server.fault = lambda request, score: (400, {"error": {"message": message}}) if field in request else None
     done = decide("--workers", 1)
-    assert done.code == 0 and len(done.labels) == 30 and len(server.requests) <= 32
+    assert done.code == 0 and len(done.labels) == 40 and len(server.requests) <= 42
     assert {"response_format", "temperature"} - server.requests[-1].keys() == {field}
 
 
@@ -107,7 +107,7 @@ def test_conflicting_numbers_are_asked_again_once(decide, server):
 
     server.fault = waver
     done = decide("--workers", 1)
-    assert (len(server.requests), len(done.labels)) == (60, 29) and "did not mark one score" in done.out
+    assert (len(server.requests), len(done.labels)) == (80, 39) and "did not mark one score" in done.out
 
 
 def test_the_users_pattern_is_used_on_free_text(decide, server):
@@ -120,7 +120,7 @@ def test_the_users_pattern_is_used_on_free_text(decide, server):
 def test_reasoning_past_the_limit_is_one_request(decide, server):
     reasoning = {"completion_tokens": 1505, "completion_tokens_details": {"reasoning_tokens": 1500}}
     server.fault = lambda request, score: said(f"Score: {score}", **reasoning)
-    assert len(decide().labels) == len(server.requests) == 30
+    assert len(decide().labels) == len(server.requests) == 40
 
 
 @pytest.mark.parametrize(

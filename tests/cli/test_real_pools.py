@@ -27,6 +27,7 @@ def test_the_best_system_ships_against_the_worst_and_not_the_other_way(run, tmp_
     pool[pool["system"].isin([worst, best])].dropna().to_parquet("pool.parquet")
     Path("scorer.py").write_text(SCORER)
     flags = "--ignore-labels", "--scorer", "scorer.py:score", "--budget", 300, "--json"
-    for log, code, verdict in ((worst, 0, "better"), (best, 1, "worse")):
+    for log, code in ((worst, 0), (best, 1)):
         done = run("decide", "pool.parquet", "--logged-system", log, *flags)
-        assert (done.code, done.json["candidates"][0]["verdict"]) == (code, verdict)
+        assert (done.code, done.json["decision"]["settled"]) == (code, True)
+        assert (done.json["candidates"][0]["difference"] < 0) == code

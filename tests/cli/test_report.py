@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from datetime import date
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -145,3 +146,43 @@ def test_the_page_shows_how_the_use_of_tools_changed(run, browse, tmp_path, writ
     assert len(events) == 1 and "in 75% of responses" in page.locator(".tools p").inner_text()
     assert "<script>" in page.locator(".tools tbody th").first.inner_text()
     assert page.locator(".tools td").all_inner_texts() == ["0% → 75%", "0 → 0.75", "new", "100% → 25%", "1 → 0.25", ""]
+
+
+@pytest.fixture
+def decided(run, write, tmp_path, logged_rows, candidate_rows):
+    """A project in which a candidate whose name and texts are `HOSTILE` has been decided."""
+    (tmp_path / "scorer.py").write_text(
+        "def score(prompt, response):\n    i = int(prompt.split()[2])\n"
+        "    return i * 7 % 5 + ('sum' in response) * (3 if i % 8 else -1)"
+    )
+    new = [row | {"response": f"{HOSTILE} {row['response']}"} for row in candidate_rows]
+    name, folder = HOSTILE.replace("\x1b", ""), tmp_path / "releases"
+    run("project", "add", folder, write("june.jsonl", logged_rows))
+    run("project", "add", folder, write("new.jsonl", new), "--name", name)
+    flags = "--scorer", f"{tmp_path}/scorer.py:score", "--margin", 0.25, "--report", tmp_path / "out.html", "--json"
+    return run("decide", "--project", folder, name, *flags, "--promote").json["decision"]
+
+
+def test_a_decisions_page_has_what_a_manager_signs(browse, tmp_path, decided):
+    page, events = browse(tmp_path / "out.html")
+    assert len(events) == 1 and page.locator("script").count() == 0
+    assert page.locator("#advice").inner_text() == decided["advice"] and decided["ship"]
+    facts = page.locator("#facts").inner_text()
+    assert all(word in facts for word in (str(date.today()), "scorer.py:score", "june 0", "paired t-test"))
+    assert page.locator(".ranking tbody tr").inner_text().startswith("reward may lose at most 0.25\tmet")
+    first, last = (page.locator(".pair").nth(place).inner_text() for place in (0, -1))
+    assert first.startswith("Regression") and last.startswith("Gain") and "It is" in last and "<script>" in last
+    page.set_viewport_size({"width": 375, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+
+
+def test_a_projects_page_draws_its_systems_and_decisions(run, browse, tmp_path, decided):
+    shown = run("project", "show", tmp_path / "releases", "--report", tmp_path / "show.html")
+    page, events = browse(tmp_path / "show.html")
+    assert len(events) == 1 and page.locator("script").count() == 0
+    assert page.locator("#systems tbody th").all_inner_texts() == ["june", decided["ship"]]
+    assert (
+        page.locator("#spending").inner_text() in shown.out
+        and decided["advice"] in page.locator("#decisions").inner_text()
+    )
+    assert page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth > 0)") == [True, True]

@@ -8,7 +8,6 @@ import pytest
 from pfn_ope_hf import DEFAULT_CHECKPOINT
 from pfn_ope_hf.baselines import BASELINES, NotRun
 from pfn_ope_hf.cli import main
-from pfn_ope_hf.experiments.deciding import draw_tasks
 from pfn_ope_hf.modeling.encoder import Encoder
 from pfn_ope_hf.modeling.table import CANDIDATE, LOG
 from pfn_ope_hf.pools.embed import load_pool
@@ -139,13 +138,6 @@ def test_the_benchmark_measures_what_a_user_gets(estimator, example, history, tr
     expected = estimator.estimate(**columns)
     for name in ("value", "difference", "interval", "difference_interval", "prob_better"):
         assert getattr(found, name) == pytest.approx(getattr(expected, name), abs=1e-5)
-
-
-def test_each_candidate_of_a_task_gets_an_arm(sums, estimator, monkeypatch):
-    monkeypatch.setattr("pfn_ope_hf.experiments.deciding.FEWEST_PROMPTS", 10)
-    (arms,) = draw_tasks(estimator, sums, Setting(history=2, candidates=3), 1, 0)
-    assert len({arm.systems for arm in arms}) == 3 and arms[0].past_scores.shape[1] == 2
-    assert not list(draw_tasks(estimator, sums, Setting(history=2, candidates=5), 1, 0))
 
 
 def test_scores_by_hand():

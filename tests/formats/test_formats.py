@@ -223,14 +223,15 @@ def test_a_checkpoint_that_reads_a_history_is_benchmarked(release):
 
 
 @since_0_2
-def test_bought_labels_are_not_bought_again(release, monkeypatch):
-    """The stored log's rewards are not this scorer's, so the stored answer comes only without rechecks."""
-    monkeypatch.setenv("BONUS", "100")
+def test_bought_labels_are_not_bought_again(release):
+    """The stored log's rewards are not this scorer's, so it is not rechecked. Eight of 12 responses have a label."""
     bought = Path("bought.jsonl").read_bytes()
-    found = run(f"{DECIDE} --scorer reward.txt:length --labels-file bought.jsonl --no-recheck", 0, 1)
-    verdict = "ship", "verdict", "verdicts", "passed", "outcome", "prob_better"  # a ship now takes more labels
-    assert_kept(read("results/decided.json"), json.loads(found), ignore=verdict)
-    assert bought and Path("bought.jsonl").read_bytes() == bought
+    found = json.loads(run(f"{DECIDE} --scorer reward.txt:length --labels-file bought.jsonl --no-recheck"))
+    labels = pd.read_json("bought.jsonl", lines=True)
+    assert Path("bought.jsonl").read_bytes().startswith(bought) and found["decision"]["labels_used"] == 4
+    assert len(labels) == labels["prompt"].nunique() == 12
+    assert found["candidates"][0]["value"] == pytest.approx(labels["reward"].mean())
+    assert found["decision"].keys() >= read("results/decided.json")["decision"].keys()
 
 
 @since_0_2

@@ -15,9 +15,9 @@ from typing import NoReturn
 from .. import __version__
 from ..modeling.errors import InputError
 from ..report.wording import visible
-from . import benchmark, cache, corpus, decide, demo, estimate, finetune, plan, pool, publish, validate
+from . import benchmark, cache, corpus, decide, demo, estimate, finetune, plan, pool, project, publish, validate
 
-COMMANDS = [estimate, decide, validate, plan, demo, cache, benchmark, corpus, pool, finetune, publish]
+COMMANDS = [decide, project, estimate, validate, plan, demo, cache, benchmark, corpus, pool, finetune, publish]
 BAD_INPUT, CRASH, INTERRUPTED, PIPE_CLOSED = 2, 3, 130, 141
 
 

@@ -33,6 +33,9 @@ def add_parser(subparsers: options.Subparsers) -> None:
     add("--checkpoint", help="a folder or a Hub id (default: the shipped one)")
     add("--against", metavar="CHECKPOINT", help="a second one, which meets the same tasks as `other_checkpoint`")
     add("--output", type=Path, metavar="FILE", help="write every figure as JSON")
+    season = "play seasons of releases with `decide`; a PART is weeks, equal, no-scores or gains (default: weeks)"
+    add("--season", nargs="*", choices=["weeks", "equal", "no-scores", "gains"], metavar="PART", help=season)
+    add("--seasons", type=options.count, default=3, metavar="N", help="for each pool (default: 3)")
     add("--rows", type=int, default=96, help="rows in a task (default: 96)")
     add("--labels", type=int, default=0, help="true target rewards in a task (default: 0)")
     add("--judge", action="store_true", help="use a pool's second reward as the cheap judge")
@@ -57,6 +60,8 @@ def run(arguments: argparse.Namespace) -> int:
     from ..protocol.tasks import Setting
 
     a = arguments
+    if a.season is not None:
+        return _run_seasons(a)
     if a.rows < 2 or a.seed < 0 or not 0 <= a.labels <= a.rows:
         raise InputError("give --rows of 2 or more, --labels from 0 to --rows, and --seed from 0.")
     if not 0 <= a.missing < 1 or (not a.history and (a.missing or a.scenario == "best")):
@@ -80,15 +85,39 @@ def run(arguments: argparse.Namespace) -> int:
     plan = Plan(setting, a.split, a.tasks, a.seed, max_prompts=a.max_prompts, max_systems=a.max_systems)
     other = Estimator.from_pretrained(a.against) if a.against else None
     results = benchmark(Estimator.from_pretrained(a.checkpoint), a.pools, plan, names, other)
-    if a.output:
-        with options.writing(a.output), atomic_path(a.output) as temporary:
-            temporary.write_text(json.dumps(results) + "\n")
+    _save(a.output, results)
     for title, estimators in (results["pools"] | {"over pools": results["overall"]}).items():
         print(f"\n{one_line(title)}\n{_table(estimators)}")
     print(f"\n{GAINS}")
     for name, reason in results["not_run"].items():
         print(f"not run: {one_line(name)}: {reason}")
     return 0
+
+
+def _run_seasons(a: argparse.Namespace) -> int:
+    from ..estimator import Estimator
+    from ..experiments.season import SeasonPlan, season_benchmark
+
+    if a.seed < 0:
+        raise InputError("give --seed from 0.")
+    if a.output:
+        options.check_output(a.output)
+        refuse_foreign(a.output, json_with("season_version"))
+    plan = SeasonPlan(a.season or ["weeks"], a.seasons, a.seed, a.max_prompts, a.max_systems)
+    results = season_benchmark(Estimator.from_pretrained(a.checkpoint), a.pools, plan)
+    _save(a.output, results)
+    print(f"Over {len(results['pools'])} pool(s), with 95% intervals. Labels are a share of full scoring's.")
+    for name, figures in results["overall"].items():
+        print("{:<46}{:.3g} [{:.3g}, {:.3g}]".format(name.replace("/", ": ").replace("_", " "), *figures))
+    for name, reason in results["not_run"].items():
+        print(f"not run: {one_line(name)}: {reason}")
+    return 0
+
+
+def _save(path: Path | None, results: dict[str, Any]) -> None:
+    if path:
+        with options.writing(path), atomic_path(path) as temporary:
+            temporary.write_text(json.dumps(results) + "\n")
 
 
 def _table(estimators: dict[str, Any]) -> str:

@@ -2,35 +2,57 @@
 
 import argparse
 import hashlib
-import re
+import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..labelling.limits import MAX_TIMEOUT, MAX_WORKERS, TIMEOUT, WORKERS
 from ..modeling.errors import InputError
-from ..modeling.limits import MAX_CANDIDATES
+from ..project.changes import only_reward, promote
+from ..project.contents import Contents
+from ..project.journal import Journal
+from ..readers.columns import plain
 from ..readers.log import log_name
 from ..readers.records import show_all
-from ..readers.study import Study
 from ..report.wording import one_line
-from . import options, output
+from ..storage.atomic import mode_like
+from . import options, output, project, scorer
 
 if TYPE_CHECKING:
-    from ..labelling.ledger import Ledger
-    from ..labelling.purchases import Scorer
+    from ..decide.forecast import Forecast
+    from ..decide.purchases import Purchases, Scorer
+    from ..decide.question import Question
+    from ..estimator import Estimator
+    from ..study.comparison import Comparison, Settings
 
 NOT_SHOWN_GOOD, WAITING_FOR_RATERS = 1, 4
-FEWEST_ON_A_SHEET, SHEETS = 10, 4  # by default, a sheet has this many rows or a quarter of the budget
+FORECAST_VERSION = 1
+_NOT_WITH_A_PROJECT = (
+    "history",
+    "history_system",
+    "logged_system",
+    "candidate_system",
+    "labels",
+    "labels_file",
+    "ignore_labels",
+)
 
 
 def add_parser(subparsers: options.Subparsers) -> None:
-    summary = "have the few responses scored that settle whether to ship, and which candidate"
-    usage = "%(prog)s LOGGED [CANDIDATE ...] --budget N (--scorer FILE.py:NAME | --judge URL | --sheet FILE) [options]"
+    summary = "reach the verdict of scoring everything, and have only the responses scored that it takes"
+    usage = """%(prog)s LOGGED [CANDIDATE ...] (--scorer FILE.py:NAME | --judge URL | --sheet FILE) [options]
+       %(prog)s --project FOLDER CANDIDATE... [--promote] (--scorer FILE.py:NAME | ...) [options]"""
     parser = subparsers.add_parser("decide", help=summary, description=summary, usage=usage)
     add = parser.add_argument
-    add("--budget", type=options.count, required=True, metavar="N", help="the most labels to buy, over all candidates")
+    add("--project", type=Path, metavar="FOLDER", help="decide against its baseline; a CANDIDATE is a name or a file")
+    add("--promote", action="store_true", help="make the candidate that ships the project's baseline")
+    add("--dry-run", action="store_true", help="buy nothing: forecast the labels, and backtest on the history")
+    add("--budget", type=options.count, metavar="N", help="the most labels to buy (default: as many as it takes)")
     add("--margin", type=options.margin, default=0.0, help="the loss that is tolerated (default: 0, so only better)")
+    required = "REWARD must rise; REWARD=0.02 may lose that much; repeat for several"
+    add("--require", action="append", default=[], type=_requirement, metavar="REWARD[=LOSS]", help=required)
+    add("--by", metavar="COLUMN", help="no value of this column may be shown to be worse")
     add("--spend-all", action="store_true", help="do not stop when the question is answered")
     add("--round-size", type=options.count, metavar="N", help="labels in a round (default: few, but more on a sheet)")
     add("--labels-file", type=Path, metavar="FILE", help="keeps every label (default: a file beside LOGGED)")
@@ -38,78 +60,56 @@ def add_parser(subparsers: options.Subparsers) -> None:
     add("--no-recheck", action="store_true", help="trust the known rewards, for a scorer that cannot score the log")
     options.add_failed_calls_option(add, "worst")
     output.add_options(parser)
-    group = parser.add_argument_group("the scorer")
-    add = group.add_mutually_exclusive_group(required=True).add_argument
-    add("--scorer", metavar="FILE.py:NAME", help="a Python function of a prompt, a response and perhaps the row")
-    add("--judge", metavar="URL", help="an OpenAI-compatible server, such as http://localhost:8000/v1")
-    add("--sheet", type=Path, metavar="FILE", help="a .csv or .jsonl file for people; run again once it is filled in")
-    group.add_argument("--judge-model", metavar="NAME", help="the judge's name on that server")
-    group.add_argument(
-        "--rubric", type=Path, metavar="FILE", help="the judge's prompt, with {response} and any {field}"
-    )
-    group.add_argument("--judge-max-tokens", type=options.count, default=1024, metavar="N", help="default: 1024")
-    group.add_argument("--judge-pattern", type=_pattern, metavar="REGEX", help="finds the score in the judge's reply")
-    workers = f"calls at once (default: {WORKERS} of a judge or an async function, 1 of a plain one)"
-    group.add_argument("--workers", type=options.count, metavar="N", help=workers)
-    timeout = f"for one call, which then counts as failed (default: {TIMEOUT:g})"
-    group.add_argument("--timeout", type=options.finite, default=TIMEOUT, metavar="SECONDS", help=timeout)
+    scorer.add_options(parser)
     options.add_reward_options(parser)
     options.add_input_options(parser)
     options.add_model_options(parser)
     parser.set_defaults(run=run)
 
 
+def _requirement(text: str) -> tuple[str, str | float]:
+    name, _, asked = text.rpartition("=") if "=" in text else (text, "", "better")
+    if not name.strip():
+        raise argparse.ArgumentTypeError(f"{text!r} names no reward; write it as quality, or as safe=0.02")
+    return name.strip(), asked if plain(asked) in ("better", "no_worse") else options.margin(asked)
+
+
 def run(arguments: argparse.Namespace) -> int:
     _check(arguments)
-    study = options.read_study(arguments)
-    if len(study.rewards) > 1:
-        raise InputError(f"decide takes one reward, not {show_all(study.rewards)}. Choose with --reward.")
-    if len(study.joins) > MAX_CANDIDATES:
-        raise InputError(f"decide takes up to {MAX_CANDIDATES} candidates. Screen them with `estimate` first.")
-
-    options.import_torch_and_transformers()
-    from ..labelling.purchases import Purchases
-    from ..labelling.rounds import Question
-    from ..study.comparison import decide_study
-
-    absent = {"count_failed_calls": arguments.failed_calls == "worst", "random_subset": arguments.random_subset}
-    settings = options.settings(arguments, study, **absent).of(study.rewards[0])
-    with output.printing_aside():
-        scorer, ledger = _open_scorer(arguments, study, settings.reward_range)
-        round_size = scorer.workers if scorer.is_by_people else arguments.round_size
-        stop_early, recheck = not arguments.spend_all, not arguments.no_recheck
-        question = Question(arguments.level, arguments.margin, stop_early, round_size, recheck, scorer.workers)
-        purchases = Purchases(scorer, arguments.budget, ledger, settings.reward_range, arguments.void_score)
-        estimator = options.load_estimator(arguments)
-        comparison = decide_study(estimator, study, settings, purchases, question, arguments.seed)
+    found = _in_a_project(arguments) if arguments.project else _on_files(arguments)
+    if not isinstance(found, tuple):
+        document = json.dumps({"forecast_version": FORECAST_VERSION, **found.to_dict()}, indent=2)
+        print(document if arguments.json else "\n".join(map(one_line, str(found).splitlines())))
+        return 0
+    comparison, purchases = found
     assert comparison.decision
     if fault := comparison.decision.fault:
         raise InputError(f"{fault}.")
     if purchases.failures and not (purchases.labels or purchases.waiting):
         raise InputError(f"the scorer failed on all {len(purchases.failures)} response(s): {purchases.failures[0]}.")
-    if ledger.rewards:
-        kept = f"{len(ledger.rewards):,} label(s) are in {ledger.path}; {purchases.reused:,} were used from before."
+    if saved := len(purchases.ledger.rewards):
+        kept = f"{saved:,} label(s) are in {purchases.ledger.path}; {purchases.reused:,} were used from before."
         print(one_line(kept), file=sys.stderr)
-    output.show(comparison, arguments)
+    logs = [comparison.study.logged, *(join.candidate for join in comparison.study.joins)]
+    output.show(comparison, arguments, mode_like(log.path for log in logs))
+    if arguments.promote and (ship := comparison.decision.ship) is not None:
+        promote(Journal(arguments.project, create=False), ship)
+        print(one_line(f"{ship} is now the baseline."), file=sys.stderr)
     return 0 if comparison.passed else WAITING_FOR_RATERS if purchases.waiting else NOT_SHOWN_GOOD
 
 
-def _pattern(text: str) -> re.Pattern[str]:
-    try:
-        return re.compile(text)
-    except re.error as error:
-        raise argparse.ArgumentTypeError(f"it is no regular expression ({error})") from None
-
-
 def _check(arguments: argparse.Namespace) -> None:
-    if len({bool(arguments.judge), bool(arguments.judge_model), bool(arguments.rubric)}) > 1:
-        raise InputError("--judge, --judge-model and --rubric go together. Give all three, or none.")
-    if arguments.judge_pattern and not arguments.judge:
-        raise InputError("--judge-pattern reads a judge's replies. Pass --judge with it.")
-    if (arguments.workers or 1) > MAX_WORKERS or not 0 < arguments.timeout <= MAX_TIMEOUT:
-        raise InputError(f"--workers takes up to {MAX_WORKERS:,}, and --timeout over 0 and up to {MAX_TIMEOUT:,}.")
-    if arguments.sheet:
-        options.check_sheet(arguments.sheet)
+    scorer.check(arguments)
+    if arguments.promote and not arguments.project:
+        raise InputError("--promote moves a project's baseline. Pass --project with it.")
+    if arguments.project and (given := [name for name in _NOT_WITH_A_PROJECT if vars(arguments)[name]]):
+        raise InputError(f"a project keeps its own history and labels. Leave out --{given[0].replace('_', '-')}.")
+    if arguments.require and arguments.reward:
+        raise InputError("--require names the rewards itself. Leave out --reward.")
+    if len({plain(name) for name, _ in arguments.require}) < len(arguments.require):
+        raise InputError("--require names a reward twice. Give each once.")
+    if arguments.dry_run and arguments.report:
+        raise InputError("--dry-run decides nothing, so it has no report. Leave out --report.")
     if arguments.labels_file:
         options.check_output(arguments.labels_file)
     written = [path.resolve() for path in (arguments.sheet, arguments.labels_file, arguments.report) if path]
@@ -120,39 +120,99 @@ def _check(arguments: argparse.Namespace) -> None:
     output.check(arguments)
 
 
-def _open_scorer(
-    arguments: argparse.Namespace, study: Study, reward_range: tuple[float, float] | None
-) -> "tuple[Scorer, Ledger]":
-    """Each scorer has a labels file of its own by default."""
-    from ..labelling.calls import Calls, function_scorer
-    from ..labelling.identity import BY_PEOPLE
-    from ..labelling.ledger import Ledger
+def _on_files(arguments: argparse.Namespace) -> "Forecast | tuple[Comparison, Purchases]":
+    study = options.read_study(arguments, needs_rewards=False)
+    if len(study.rewards) > 1 and not arguments.require:
+        raise InputError(
+            f"there are the rewards {show_all(study.rewards)}. Choose one with --reward, or see --require."
+        )
 
-    (reward,), mode = study.rewards, options.file_mode(arguments)
+    options.import_torch_and_transformers()
+    from ..decide.ledger import Ledger
+    from ..decide.purchases import Purchases
+    from ..study.deciding import decide_study, forecast_study, with_costs_minimised
 
-    def ledger(identity: str, scored_by: str) -> Ledger:
-        tag = hashlib.sha256(f"{reward}\0{identity}".encode(errors="replace")).hexdigest()[:8]
+    settings, mode = _settings(arguments, study.lower_is_better), options.file_mode(arguments)
+    settings = with_costs_minimised(settings, study) if arguments.require else settings
+    with output.printing_aside():
+        estimator = options.load_estimator(arguments)
+        question = _question(arguments, estimator, study.rewards)
+        if arguments.dry_run:
+            return forecast_study(estimator, study, settings, question, arguments.budget)
+        ranges = {reward: settings.of(reward).reward_range for reward in question.rewards}
+        named = scorer.open_scorer(
+            arguments, ranges, lambda: [p.target.case for j in study.joins for p in j.pairs], mode
+        )
+        # Each scorer has a labels file of its own by default.
+        tag = hashlib.sha256("\0".join([*sorted(study.rewards), named.identity]).encode(errors="replace")).hexdigest()[
+            :8
+        ]
         beside = arguments.logged.resolve().with_name(f"{log_name(arguments.logged)}.labels-{tag}.jsonl")
-        return Ledger(arguments.labels_file or beside, reward, scored_by, mode)
+        ledger = Ledger(arguments.labels_file or beside, question.rewards, named.name, mode)
+        purchases = Purchases(named.scorer, arguments.budget, ledger, void_scores=arguments.void_score)
+        return decide_study(estimator, study, settings, purchases, _paced(question, named.scorer))[0], purchases
 
-    if arguments.scorer:
-        from ..pools.reward_function import load_function
 
-        function, file, digest = load_function(arguments.scorer, "--scorer")
-        name = f"{file.name}:{arguments.scorer.rpartition(':')[2]}"
-        return function_scorer(function, arguments.workers, arguments.timeout), ledger(name, f"{name} {digest[:12]}")
-    if arguments.sheet:
-        from ..scorers.people import People
+def _in_a_project(arguments: argparse.Namespace) -> "Forecast | tuple[Comparison, Purchases]":
+    journal, names = Journal(arguments.project, create=False), []
+    sources = options.sources(arguments)
+    layout = replace(sources.candidate_layout, format=arguments.candidate_format or arguments.format, signals=())
+    for given in (arguments.logged, *arguments.candidates):
+        is_a_name = str(given) in Contents(journal).additions or not given.exists()
+        names += [str(given)] if is_a_name else project.add_files(journal, [given], None, layout, sources.join_on)
+    contents = Contents(journal)
+    files = [path for name in (contents.baseline, *names) for path in contents.files(name)]
+    rewards = [name for name, _ in arguments.require] or arguments.reward or [only_reward(contents)]
+    if len(arguments.reward) > 1:
+        raise InputError("several rewards each need a requirement. Give them with --require.")
+    options.check_named_rewards(arguments, rewards)
 
-        rows = arguments.round_size or max(FEWEST_ON_A_SHEET, arguments.budget // SHEETS)
-        people = People(arguments.sheet, reward, arguments.encoding, reward_range, rows, mode)
-        return people, ledger(BY_PEOPLE, BY_PEOPLE)
-    try:
-        from ..scorers.judge import Judge, read_rubric
-    except ImportError as error:
-        raise InputError(f'--judge needs the {error.name} package: pip install ".[generate]" in a clone.') from None
-    cases = [pair.target.case for join in study.joins for pair in join.pairs]
-    rubric = read_rubric(arguments.rubric, arguments.encoding, cases)
-    limits = arguments.judge_max_tokens, arguments.timeout
-    judge = Judge(arguments.judge, arguments.judge_model, rubric, arguments.judge_pattern, *limits, warn=print)
-    return Calls(judge, arguments.workers or WORKERS, arguments.timeout), ledger(judge.name, judge.name)
+    options.import_torch_and_transformers()
+    from ..project.deciding import Motion, decide_in, forecast_in
+    from ..project.studies import Selection
+
+    settings, selection = (
+        _settings(arguments, {}),
+        Selection(rewards, sources.logged_layout.signals, arguments.by, arguments.cluster, arguments.void_score),
+    )
+    with output.printing_aside():
+        estimator = options.load_estimator(arguments)
+        motion = Motion(
+            names,
+            _question(arguments, estimator, rewards),
+            settings,
+            selection,
+            arguments.budget,
+            bool(arguments.require),
+        )
+        if arguments.dry_run:
+            return forecast_in(journal, estimator, motion, None)
+        ranges = {reward: settings.of(reward).reward_range for reward in rewards}
+        named = scorer.open_scorer(
+            arguments,
+            ranges,
+            lambda: [one.row.case for name in names for one in contents.responses(name).rows],
+            mode_like(files),
+        )
+        motion = replace(motion, question=_paced(motion.question, named.scorer))
+        return decide_in(journal, estimator, motion, named.scorer, named.name)
+
+
+def _settings(arguments: argparse.Namespace, lower_is_better: dict[str, bool]) -> "Settings":
+    absent = {"count_failed_calls": arguments.failed_calls == "worst", "random_subset": arguments.random_subset}
+    return options.settings(arguments, lower_is_better, **absent)
+
+
+def _question(arguments: argparse.Namespace, estimator: "Estimator", rewards: list[str]) -> "Question":
+    """`rewards` are spelled as the files spell them."""
+    a, spelled = arguments, {plain(reward): reward for reward in rewards}
+    require = {
+        spelled.get(plain(name), name): asked if isinstance(asked, float) else plain(asked).replace("_", " ")
+        for name, asked in a.require
+    }
+    question = estimator.question(require or None, a.margin, a.level, a.seed, a.budget, rewards[0])
+    return replace(question, stop_early=not a.spend_all, round_size=a.round_size, recheck=not a.no_recheck)
+
+
+def _paced(question: "Question", own: "Scorer") -> "Question":
+    return replace(question, workers=own.workers, round_size=own.workers if own.is_by_people else question.round_size)

@@ -39,9 +39,9 @@ def run(arguments: argparse.Namespace) -> int:
     count_failed_calls = (arguments.failed_calls or ("worst" if gate else "ignore")) == "worst"
     margins = {name: numbers[0] for name, numbers in options.by_reward(arguments.margin_of, "--margin-of").items()}
     absent = {"count_failed_calls": count_failed_calls, "random_subset": arguments.random_subset}
-    settings = options.settings(arguments, study, gate=gate, margins=margins, **absent)
+    settings = options.settings(arguments, study.lower_is_better, gate=gate, margins=margins, **absent)
     comparison = compare(options.load_estimator(arguments), study, settings)
-    output.show(comparison, arguments)
+    output.show(comparison, arguments, options.file_mode(arguments))
     return 0 if comparison.passed else GATE_FAILED
 
 

@@ -6,7 +6,7 @@ import importlib
 import io
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +19,7 @@ from ..readers.log import Layout
 from ..readers.lookalikes import refuse_sentinels
 from ..readers.records import show, show_all
 from ..readers.study import Sources, Study, check_estimable, load_study
+from ..storage.atomic import mode_like
 
 if TYPE_CHECKING:
     from ..estimator import Estimator
@@ -80,7 +81,7 @@ def named_columns(arguments: argparse.Namespace) -> dict[str, str]:
     return {role: name for role in _ROLES if (name := vars(arguments)[f"{role}_column"])}
 
 
-def sources(arguments: argparse.Namespace) -> Sources:
+def sources(arguments: argparse.Namespace, needs_rewards: bool = True) -> Sources:
     given = vars(arguments)
     shared = named_columns(arguments)
     own = {role: name for role in _CANDIDATE_ROLES if (name := given[f"candidate_{role}_column"])}
@@ -97,7 +98,14 @@ def sources(arguments: argparse.Namespace) -> Sources:
     return Sources(
         logged=arguments.logged,
         candidates=arguments.candidates,
-        logged_layout=replace(both, format=arguments.format, columns=shared | groups, rewards=tuple(arguments.reward)),
+        logged_layout=replace(
+            both,
+            format=arguments.format,
+            columns=shared | groups,
+            rewards=tuple(arguments.reward),
+            required=tuple(name for name, _ in given.get("require", ())),
+            needs_rewards=needs_rewards,
+        ),
         candidate_layout=replace(
             both, format=candidate_format, columns=own, preferred=shared, trust_labels=arguments.trust_labels
         ),
@@ -145,30 +153,29 @@ def by_reward(entries: list[list[str]], flag: str) -> dict[str, list[float]]:
         raise InputError(f"{flag}: {error}. Give the reward's name first.") from None
 
 
-def read_study(arguments: argparse.Namespace) -> Study:
+def read_study(arguments: argparse.Namespace, needs_rewards: bool = True) -> Study:
     """Refuses all that can be refused before a model is loaded."""
     shared, own = reward_range(arguments), own_ranges(arguments)
-    study = load_study(sources(arguments))
-    named = [*arguments.minimise, *(entry[0] for entry in [*arguments.range_of, *vars(arguments).get("margin_of", [])])]
-    for name in named:
-        if plain(name) not in map(plain, study.rewards):
-            raise InputError(f"{show(name)} is not among the rewards, {show_all(study.rewards)}. Add --reward for it.")
+    study = load_study(sources(arguments, needs_rewards))
+    check_named_rewards(arguments, study.rewards)
     ranges = {name: own.get(plain(name), shared) for name in study.rewards}
     refuse_sentinels(study.logged, [*(j.candidate for j in study.joins), *(p.log for p in study.history)], ranges)
-    check_estimable(study, ranges)
+    check_estimable(study, ranges, needs_rewards)
     return study
 
 
+def check_named_rewards(arguments: argparse.Namespace, rewards: list[str]) -> None:
+    named = [*arguments.minimise, *(entry[0] for entry in [*arguments.range_of, *vars(arguments).get("margin_of", [])])]
+    for name in named:
+        if plain(name) not in map(plain, rewards):
+            raise InputError(f"{show(name)} is not among the rewards, {show_all(rewards)}. Add --reward for it.")
+
+
 def file_mode(arguments: argparse.Namespace) -> int:
-    """Of a file that holds the inputs' texts: whoever may not read one of them may not read it."""
-    mode = 0o666
-    for path in (arguments.logged, *arguments.candidates, *arguments.history):
-        readers = path.stat().st_mode & 0o044
-        mode &= 0o600 | readers | readers >> 1
-    return mode
+    return mode_like([arguments.logged, *arguments.candidates, *arguments.history])
 
 
-def settings(arguments: argparse.Namespace, study: Study, **more: Any) -> "Settings":
+def settings(arguments: argparse.Namespace, lower_is_better: Mapping[str, bool], **more: Any) -> "Settings":
     from ..study.comparison import Settings
 
     return Settings(
@@ -177,7 +184,7 @@ def settings(arguments: argparse.Namespace, study: Study, **more: Any) -> "Setti
         lower_is_better=arguments.lower_is_better,
         scope=arguments.scope,
         ranges=own_ranges(arguments),
-        minimised={*map(plain, arguments.minimise), *(name for name, low in study.lower_is_better.items() if low)},
+        minimised={*map(plain, arguments.minimise), *(name for name, low in lower_is_better.items() if low)},
         **more,
     )
 
@@ -190,7 +197,7 @@ def _ordered(flag: str, low: float, high: float) -> tuple[float, float]:
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the model").add_argument
-    add("--checkpoint", metavar="FOLDER_OR_ID", help="0.1, permissive, a folder or a Hub id (default: the bundled one)")
+    add("--checkpoint", metavar="FOLDER_OR_ID", help="a folder or a Hub id (default: the bundled one)")
     add("--device", help="cpu, cuda or mps (default: the fastest that is present)")
     add("--no-cache", action="store_true", help="neither read nor write the disk cache of embeddings")
 

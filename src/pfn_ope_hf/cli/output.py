@@ -16,7 +16,7 @@ from . import options
 if TYPE_CHECKING:
     from ..study.comparison import Comparison
 
-REPORT_START, REPORT_FOOTER = b"<!doctype html>", b"<footer>pfn-ope "  # as in report/page.html
+REPORT_START, REPORT_FOOTER = b"<!doctype html>", b"<footer>pfn-ope "  # as in report/templates/base.html
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -25,27 +25,32 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def check(arguments: argparse.Namespace) -> None:
-    if arguments.report:
-        options.check_output(arguments.report)
-        inputs = [arguments.logged, *arguments.candidates, *arguments.labels, *arguments.history]
-        if arguments.report.exists() and any(path.exists() and path.samefile(arguments.report) for path in inputs):
-            raise InputError(f"--report would overwrite the input {arguments.report}. Name another file.")
-        advice = "--report takes the name of the page to write, as in --report out.html."
-        refuse_foreign(arguments.report, _is_report, advice)
+    check_report(arguments.report, [arguments.logged, *arguments.candidates, *arguments.labels, *arguments.history])
 
 
-def show(comparison: "Comparison", arguments: argparse.Namespace) -> None:
+def check_report(report: Path | None, inputs: list[Path]) -> None:
+    if report:
+        options.check_output(report)
+        if report.exists() and any(path.exists() and path.samefile(report) for path in inputs):
+            raise InputError(f"--report would overwrite the input {report}. Name another file.")
+        refuse_foreign(report, _is_report, "--report takes the name of the page to write, as in --report out.html.")
+
+
+def write_report(report: Path, page: str, mode: int | None) -> None:
+    refuse_foreign(report, _is_report)  # again, since the work may have taken minutes
+    with options.writing(report), atomic_path(report, mode) as draft:
+        draft.write_text(page, encoding="utf-8")
+    print(f"Wrote {one_line(report)}", file=sys.stderr)
+
+
+def show(comparison: "Comparison", arguments: argparse.Namespace, mode: int) -> None:
     from ..report.json_output import render_json
     from ..report.terminal import print_comparison
 
     if arguments.report:
         from ..report.page import render_page
 
-        page = render_page(comparison)
-        refuse_foreign(arguments.report, _is_report)  # again, since the work may have taken minutes
-        with options.writing(arguments.report), atomic_path(arguments.report, options.file_mode(arguments)) as draft:
-            draft.write_text(page, encoding="utf-8")
-        print(f"Wrote {one_line(arguments.report)}", file=sys.stderr)
+        write_report(arguments.report, render_page(comparison), mode)
     if arguments.json:
         print(render_json(comparison))
     else:

@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
     from ..study.planning import mixed, plan_budget
 
     (reward,), estimator = study.rewards, options.load_estimator(arguments)
-    settings = options.settings(arguments, study).of(reward)
+    settings = options.settings(arguments, study.lower_is_better).of(reward)
     drawn: list[Drawn] = []
     estimates = estimate_parts(estimator, study, [Part(join, join.pairs) for join in study.joins], reward, settings)
     for join, estimate in zip(study.joins, estimates, strict=True):

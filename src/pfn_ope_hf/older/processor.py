@@ -26,6 +26,8 @@ UNCOUNTED = 1e-12  # the weight of a row that says nothing
 class OlderProcessor(ProcessorMixin):
     """`features_version` is the model's generation, and `channels` names the features that generation 1 reads."""
 
+    reads_any_cell = False  # it needs rewards of the log, and takes none of a candidate
+
     def __init__(self, encoder: dict[str, Any], channels: list[str], features_version: int = 1, **kwargs: Any) -> None:
         if unknown := sorted(set(channels) - set(CHANNELS)):
             raise InputError(f"The checkpoint names the unknown channels {unknown}. Restore its processor_config.json.")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..labelling.identity import tidy
+from ..decide.identity import tidy
 from ..modeling.errors import InputError
 from ..readers.checks import left_out_warnings
 from ..readers.columns import USUAL_NAMES, plain

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..labelling.identity import tidy
+from ..decide.identity import tidy
 from ..modeling.errors import InputError
 from ..readers.columns import Columns, flag, known_names
 from ..readers.containers import read_records

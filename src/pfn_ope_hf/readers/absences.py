@@ -12,6 +12,7 @@ _NEARLY_ALL = 0.97  # the quantile of its responses to a prompt that is taken fo
 
 
 class Absence(NamedTuple):
+    key: str  # as in a `Pair`
     segment: str
     share: float  # of the prompt's calls
     logged: list[Row]  # the log's rows, where the candidate has no answer at all
@@ -28,10 +29,10 @@ def absences(join: Join, is_random_subset: bool) -> list[Absence]:
     # A candidate that was run on just the scored part of a log was not asked the rest.
     was_asked_scored_only = not answered_unscored and not any(row.rewards for row in join.unmatched_logged)
     found = []
-    for (name, _), rows in missing.items():
+    for (name, unit), rows in missing.items():
         mark = name if marked[name] else ""  # the last is a failed call whose prompt is not known
         if marked[mark] or not (is_random_subset or was_asked_scored_only):
-            found.append(Absence(rows[0].segment, 1.0, rows))
+            found.append(Absence(unit, rows[0].segment, 1.0, rows))
             marked[mark] = max(marked[mark] - 1, 0)
     return [*found, *_partly_answered(join, marked, is_random_subset)]
 
@@ -45,8 +46,8 @@ def _partly_answered(join: Join, marked: Counter[str], is_random_subset: bool) -
     counts = sorted(answered[name] for name, count in asked.items() if count > 1 or (count and is_even))
     repeats_too = sum(count > 1 for count in counts) > _SHARE_REPEATED * len(counts)
     usual = counts[int(_NEARLY_ALL * (len(counts) - 1) + 0.5)] if repeats_too and not is_random_subset else 1
-    for row in {pair.key: pair.logged for pair in join.pairs}.values():
+    for unit, row in {pair.key: pair.logged for pair in join.pairs}.items():
         name = key(row)
         expected = max(answered[name] + marked[name], usual if is_even else min(asked[name], usual))
         if expected > answered[name]:
-            yield Absence(row.segment, 1 - answered[name] / expected, [])
+            yield Absence(unit, row.segment, 1 - answered[name] / expected, [])

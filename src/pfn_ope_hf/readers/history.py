@@ -1,14 +1,14 @@
 """Past systems: read as candidates are, and matched to the log's rows by prompt."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..modeling.errors import InputError
 from ..modeling.limits import MAX_HISTORY
 from .checks import compare_prompts, left_out_warnings
-from .join import Pair, join
+from .join import Join, NothingInCommon, Pair, join, pair_up
 from .log import Layout, Log, Row, read_log
 from .records import show, show_all
 from .systems import as_one_system, compares_systems, named_apart, split_systems
@@ -17,12 +17,12 @@ from .systems import as_one_system, compares_systems, named_apart, split_systems
 @dataclass(frozen=True)
 class Past:
     log: Log
-    by_logged_row: dict[
-        int, list[Row]
-    ]  # by the identity of a logged row: its responses to that prompt, scored if any is
+    # By the identity of a logged row: its responses to that prompt, scored if any is.
+    by_logged_row: dict[int, list[Row]]
     prompts: int  # that it shares with the log, and has a reward on
     unused_rows: int  # those of prompts that the log lacks, and those without a reward beside one with
     warnings: list[str]
+    elsewhere: list[Row]  # its scored responses to prompts that the log lacks
 
     def beside(self, pairs: Sequence[Pair]) -> list[Row | None]:
         """One of its responses for each pair, or None for a gap. Several to one prompt take turns."""
@@ -64,19 +64,43 @@ def read_history(
 
 
 def match(logged: Log, past: Log, on: str | None) -> Past:
-    joined = join(logged, replace(past, rows=[row for row in past.rows if row.rewards]), on)
+    joined = join(logged, _scored_part(past), on)
+    return _matched(past, joined, lambda: join(logged, past, joined.on))
+
+
+def match_paired(logged: Log, past: Log) -> Past:
+    """For rows whose ids and cases agree already."""
+    try:
+        joined = pair_up(logged, _scored_part(past), "id", [])
+    except NothingInCommon:
+        return on_other_prompts(past)
+    return replace(_matched(past, joined, lambda: pair_up(logged, past, "id", [])), warnings=[])
+
+
+def on_other_prompts(past: Log) -> Past:
+    return Past(past, {}, 0, len(past.rows), [*past.warnings, *left_out_warnings(past)], _scored_part(past).rows)
+
+
+def _scored_part(past: Log) -> Log:
+    return replace(past, rows=[row for row in past.rows if row.rewards])
+
+
+def _matched(past: Log, joined: Join, join_all: Callable[[], Join]) -> Past:
+    """`joined` has its scored rows."""
     by_logged_row = defaultdict(list)
     for pair in joined.pairs:
         by_logged_row[id(pair.logged)].append(pair.target)
     if not all(row.rewards for row in past.rows):  # an unscored response still shows what systems agree on
         scored = set(by_logged_row)
-        for pair in join(logged, past, joined.on).pairs:
+        for pair in join_all().pairs:
             if id(pair.logged) not in scored:
                 by_logged_row[id(pair.logged)].append(pair.target)
     matched = len({id(row) for rows in by_logged_row.values() for row in rows})
     warnings = [*past.warnings, *joined.notes, *left_out_warnings(past)]
     warnings += compare_prompts(joined) if joined.on == "id" else []
-    return Past(past, dict(by_logged_row), joined.prompts, len(past.rows) - matched, warnings)
+    return Past(
+        past, dict(by_logged_row), joined.prompts, len(past.rows) - matched, warnings, joined.unmatched_candidate
+    )
 
 
 def _existing(paths: Sequence[Path]) -> list[Path]:

@@ -80,7 +80,7 @@ def unit_of(row: Row, on: str) -> str:
 
 def join(logged: Log, candidate: Log, on: str | None = None) -> Join:
     """Pairs the rows on `on`, or else on the id where both sides have one that names a prompt."""
-    on, notes = (on, []) if on else _choose_key(logged, candidate)
+    on, notes = (on, []) if on else choose_key(logged, candidate)
     return pair_up(logged, match_cases(logged, candidate, KEYS[on]), on, notes)
 
 
@@ -101,7 +101,7 @@ def pair_up(logged: Log, candidate: Log, on: str, notes: list[str]) -> Join:
     return Join(logged, candidate, on, pairs, unmatched[0], unmatched[1], notes)
 
 
-def _choose_key(logged: Log, candidate: Log) -> tuple[str, list[str]]:
+def choose_key(logged: Log, candidate: Log) -> tuple[str, list[str]]:
     sides = (logged, candidate)
     if not all(any(row.prompt for row in log.rows) for log in sides):
         return "id", []

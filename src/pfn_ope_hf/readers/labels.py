@@ -12,8 +12,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ..labelling import identity
-from ..labelling.identity import LOG_NAME, OLDER_PLAN_START, draw_code, fingerprint, read_draws, tidy, write_draw
+from ..decide import identity
+from ..decide.identity import LOG_NAME, OLDER_PLAN_START, draw_code, fingerprint, read_draws, tidy, write_draw
 from ..modeling.errors import InputError
 from .join import Join
 from .log import Log, Row, reading
@@ -44,7 +44,7 @@ def write_plan(path: Path, drawn: Sequence[Drawn], reward: str, encoding: str, i
         for one in drawn:
             draws[one.row.cell].append(write_draw(one.row.cell.id, systems[id(one.join)], one.chance))
         rows = [SheetRow(cell.id + _CODED, {"draws": " ".join(codes)}, cell) for cell, codes in draws.items()]
-    write_sheet(path, rows, reward, encoding, mode)
+    write_sheet(path, rows, [reward], encoding, mode)
     return len(rows)
 
 

@@ -48,6 +48,8 @@ class Layout:
     columns: dict[str, str] = field(default_factory=dict)  # role -> a column that must be there
     preferred: dict[str, str] = field(default_factory=dict)  # role -> a column to take if it is there
     rewards: tuple[str, ...] = ()
+    required: tuple[str, ...] = ()  # rewards that the scorer gives, so the file may lack them
+    needs_rewards: bool = True  # False where any response can be scored later
     one_system: bool = False
     void_scores: tuple[float, ...] = ()  # values that mark a failure, and are no scores
     signals: tuple[str, ...] = ()  # columns of cheap scores, each read if it is there
@@ -78,7 +80,7 @@ def read_log(path: Path, layout: Layout | None = None, scored: Log | None = None
     layout = layout or Layout()
     named = layout.preferred | layout.columns
     with reading(path):
-        known = known_names([*named.values(), *layout.rewards, *(scored.rewards if scored else ())])
+        known = known_names([*named.values(), *layout.rewards, *layout.required, *(scored.rewards if scored else ())])
         shards = read_shards(path, known, layout.encoding)
         format, records = formats.convert(
             shards, layout.format, known, named.get("response"), scored.format if scored else None
@@ -90,21 +92,28 @@ def read_log(path: Path, layout: Layout | None = None, scored: Log | None = None
         # A format that adds the prompt and response beside the file's own fields has made the choice.
         roles = _roles(columns, layout, [] if format in formats.INFERRED else choices)
         rewards = (
-            _labels(columns, scored, layout.trust_labels)
-            if scored
-            else _rewards(columns, records, layout.rewards, choices)
+            _labels(columns, scored, layout.trust_labels) if scored else _rewards(columns, records, layout, choices)
         )
         details = _about_the_response(columns, roles["response"], named.get("response"))
         signals = {name: column for name in layout.signals if (column := columns.find(name))}
-        if not scored:
-            rewards = _apart_from_signals(rewards, signals)
-        synonyms = _synonyms(columns, list(rewards))
+        if rewards and not scored:
+            rewards = _apart_from_signals(rewards, signals, layout.needs_rewards)
+        names = [getattr(columns.find(name), "name", name) for name in layout.required]
+        names = names or list(rewards) or ["reward"] * (not scored)
+        synonyms = _synonyms(columns, names)
         guessed = {} if columns.find(named.get("response", "")) else {"response": roles["response"]}
-        if not (scored or layout.rewards or format == "trl"):
+        if rewards and not (scored or layout.rewards or layout.required or format == "trl"):
             guessed["reward"] = next(iter(rewards.values()))
         doubtful = tuple(role for role, column in guessed.items() if _may_be_the_reference(columns, role, column))
         lower_is_better = _directions(records)
-        table = read_rows(records, roles | details, rewards, signals, layout.void_scores, needs_score=not scored)
+        table = read_rows(
+            records,
+            roles | details,
+            rewards,
+            signals,
+            layout.void_scores,
+            needs_score=layout.needs_rewards and not scored,
+        )
     warnings = [f"column_choice: in {path}, {choice}." for choice in choices]
     for caveat, places in table.caveats.items():
         warnings.append(f"{caveat.code}: {len(places):,} row(s) of {path} {caveat.words} ({show_places(places)}).")
@@ -113,7 +122,7 @@ def read_log(path: Path, layout: Layout | None = None, scored: Log | None = None
         name=log_name(path),
         format=format,
         columns={role: column.name for role, column in roles.items()},
-        rewards={name: column.name for name, column in rewards.items()},
+        rewards={name: rewards[name].name if name in rewards else name for name in names},
         synonyms=synonyms,
         rows=table.rows,
         left_out=table.left_out,
@@ -169,24 +178,26 @@ def _roles(columns: Columns, layout: Layout, choices: list[str]) -> dict[str, Co
     return roles
 
 
-def _rewards(columns: Columns, records: list[Record], named: tuple[str, ...], choices: list[str]) -> dict[str, Column]:
-    for name in named:
+def _rewards(columns: Columns, records: list[Record], layout: Layout, choices: list[str]) -> dict[str, Column]:
+    if layout.required:
+        return {column.name: column for column in columns.present(layout.required)}
+    for name in (named := layout.rewards):
         if not columns.find(name):
             raise columns.missing(f"column {show(name)}", flag("reward"))
     chosen = columns.present(named or dict.fromkeys(name for record in records for name in record.scores))
     if not chosen:
         usual = columns.usual("reward", choices)
         chosen = [usual] if usual else columns.starting_with("reward_") or columns.present(FEEDBACK_NAMES)[:1]
-    if not chosen:
+    if not chosen and layout.needs_rewards:
         raise columns.missing("reward column, and the first file must be the scored one", flag("reward"))
     if len(chosen) > limits.MAX_REWARDS:
         raise InputError(f"there are over {limits.MAX_REWARDS} rewards, which is the limit. Choose with --reward.")
     return {column.name: column for column in chosen}
 
 
-def _apart_from_signals(rewards: dict[str, Column], signals: dict[str, Column]) -> dict[str, Column]:
+def _apart_from_signals(rewards: dict[str, Column], signals: dict[str, Column], needs_one: bool) -> dict[str, Column]:
     kept = {name: column for name, column in rewards.items() if column not in signals.values()}
-    if not kept:
+    if needs_one and not kept:
         raise InputError(f"{show_all(list(rewards))} is both the reward and a --signal. Name the reward with --reward.")
     return kept
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from ..labelling.identity import Cell
+from ..decide.identity import Cell
 from ..modeling.errors import InputError
 from ..table.cases import NO_FIELDS, Case
 from ..table.chat import is_unanswered

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..labelling.identity import BY_PEOPLE, ID_START, OLDER_DECIDE_START, OLDER_PLAN_START, Cell
+from ..decide.identity import BY_PEOPLE, ID_START, OLDER_DECIDE_START, OLDER_PLAN_START, Cell
 from ..modeling.errors import InputError
 from ..storage.atomic import atomic_path
 from ..table.parts import json_text
@@ -48,9 +48,9 @@ class Entry(NamedTuple):
     program_saw: str | None = None  # the response that was scored, unless by a person
 
 
-def write_sheet(path: Path, rows: Sequence[SheetRow], reward: str, encoding: str, mode: int) -> None:
+def write_sheet(path: Path, rows: Sequence[SheetRow], rewards: Sequence[str], encoding: str, mode: int) -> None:
     """CSV for a spreadsheet, or JSONL where the name ends in .jsonl, in the encoding that it will be read back in."""
-    records = [{"label_id": row.label_id, **row.notes, **_texts(row.cell, reward)} for row in rows]
+    records = [{"label_id": row.label_id, **row.notes, **_texts(row.cell, rewards)} for row in rows]
     header = [*dict.fromkeys(name for record in records for name in record if name != "response"), "response"]
     as_json = path.suffix.lower() == ".jsonl"
     if codecs.lookup(encoding).name.startswith("utf-8"):
@@ -60,16 +60,19 @@ def write_sheet(path: Path, rows: Sequence[SheetRow], reward: str, encoding: str
         draft.open("w", encoding=encoding, errors="backslashreplace", newline="") as file,
     ):
         if as_json:
-            file.writelines(json.dumps(record | {reward: None}, default=str) + "\n" for record in records)
+            file.writelines(json.dumps(record | dict.fromkeys(rewards), default=str) + "\n" for record in records)
         else:
-            cells = [[*header, reward], *([*(record.get(name, "") for name in header), ""] for record in records)]
+            cells = [
+                [*header, *rewards],
+                *([*(record.get(name, "") for name in header), *[""] * len(rewards)] for record in records),
+            ]
             csv.writer(file, quoting=csv.QUOTE_ALL).writerows(map(_spreadsheet_text, row) for row in cells)
 
 
-def _texts(cell: Cell, reward: str) -> dict[str, Any]:
+def _texts(cell: Cell, rewards: Sequence[str]) -> dict[str, Any]:
     """All of the case that a rater needs."""
     case = cell.case
-    parts = {name: value for name, value in case.parts.items() if plain(name) != plain(reward)}
+    parts = {name: value for name, value in case.parts.items() if plain(name) not in map(plain, rewards)}
     named = {"prompt_id": case.id} if case.id else {}
     return named | {"prompt": case.prompt or case.id} | parts | {"response": cell.response}
 

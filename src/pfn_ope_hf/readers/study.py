@@ -10,7 +10,7 @@ from ..modeling.errors import InputError
 from ..modeling.limits import is_outside
 from . import limits
 from .cases import with_cases, with_prompts
-from .history import Past, match, read_history
+from .history import Past, match, on_other_prompts, read_history
 from .join import Join, NothingInCommon, join, pair_up, scored_prompts
 from .labels import add_labels
 from .log import Layout, Log, Row, read_log
@@ -56,10 +56,14 @@ class Study:
 def load_study(sources: Sources) -> Study:
     file = read_log(sources.logged, sources.logged_layout)
     logged = _logging_system(file, sources)
-    _check_scored(logged)
+    if needs_rewards := sources.logged_layout.needs_rewards:
+        _check_scored(logged)
     candidates = _candidates(logged, sources)
     logged = with_prompts(with_cases(logged), candidates)
-    joins = [_checked(join(logged, candidate, sources.join_on), sources) for candidate in candidates]
+    joins = [
+        checked(join(logged, candidate, sources.join_on), sources.candidate_layout.trust_labels)
+        for candidate in candidates
+    ]
     for path in sources.labels:
         logged, *labelled = add_labels(joins, path, sources.logged_layout.encoding)
         joins = [pair_up(logged, log, old.on, old.notes) for log, old in zip(labelled, joins, strict=True)]
@@ -84,17 +88,25 @@ def load_study(sources: Sources) -> Study:
         try:
             history.append(match(logged, system, sources.join_on))
         except NothingInCommon:
+            if not needs_rewards:
+                history.append(on_other_prompts(system))
+                continue
             warnings.append(
                 f"history_on_other_prompts: the past system {show(system.name)} in {system.path} shares no prompt "
                 f"with {logged.path}, and is left out."
             )
+    if not any(row.rewards for row in logged.rows):
+        warnings.append(
+            f"no_logged_rewards: {logged.path} has no {show_all(list(logged.rewards))}, so its responses are scored "
+            "too. If a column holds their scores, name it with --reward."
+        )
     warnings = list(dict.fromkeys([*warnings, *(warning for system in history for warning in system.warnings)]))
     return Study(logged, joins, history, signals, warnings)
 
 
-def _checked(joined: Join, sources: Sources) -> Join:
+def checked(joined: Join, trust_labels: bool) -> Join:
     refuse_references(joined)
-    if sources.candidate_layout.trust_labels or (own := without_copied_rewards(joined)) is joined.candidate:
+    if trust_labels or (own := without_copied_rewards(joined)) is joined.candidate:
         return joined
     return pair_up(joined.logged, own, joined.on, joined.notes)
 
@@ -106,13 +118,16 @@ def load_systems(sources: Sources) -> list[Log]:
     return list(_systems(file, asked=False).values()) or [as_one_system(file)]
 
 
-def check_estimable(study: Study, ranges: Mapping[str, tuple[float, float] | None] = {}) -> None:
+def check_estimable(
+    study: Study, ranges: Mapping[str, tuple[float, float] | None] = {}, needs_rewards: bool = True
+) -> None:
     """Refuses, before a model is loaded and in the files' own terms, what the estimator could not use."""
     for joined, reward in product(study.joins, study.rewards):
-        if (count := scored_prompts(joined.pairs, reward)) < 2:
+        if (count := scored_prompts(joined.pairs, reward) if needs_rewards else joined.prompts) < 2:
+            scored = f" with a logged {show(reward)}" * needs_rewards
             raise InputError(
-                f"{study.logged.path} and {joined.candidate.path} share {count} prompt(s) with a logged "
-                f"{show(reward)}. At least 2 are needed, and a useful estimate takes dozens."
+                f"{study.logged.path} and {joined.candidate.path} share {count} prompt(s)"
+                f"{scored}. At least 2 are needed, and a useful estimate takes dozens."
             )
         if bounds := ranges.get(reward):
             rows = [(joined.logged, pair.logged) for pair in joined.pairs]

@@ -8,7 +8,7 @@ import unicodedata
 import warnings
 from typing import Any
 
-from ..labelling.identity import tidy
+from ..decide.identity import tidy
 from ..modeling.errors import InputError
 from ..table.chat import prompt_text
 from ..table.turns import USER, read_turns

@@ -1,49 +1,38 @@
-"""A comparison as one HTML page that needs no other file, no network and no script."""
+"""A comparison as a page."""
 
 import math
+from datetime import date
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from .. import __version__
 from ..readers.join import Pair
 from ..study.comparison import Comparison, Finding, Ranking
-from . import wording
+from . import deciding, wording
+from .html import fill
 from .plots import difference_plot, track_record_plot
 from .tool_use import tool_use
 
 _PAIRS_EACH_WAY = 3
-_SHOWN_CHARS = 3000
 
 
 def render_page(comparison: Comparison) -> str:
-    environment = Environment(
-        loader=PackageLoader("pfn_ope_hf.report", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        finalize=wording.visible,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["excerpt"] = _excerpt
     settings = comparison.settings
-    return environment.get_template("page.html").render(
+    return fill(
+        "decision.html" if comparison.decision else "estimate.html",
         comparison=comparison,
-        version=__version__,
         wording=wording,
+        deciding=deciding,
+        date=date.today(),
         level=f"{settings.level * 100:g}%",
-        plot=lambda ranking: difference_plot(
-            ranking, settings.level, _margin(comparison, ranking), not comparison.decision
-        ),
+        plot=lambda ranking: difference_plot(ranking, settings.level, _margin(ranking)),
         track_record_plot=track_record_plot,
         tool_use=lambda finding: tool_use(finding.pairs),
         worth_a_look=_worth_a_look,
     )
 
 
-def _margin(comparison: Comparison, ranking: Ranking) -> float | None:
+def _margin(ranking: Ranking) -> float | None:
     """The difference that is just tolerated, in the user's own sign."""
-    tolerant = comparison.decision or ranking.settings.gate
-    return -ranking.settings.sign * tolerant.margin if tolerant else None
+    gate = ranking.settings.gate
+    return -ranking.settings.sign * gate.margin if gate else None
 
 
 def _worth_a_look(finding: Finding, sign: float) -> list[tuple[str, float, Pair]]:
@@ -59,8 +48,3 @@ def _worth_a_look(finding: Finding, sign: float) -> list[tuple[str, float, Pair]
         largest = {pair.key: (kind, change, pair) for change, pair in rising}
         chosen += sorted(largest.values(), key=lambda row: -abs(row[1]))[:_PAIRS_EACH_WAY]
     return chosen
-
-
-def _excerpt(text: str) -> str:
-    rest = len(text) - _SHOWN_CHARS
-    return f"{text[:_SHOWN_CHARS]}\n[{rest:,} more characters]" if rest > 0 else text or "[empty]"

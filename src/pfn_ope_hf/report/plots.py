@@ -1,14 +1,7 @@
-"""The report's figures, as SVG in data addresses. An image cannot run a script."""
+"""The figures of a comparison."""
 
-import base64
-import io
 import textwrap
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -16,63 +9,47 @@ from matplotlib.figure import Figure
 from ..result.track_record import TrackRecord
 from ..result.verdicts import BETTER, NO_WORSE, WORSE
 from ..study.comparison import Ranking
+from .svg import GREEN, GREY, RED, data_address, style
 from .wording import one_line
 
-_COLOURS = {BETTER: "#0b7a5b", NO_WORSE: "#0b7a5b", WORSE: "#c2410c"}
-_GREY = "#566173"
+_COLOURS = {BETTER: GREEN, NO_WORSE: GREEN, WORSE: RED}
 _MOST_NAMED = 12  # points of a plot; more names would cover each other
-_STYLE: dict[Any, Any] = {
-    "svg.fonttype": "none",  # the browser draws the text, in any script
-    "svg.hashsalt": "pfn-ope",
-    "text.parse_math": False,
-    "text.usetex": False,
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.spines.left": False,
-    "ytick.left": False,
-}
 
 
-def difference_plot(ranking: Ranking, level: float, margin: float | None, with_distributions: bool) -> str:
-    """A forest plot of the differences, and beside it their predictive distributions, on one axis.
-
-    `decide` has none to show: its quantiles are the ends of intervals that are widened for looking every round.
-    """
+def difference_plot(ranking: Ranking, level: float, margin: float | None) -> str:
+    """A forest plot of the differences, and beside it their predictive distributions, on one axis."""
     findings = ranking.best_first
-    with _style():
-        figure = Figure(figsize=(9 if with_distributions else 4.6, 0.95 + 0.42 * len(findings)), layout="constrained")
-        forest, *others = figure.subplots(1, 2 if with_distributions else 1, sharex=True, sharey=True, squeeze=False)[0]
+    with style():
+        figure = Figure(figsize=(9, 0.95 + 0.42 * len(findings)), layout="constrained")
+        forest, spread = figure.subplots(1, 2, sharex=True, sharey=True)
         forest.set_xlim(_visible_range(ranking, margin or 0))
         for row, finding in enumerate(findings):
-            estimate, colour = finding.estimate, _COLOURS.get(finding.verdict, _GREY)
+            estimate, colour = finding.estimate, _COLOURS.get(finding.verdict, GREY)
             forest.hlines(row, *estimate.difference_interval, color=colour, linewidth=2.5)
             forest.plot(estimate.difference, row, "o", color=colour)
-            for spread in others:
-                _distribution(spread, row, estimate.difference_quantiles, colour)
+            _distribution(spread, row, estimate.difference_quantiles, colour)
         names = [textwrap.fill(one_line(f.name), 30, max_lines=2, placeholder="...") for f in findings]
         forest.set_yticks(range(len(findings)), names)
         forest.set_ylim(len(findings) - 0.5, -0.6)
         forest.set_title(f"Difference, with its {level * 100:g}% interval", loc="left")
-        for spread in others:
-            spread.set_title("Predictive distribution of the difference", loc="left")
-        for axes in (forest, *others):
+        spread.set_title("Predictive distribution of the difference", loc="left")
+        for axes in (forest, spread):
             axes.axvline(0, color="black", linewidth=0.8)
             axes.set_xlabel("candidate minus log" + (" (dashed: the gate's margin)" if margin else ""))
             axes.locator_params("x", nbins=6)
             if margin:
                 axes.axvline(margin, color=_COLOURS[WORSE], linewidth=0.8, linestyle="--")
-        return _data_address(figure)
+        return data_address(figure)
 
 
 def track_record_plot(record: TrackRecord) -> str:
     """Predicted against true means. A perfect record lies on the diagonal."""
     true, predicted, others = np.array([(s.true, s.predicted, s.others) for s in record.systems]).T
-    with _style():
+    with style():
         figure = Figure(figsize=(4.6, 4.4), layout="constrained")
         axes = figure.subplots()
         axes.axline((true[0], true[0]), slope=1, color="black", linewidth=0.8)
-        axes.plot(true, others, "x", color=_GREY, alpha=0.6, label="the other systems' mean")
+        axes.plot(true, others, "x", color=GREY, alpha=0.6, label="the other systems' mean")
         axes.plot(true, predicted, "o", color=_COLOURS[BETTER], label="predicted from the others")
         for system in record.systems if len(record.systems) <= _MOST_NAMED else ():
             name = textwrap.shorten(one_line(system.name), 24, placeholder="...")
@@ -83,20 +60,7 @@ def track_record_plot(record: TrackRecord) -> str:
         axes.set(xlabel="true mean reward", ylabel="predicted mean reward")
         axes.spines.left.set_visible(True)
         axes.legend(loc="upper left", frameon=False)
-        return _data_address(figure)
-
-
-@contextmanager
-def _style() -> Iterator[None]:
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield
-
-
-def _data_address(figure: Figure) -> str:
-    image = io.BytesIO()
-    figure.savefig(image, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
-    return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
+        return data_address(figure)
 
 
 def _visible_range(ranking: Ranking, margin: float) -> tuple[float, float]:

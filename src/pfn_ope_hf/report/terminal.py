@@ -1,13 +1,15 @@
-"""A comparison in the terminal. Users' text is always a `Text`, never markup."""
+"""A comparison in the terminal."""
 
-from rich import box
+from functools import partial
+
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from ..result.verdicts import BETTER, NO_WORSE, WORSE
 from ..study.comparison import Comparison, Ranking
-from . import wording
+from . import deciding, wording
+from .console import plain_table, print_line, printing
 from .wording import one_line
 
 _STYLES = {BETTER: "bold green", NO_WORSE: "bold green", WORSE: "bold red"}
@@ -15,18 +17,45 @@ _GATE_STYLES = {"passed": "bold green", "undecided": "bold yellow", "failed": "b
 
 
 def print_comparison(comparison: Comparison) -> None:
-    console = Console()
-    if not console.is_terminal:
-        console.width = 250  # a file or a CI log has no width to fold names and numbers for
-    with console.capture() as captured:  # on a closed pipe Rich itself would exit with 1, which means a failed gate
-        _draw(console, comparison)
-    print(captured.get(), end="")
+    with printing() as console:
+        (_draw_decision if comparison.decision else _draw)(console, comparison)
+
+
+def _draw_decision(console: Console, comparison: Comparison) -> None:
+    say, decision = partial(print_line, console), comparison.decision
+    assert decision
+    say(f"Against {comparison.study.logged.name}. {deciding.test_line(comparison)}", "bold")
+    table = plain_table()
+    for title in ("candidate", "requirement", "outcome"):
+        table.add_column(title, overflow="fold")
+    for title in ("baseline\ncandidate", f"difference\n{decision.level * 100:g}% interval", "prompts\ndrawn"):
+        table.add_column(title, justify="right", overflow="fold")
+    for name, checks in deciding.by_candidate(decision).items():
+        verdict = decision.verdicts[name]
+        for check in checks:
+            figures = deciding.figures(check)
+            table.add_row(
+                Text.assemble(one_line(name), (f"\n{verdict}", _STYLES.get(verdict, "bold")))
+                if check is checks[0]
+                else "",
+                Text(one_line(check.asks)),
+                Text(check.outcome, _GATE_STYLES[deciding.STATES[check.passed]]),
+                Text(f"{figures['baseline']}\n{figures['candidate']}"),
+                Text.assemble((figures["difference"], "bold"), f"\n{figures['interval']}"),
+                Text(f"{figures['prompts']}\n{figures['drawn']}"),
+            )
+    console.print(table)
+    for names, warning in deciding.warnings(comparison):
+        say(f"warning{f' ({names})' if names else ''}: {warning}", "yellow")
+    records = [f"Track record: {one.track_record.sentence()}" for one in comparison.rankings if one.track_record]
+    lines = deciding.blind_spot(decision, decision.ship), wording.history_line(comparison), *records
+    for line in filter(None, (*lines, deciding.spending_line(decision))):
+        say(line)
+    say(decision.advice, _GATE_STYLES[wording.gate_state(comparison)])
 
 
 def _draw(console: Console, comparison: Comparison) -> None:
-    def say(text: str, style: str = "") -> None:
-        console.print(Text(one_line(text), style), soft_wrap=True)
-
+    say = partial(print_line, console)
     for ranking in comparison.rankings:
         say(wording.heading(comparison, ranking), "bold")
         console.print(_table(ranking, comparison.settings.level))
@@ -44,15 +73,12 @@ def _draw(console: Console, comparison: Comparison) -> None:
         say(line)
     for warning in comparison.warnings:
         say(f"note: {warning}")
-    if comparison.decision:
-        say(wording.spending_line(comparison.decision))
-        say(comparison.decision.advice, _GATE_STYLES[wording.gate_state(comparison)])
     if line := wording.gate_line(comparison):
         say(line, _GATE_STYLES[wording.gate_state(comparison)])
 
 
 def _table(ranking: Ranking, level: float) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    table = plain_table()
     interval = f"{level * 100:g}% interval"
     table.add_column("candidate", overflow="fold")
     for title in ("verdict\nP(better)", f"estimate\n{interval}", f"difference\n{interval}", "logged\nmean", "prompts"):

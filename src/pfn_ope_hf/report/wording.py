@@ -5,10 +5,8 @@ import re
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ..labelling.decision import Decision
     from ..study.comparison import Comparison, Finding, Ranking
 
-_MOST_CHANCES = 3
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
@@ -48,8 +46,6 @@ def heading(comparison: "Comparison", ranking: "Ranking") -> str:
 
 def headline(comparison: "Comparison") -> tuple[str, str]:
     """The one thing to know, and whether that is good news: "passed", "failed" or "undecided"."""
-    if comparison.decision:
-        return comparison.decision.advice, gate_state(comparison)
     if comparison.settings.gate:
         return gate_line(comparison), gate_state(comparison)
     whole = [ranking for ranking in comparison.rankings if ranking.segment is None]
@@ -78,7 +74,9 @@ def history_line(comparison: "Comparison") -> str:
     fewest, most = (extreme(past.prompts for past in history) for extreme in (min, max))
     prompts = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
     line = f"History: {len(history)} past system(s), on {prompts} of the log's prompts."
-    if unused := sum(past.unused_rows for past in history):
+    if comparison.decision and (elsewhere := sum(len(past.elsewhere) for past in history)):
+        line += f" {elsewhere:,} of their scores are on other prompts, and only teach the model."
+    elif unused := sum(past.unused_rows for past in history):
         line += f" {unused:,} of their rows are not used: the log lacks their prompt, or they repeat a scored one."
     return line
 
@@ -118,24 +116,13 @@ def warnings(ranking: "Ranking") -> list[tuple[str, str]]:
 
 def gate_state(comparison: "Comparison") -> str:
     findings = [finding for ranking in comparison.rankings for finding in ranking.findings]
-    if comparison.decision and comparison.passed:
-        return "passed"
-    if not comparison.decision and any(finding.passed is False and not finding.gate_unsure for finding in findings):
+    if comparison.decision:
+        return "passed" if comparison.passed else "failed" if comparison.decision.settled else "undecided"
+    if any(finding.passed is False and not finding.gate_unsure for finding in findings):
         return "failed"
     if any(finding.gate_unsure for finding in findings):
         return "undecided"
     return "passed" if comparison.passed else "failed"
-
-
-def spending_line(decision: "Decision") -> str:
-    line = f"{decision.labels_used:,} of {decision.budget:,} labels were used, in {decision.rounds:,} round(s)"
-    if rechecks := sum(label.is_recheck for label in decision.labels):
-        line += f" and {min(rechecks, decision.labels_used):,} recheck(s)"
-    line += f", where one for each prompt and candidate would be {sum(e.n for e in decision.estimates.values()):,}."
-    if len(decision.verdicts) > 1:
-        chances = sorted(decision.chance_best.items(), key=lambda item: -item[1])[:_MOST_CHANCES]
-        line += f" The chance of being best: {', '.join(f'{name} {percent(chance)}' for name, chance in chances)}."
-    return one_line(line)
 
 
 def blind_spot(ranking: "Ranking") -> str:

@@ -1,7 +1,7 @@
 """An answer, and the ways to show it."""
 
 import html
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -74,6 +74,21 @@ class Estimate:
             return self.n_labelled
         more = self.label_forecast.more_for(width, high - low, self.level)
         return None if more is None else self.n_labelled + more
+
+    def negated(self) -> "Estimate":
+        """Of the negated reward, with the same chance of being better. `0 - x`, since `-x` would print a zero as -0."""
+        return replace(
+            self,
+            value=0 - self.value,
+            interval=(0 - self.interval[1], 0 - self.interval[0]),
+            difference=0 - self.difference,
+            difference_interval=(0 - self.difference_interval[1], 0 - self.difference_interval[0]),
+            logged_mean=0 - self.logged_mean,
+            quantiles=0 - self.quantiles[::-1],
+            difference_quantiles=0 - self.difference_quantiles[::-1],
+            row_differences=0 - self.row_differences,
+            track_record=self.track_record.negated() if self.track_record else None,
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -79,9 +79,6 @@ class FailedCalls:
     prompts: int = 1  # that it was asked
     logged: tuple[float, ...] = ()  # the log's reward on each prompt that it never answered; NaN where there is none
 
-    def without_logged_rewards(self) -> "FailedCalls":
-        return replace(self, logged=(np.nan,) * len(self.logged))
-
     def means(self, value: float, logged: float, worst: float) -> tuple[float, float]:
         """The candidate's and the log's over all prompts, from those over the answered ones."""
         if not self.share:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from ..labelling.identity import Cell
-from ..labelling.requests import Failure, Request, Score
+from ..decide.identity import Cell
+from ..decide.requests import Failure, Request, Score
 from ..modeling.errors import InputError
 from ..pools.client import ChatClient, ServerError
 from ..readers.log import reading

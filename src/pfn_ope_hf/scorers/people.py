@@ -2,12 +2,12 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from ..labelling.identity import BY_PEOPLE, OLDER_DECIDE_START, Cell
-from ..labelling.ledger import Ledger
-from ..labelling.requests import Request, Score
+from ..decide.identity import BY_PEOPLE, OLDER_DECIDE_START, Cell
+from ..decide.ledger import Ledger
+from ..decide.requests import Request, Rewards, Score
 from ..modeling.errors import InputError
 from ..modeling.limits import is_outside
 from ..readers.log import reading
@@ -20,27 +20,31 @@ class People:
     is_by_people = True
 
     def __init__(
-        self, path: Path, reward: str, encoding: str, reward_range: tuple[float, float] | None, rows: int, mode: int
+        self, path: Path, ranges: Mapping[str, tuple[float, float] | None], encoding: str, rows: int, mode: int
     ) -> None:
-        self._path, self._reward, self._encoding, self.workers, self._mode = path, reward, encoding, rows, mode
+        """`ranges` has each reward, with its range if one is stated."""
+        self._path, self._encoding, self.workers, self._mode = path, encoding, rows, mode
         self._entries: dict[str, Entry] = {}
         if os.path.lexists(path):
             with reading(path):
-                self._entries = {entry.id: entry for entry in read_sheet(path, [reward], encoding)}
+                self._entries = {entry.id: entry for entry in read_sheet(path, list(ranges), encoding)}
         for entry in self._entries.values():
-            if reward_range and is_outside(label := entry.labels.get(reward, math.nan), *reward_range):
-                raise InputError(f"{path}: {entry.place}: {label:g} is outside the reward's range.")
+            for reward, label in entry.labels.items():
+                if (ends := ranges[reward]) and is_outside(label, *ends):
+                    raise InputError(f"{path}: {entry.place}: {label:g} is outside the reward's range.")
 
-    def begin(self, ledger: Ledger, cells_by_id: Callable[[], dict[str, Cell]]) -> None:
-        """A filled cell is saved when its round comes up. It overrules an earlier reading of the same cell."""
-        self._ledger, self._cells = ledger, cells_by_id()
+    def begin(self, ledger: Ledger, cells_by_id: Callable[[], dict[str, Cell]], rewards: Sequence[str]) -> None:
+        """A filled row is saved when its round comes up. It overrules an earlier reading of the same row."""
+        self._ledger, self._cells, self._rewards = ledger, cells_by_id(), rewards
         self._filled = {
             self._cells[id].id if id.startswith(OLDER_DECIDE_START) and id in self._cells else id: entry
             for id, entry in self._entries.items()
-            if entry.labels or entry.skipped
+            if entry.labels.keys() >= set(rewards) or entry.skipped
         }
         for id, entry in self._filled.items():
-            if id in ledger.rewards and repr(ledger.rewards[id]) != repr(self._label(entry)):
+            if id in ledger.rewards and repr(sorted(ledger.rewards[id].items())) != repr(
+                sorted(self._label(entry).items())
+            ):
                 del ledger.rewards[id]
 
     def score(self, requests: Iterable[Request]) -> Iterator[tuple[Request, Score]]:
@@ -55,23 +59,23 @@ class People:
                 "would replace it. Run with the files and options that wrote the sheet, or name a new one."
             )
         for id in unsaved.keys() & self._cells.keys():  # drawn under other options, and of use if drawn again
-            self._ledger.add(Request(BY_PEOPLE, self._cells[id], round=0, chance=0.0), Score(self._label(unsaved[id])))
+            self._ledger.add(Request(BY_PEOPLE, self._cells[id], round=0, chance=0.0), self._label(unsaved[id]))
         if not (waiting := [request for request in waiting if request.id not in self._ledger.rewards]):
             return ""
         if is_outdated:
             self._write(waiting)
         return (
-            f"Waiting: fill in `{self._reward}` on {len(waiting):,} row(s) of {self._path}, or write `skip` where "
-            "you cannot, and run this again."
+            f"Waiting: fill in `{'` and `'.join(self._rewards)}` on {len(waiting):,} row(s) of {self._path}, or write "
+            "`skip` where you cannot, and run this again."
         )
 
-    def _label(self, entry: Entry) -> float:
-        return entry.labels.get(self._reward, math.nan)
+    def _label(self, entry: Entry) -> Rewards:
+        return {reward: entry.labels.get(reward, math.nan) for reward in self._rewards}
 
     def _write(self, requests: Sequence[Request]) -> None:
         rows = [SheetRow(one.id, {"draws": one.draw}, one.cell) for one in sorted(requests, key=lambda one: one.id)]
         try:
-            write_sheet(self._path, rows, self._reward, self._encoding, self._mode)
+            write_sheet(self._path, rows, self._rewards, self._encoding, self._mode)
         except OSError as error:
             raise InputError(
                 f"{self._path} cannot be written: {error.strerror}. The labels so far are saved."

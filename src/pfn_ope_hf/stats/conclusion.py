@@ -10,11 +10,10 @@ import numpy as np
 
 from ..modeling.table import Floats, possible_range
 from .belief import FLAT_NOISE, Belief
-from .error_bars import ErrorBars, deviation, even_levels, rare_outcome_sizes
+from .error_bars import ErrorBars, even_levels, rare_outcome_sizes
 from .labelled_mean import FEWEST_LABELS, OpenResponses, RewardScale, open_mean
 from .survey import sampling_variance, unlabelled_sampling_variance
 
-WIDE_BELIEF = 0.5  # a variance, in standardised rewards: how far a candidate's mean may lie from a wrong prediction
 NO_BELIEF = 100  # widens the network's errors until they no longer matter
 ROUNDING_DIGITS = 12  # of a difference, or else a copy of the log would get a sign from rounding errors
 ERROR_TERMS = {  # from which the width under more labels is forecast, each with the power of the reward's unit in it
@@ -51,16 +50,6 @@ class Conclusion:
         low, high = self.possible
         return float(np.clip(gap, low - self.logged_value, high - self.logged_value))
 
-    def at_every_look(self) -> "Conclusion":
-        """With bars that keep their level however often more labels are added and the answer is read."""
-        belief = self.belief
-        expected = float(belief.share @ (belief.rewards - belief.logged))
-        variances = deviation(belief.errors) ** 2, WIDE_BELIEF * belief.open_share**2
-        value_bars, difference_bars = (
-            bars.at_every_look(expected, *variances) for bars in (self.value_bars, self.difference_bars)
-        )
-        return replace(self, value_bars=value_bars, difference_bars=difference_bars)
-
     def quantiles(self, levels: Floats) -> tuple[Floats, Floats]:
         """Of the value and of the difference. Each central interval is stretched to hold its own estimate."""
         logged, difference, (low, high) = self.logged_value, self.difference, self.possible
@@ -93,7 +82,7 @@ class Conclusion:
 
     def _chance_above_zero(self, levels: Floats) -> Floats:
         """By the bars of a single look, centred on the estimate."""
-        bars = replace(self.difference_bars, centre=self.difference / self.belief.scale, penalty=None)
+        bars = replace(self.difference_bars, centre=self.difference / self.belief.scale)
         quantiles = bars.quantiles(levels)
         if self.difference == 0 or quantiles[0] == quantiles[-1]:
             return np.array((1 + np.sign(self.difference)) / 2)

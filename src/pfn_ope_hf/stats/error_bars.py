@@ -1,15 +1,12 @@
-"""The uncertainty of a mean, as quantiles at any level: at one look, or at however many."""
+"""The uncertainty of a mean, as quantiles at any level."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import ndtr, ndtri, stdtrit
+from scipy.special import ndtri, stdtrit
 
 from ..modeling.table import Floats
 
-# The mixture of a confidence sequence: the network's belief, a wide one that needs no network, and a far wider one for
-# a candidate that lies many deviations from the log. Each has its share, and its multiple of the wide variance.
-MIXTURE_SHARES, MIXTURE_WIDTHS = np.array([0.7, 0.29, 0.01]), np.array([0, 1, 400])
 CENTRAL_WIDTH = 2.5  # of a normal distribution between its 10.5% and 89.5% quantiles, in standard deviations
 TAIL_FREEDOM = 8  # extends the network's quantiles past its last level
 
@@ -26,7 +23,6 @@ class ErrorBars:
     # (1927) interval, a bound then lies z^2 times these further out.
     rare_below: float = 0.0
     rare_above: float = 0.0
-    penalty: float | None = None  # from `at_every_look`: a bound at the two-sided level a has z^2 = penalty - 2 log a
 
     def widened(self, variance: float, freedom: float) -> "ErrorBars":
         """With one more Student error. The degrees of freedom are Satterthwaite's (1946)."""
@@ -35,23 +31,8 @@ class ErrorBars:
         spread = (self.variance / total) ** 2 / self.freedom + (variance / total) ** 2 / freedom
         return replace(self, variance=total, freedom=1 / spread if spread else np.inf)
 
-    def at_every_look(self, expected: float, expected_variance: float, wide_variance: float) -> "ErrorBars":
-        """Bars that hold at all sample sizes at once: Robbins's (1970) normal-mixture confidence sequence.
-
-        Any mixture that was fixed before the labels keeps the level, by Ville's inequality, and one that proves right
-        gives narrower bars. With an estimated variance the level is asymptotic (Waudby-Smith et al. 2024).
-        """
-        if not self.variance:
-            return self
-        variances = self.variance + expected_variance + wide_variance * MIXTURE_WIDTHS
-        log_densities = (np.log(self.variance / variances) - (self.centre - expected) ** 2 / variances) / 2
-        log_mixture = np.logaddexp.reduce(log_densities + np.log(MIXTURE_SHARES))
-        return replace(self, penalty=float(-2 * log_mixture))
-
     def quantiles(self, levels: Floats) -> Floats:
         side, tails = np.sign(levels - 0.5), np.minimum(levels, 1 - levels)
-        if self.penalty is not None:
-            tails = np.maximum(ndtr(-np.sqrt(self.penalty - 2 * np.log(2 * tails))), 1e-12)
         squares = self.variance * stdtrit(min(self.freedom, 1e6), tails) ** 2
         squares += (np.where(side < 0, self.rare_below, self.rare_above) * ndtri(tails) ** 2) ** 2
         if self.network_errors is not None:

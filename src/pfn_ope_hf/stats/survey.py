@@ -13,6 +13,7 @@ from ..modeling.table import Floats
 # The prior on the slopes of the reward on the network's prediction, and on the logged reward.
 PRIOR_SLOPES, PRIOR_SLOPE_DEVIATIONS = np.array([1.0, 0.0]), np.array([0.3, 0.15])
 NETWORK_LABELS = 6.0  # the network's idea of the residuals' variance counts as this many labels
+EVEN_SHARE = 0.3  # of each draw. It bounds every label's weight, however wrong the network is about its own errors.
 
 
 class SurveyEstimate(NamedTuple):
@@ -20,7 +21,18 @@ class SurveyEstimate(NamedTuple):
     residuals: Floats  # NaN where there is no label
     variance: float  # of the estimate, as well as can be told
     sample_variance: float  # the same from the residuals alone
-    unit_variance: float  # what it would be if every residual had the variance 1: about 1 / labels
+    influence: Floats  # of each label's squared residual on that variance
+
+    @property
+    def unit_variance(self) -> float:
+        """The variance if every residual had the variance 1: about 1 / labels."""
+        return float(self.influence.sum())
+
+
+def draw_chances(weights: Floats, variances: Floats) -> Floats:
+    """In proportion to each response's weight and expected error (Neyman 1934), mixed with its weight alone."""
+    by_error = weights * np.sqrt(variances)
+    return (1 - EVEN_SHARE) * by_error / by_error.sum() + EVEN_SHARE * weights / weights.sum()
 
 
 def inclusion_chances(draw_chances: Floats, population: int) -> Floats:
@@ -63,7 +75,7 @@ def regression_estimate(
     expected = influence @ expected_variances[labelled]
     variance = ((m - 1) * sample_variance + NETWORK_LABELS * expected) / (m - 1 + NETWORK_LABELS)
     rewards = np.where(labelled, labels, fitted)
-    return SurveyEstimate(rewards, labels - fitted, float(variance), float(sample_variance), float(influence.sum()))
+    return SurveyEstimate(rewards, labels - fitted, float(variance), float(sample_variance), influence)
 
 
 def sampling_variance(rows: Floats, shares: Floats, clusters: np.typing.NDArray[np.int64]) -> float:

@@ -4,13 +4,14 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from ..modeling.errors import InputError
 
 LARGEST_OUTPUT = 256 * 2**20  # bytes. A larger file is no report or result of ours, and is not read.
+PRIVATE = 0o600
 
 Recogniser = Callable[[bytes], bool]
 
@@ -26,6 +27,15 @@ def refuse_foreign(path: Path, is_ours: Recogniser, advice: str = "Name another 
     except OSError as error:
         raise InputError(f"{path} exists, and cannot be read: {error.strerror}. {advice}") from None
     raise InputError(f"{path} exists, and this command did not write it, so it is not replaced. {advice}")
+
+
+def mode_like(paths: Iterable[Path]) -> int:
+    """Of a file that holds these files' texts: whoever may not read one of them may not read it."""
+    mode = 0o666
+    for path in paths:
+        readers = path.stat().st_mode & 0o044
+        mode &= PRIVATE | readers | readers >> 1
+    return mode
 
 
 def json_with(key: str) -> Recogniser:

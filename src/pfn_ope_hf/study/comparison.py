@@ -6,11 +6,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import numpy as np
+
+from ..decide.decision import Decision
 from ..estimator import Estimator
-from ..labelling.decision import Decision
-from ..labelling.entry import Entry
-from ..labelling.purchases import Purchases
-from ..labelling.rounds import Question
 from ..readers.absences import Absence, absences
 from ..readers.checks import join_warnings, reward_warnings
 from ..readers.columns import plain
@@ -22,7 +21,7 @@ from ..result.diagnostics import Terms
 from ..result.estimate import Estimate
 from ..result.failed_calls import Extremes, with_failures
 from ..result.track_record import TrackRecord
-from ..result.verdicts import BETTER, GOOD_ENOUGH, UNSURE, Gate, verdict, what_would_settle
+from ..result.verdicts import BETTER, Gate, verdict, what_would_settle
 from ..table.rows import CasesBySystem, Rows, read_rows
 from .failures import failed_calls, unscored_labels
 
@@ -140,33 +139,22 @@ def compare(estimator: Estimator, study: Study, settings: Settings) -> Compariso
             f"best_of_many: the best of {len(study.joins)} candidates is flattered by having been chosen: part of its "
             "lead is luck. Confirm it with `pfn-ope decide`."
         )
-    return Comparison(study, settings, estimator.checkpoint_sha256, rankings, warnings + _different_prompts(study))
+    return Comparison(study, settings, estimator.checkpoint_sha256, rankings, warnings + different_prompts(study))
 
 
-def decide_study(
-    estimator: Estimator, study: Study, settings: Settings, purchases: Purchases, question: Question, seed: int
-) -> Comparison:
-    """For a study of one reward, whose own `settings` these are."""
-    (reward,), entries = study.rewards, []
-    for join in study.joins:
-        rows = read_pairs(study, join.pairs, reward, settings)
-        terms = _terms(join, join.pairs, settings)
-        absent = absences(join, settings.random_subset) if settings.count_failed_calls else []
-        failed = failed_calls(join.pairs, absent, reward, settings.sign)
-        entries.append(Entry(join.candidate.name, rows, failed, terms))
-    decision, findings = estimator.decide_entries(entries, purchases, question, seed), []
-    for join in study.joins:
-        name, notes = join.candidate.name, [*join_warnings(join), *reward_warnings(join, reward)]
-        shown, found = _shown(decision.estimates[name], settings, notes), decision.verdicts[name]
-        findings.append(Finding(name, join.pairs, shown, found, "", found in GOOD_ENOUGH, found == UNSURE))
-    warnings = [*study.warnings, *decision.warnings, *_different_prompts(study)]
-    ranking = Ranking(reward, None, findings, settings)
-    return Comparison(study, settings, estimator.checkpoint_sha256, [ranking], warnings, decision)
+def read_pairs(
+    study: Study,
+    pairs: list[Pair],
+    reward: str,
+    settings: Settings,
+    needs_rewards: bool = True,
+    only_in_history: int = 0,
+) -> Rows:
+    """The model takes higher for better, so under `lower_is_better` these rows hold the negated reward.
 
-
-def read_pairs(study: Study, pairs: list[Pair], reward: str, settings: Settings) -> Rows:
-    """The model takes higher for better, so under `lower_is_better` these rows hold the negated reward."""
-    sign = settings.sign
+    So many of the last pairs are `only_in_history`, and stand for no response.
+    """
+    sign, in_log = settings.sign, pairs[: len(pairs) - only_in_history]
 
     def signal(rows: Iterable[Row | None], name: str) -> list[float]:
         return [dict(row.signals).get(name, math.nan) if row else math.nan for row in rows]
@@ -177,15 +165,15 @@ def read_pairs(study: Study, pairs: list[Pair], reward: str, settings: Settings)
     }
     history, past_cases = {}, {}
     for past in study.history:
-        rows = past.beside(pairs)
-        rewards = [sign * row.rewards.get(reward, math.nan) if row else math.nan for row in rows]
-        own_signals = {name: signal(rows, name) for name in signals}
+        own = past.beside(pairs)
+        rewards = [sign * row.rewards.get(reward, math.nan) if row else math.nan for row in own]
+        own_signals = {name: signal(own, name) for name in signals}
         if is_judged(pairs):
-            own_signals["judge_score"] = [sign * row.judge if row else math.nan for row in rows]
+            own_signals["judge_score"] = [sign * row.judge if row else math.nan for row in own]
         if not all(map(math.isnan, rewards)):
-            history[past.log.name] = ([row.response if row else None for row in rows], rewards, own_signals)
-            past_cases[past.log.name] = [(row or pair.logged).case for row, pair in zip(rows, pairs, strict=True)]
-    return read_rows(
+            history[past.log.name] = ([row.response if row else None for row in own], rewards, own_signals)
+            past_cases[past.log.name] = [(row or pair.logged).case for row, pair in zip(own, pairs, strict=True)]
+    rows = read_rows(
         prompts=[pair.prompt for pair in pairs],
         logged_responses=[pair.logged.response for pair in pairs],
         rewards=[sign * pair.logged.rewards.get(reward, math.nan) for pair in pairs],
@@ -198,10 +186,12 @@ def read_pairs(study: Study, pairs: list[Pair], reward: str, settings: Settings)
         history=history,
         signals=signals,
         scope=settings.scope,
-        clusters=[pair.logged.cluster for pair in pairs] if _has_clusters(pairs) else None,
+        clusters=[pair.logged.cluster for pair in pairs] if _has_clusters(in_log) else None,
         label_chances=[pair.target.chance for pair in pairs],
         cases=CasesBySystem([pair.logged_case for pair in pairs], [pair.target.case for pair in pairs], past_cases),
+        needs_rewards=needs_rewards,
     )
+    return rows.only(np.arange(len(pairs)) < len(in_log)) if only_in_history else rows
 
 
 def estimate_parts(
@@ -211,7 +201,7 @@ def estimate_parts(
     estimator.check_level(settings.level)
     all_rows, estimates = [read_pairs(study, part.pairs, reward, settings).for_screening() for part in parts], []
     for (join, pairs, absent), rows, reading in zip(parts, all_rows, estimator.read(all_rows), strict=True):
-        estimate = reading.estimate(rows, settings.level, _terms(join, pairs, settings))
+        estimate = reading.estimate(rows, settings.level, terms_of(join, pairs, settings))
         if settings.count_failed_calls:
             failed = failed_calls(pairs, absent, reward, settings.sign)
             estimate = with_failures(estimate, failed, unscored_labels(join, pairs, reward), Extremes.of_rows(rows))
@@ -224,7 +214,7 @@ def _has_clusters(pairs: list[Pair]) -> bool:
     return len({pair.logged.cluster for pair in pairs}) > 1
 
 
-def _different_prompts(study: Study) -> list[str]:
+def different_prompts(study: Study) -> list[str]:
     if len({frozenset(pair.logged.place for pair in join.pairs) for join in study.joins}) == 1:
         return []
     return [
@@ -233,7 +223,7 @@ def _different_prompts(study: Study) -> list[str]:
     ]
 
 
-def _terms(join: Join, pairs: list[Pair], settings: Settings) -> Terms:
+def terms_of(join: Join, pairs: list[Pair], settings: Settings) -> Terms:
     def place(row: int) -> str:
         return f"{join.logged.path}, {pairs[row].logged.place} with {join.candidate.path}, {pairs[row].target.place}"
 
@@ -268,21 +258,5 @@ def _finding(part: Part, estimate: Estimate, reward: str, settings: Settings, is
 
 
 def _shown(estimate: Estimate, settings: Settings, notes: list[str]) -> Estimate:
-    shown = _negated(estimate) if settings.lower_is_better else estimate
+    shown = estimate.negated() if settings.lower_is_better else estimate
     return replace(shown, warnings=[*notes, *shown.warnings])
-
-
-def _negated(estimate: Estimate) -> Estimate:
-    """`0 - x`, because `-x` would print a zero as -0."""
-    return replace(
-        estimate,
-        value=0 - estimate.value,
-        interval=(0 - estimate.interval[1], 0 - estimate.interval[0]),
-        difference=0 - estimate.difference,
-        difference_interval=(0 - estimate.difference_interval[1], 0 - estimate.difference_interval[0]),
-        logged_mean=0 - estimate.logged_mean,
-        quantiles=0 - estimate.quantiles[::-1],
-        difference_quantiles=0 - estimate.difference_quantiles[::-1],
-        row_differences=0 - estimate.row_differences,
-        track_record=estimate.track_record.negated() if estimate.track_record else None,
-    )

@@ -7,17 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..decide.identity import Cell
 from ..estimator import Estimator
-from ..labelling.allocation import importance, next_candidate, run_race
-from ..labelling.contender import Contender
-from ..labelling.identity import Cell
-from ..labelling.sparse_log import log_rows_to_label
 from ..readers.join import Join, Pair
 from ..readers.labels import Drawn
 from ..readers.study import Study
 from ..result.estimate import Estimate
 from ..stats.conclusion import conclude_rows
+from ..stats.race import chances_of_being_best
+from .allocation import importance, next_candidate
 from .comparison import Settings, read_pairs
+from .draws import Queue
+from .sparse_log import log_rows_to_label
 
 
 class Plan(NamedTuple):
@@ -37,7 +38,7 @@ def even_sample(join: Join, estimate: Estimate, reward: str, count: int, seed: i
 
 
 def plan_budget(estimator: Estimator, study: Study, settings: Settings, budget: int, seed: int) -> Plan:
-    """As one round of `decide`: the log's own responses where it is sparse, and then those that tell most."""
+    """The log's own responses where it is sparse, and then those that tell most."""
     (reward,) = study.rewards
     all_rows = [read_pairs(study, join.pairs, reward, settings) for join in study.joins]
     widest = max(range(len(all_rows)), key=lambda place: len(all_rows[place].prompts))
@@ -51,15 +52,15 @@ def plan_budget(estimator: Estimator, study: Study, settings: Settings, budget: 
         is_soon = [pair.logged.place in soon_scored for pair in join.pairs]
         all_rows[place] = rows.with_rewards(np.where(is_soon, np.nanmean(rows.rewards), rows.rewards))
 
-    contenders = [Contender(reading.belief, seed) for reading in estimator.read(all_rows)]
+    queues = [Queue(reading.belief, seed) for reading in estimator.read(all_rows)]
     labels = [rows.labels[rows.used] for rows in all_rows]
-    weights, counts = _weights(contenders, labels), [int((~np.isnan(own)).sum()) for own in labels]
+    weights, counts = _weights(queues, labels), [int((~np.isnan(own)).sum()) for own in labels]
     asked = {one.row.cell for one in drawn}
-    while len(asked) < budget and (turn := next_candidate(weights, counts, [c.left for c in contenders])) is not None:
-        used, join = contenders[turn].draw(), study.joins[turn]
+    while len(asked) < budget and (turn := next_candidate(weights, counts, [len(q.rows) for q in queues])) is not None:
+        used, join = queues[turn].rows.pop(0), study.joins[turn]
         if np.isnan(labels[turn][used]):
             pair = join.pairs[all_rows[turn].used[used]]
-            drawn.append(Drawn(join, pair.target, float(contenders[turn].chances[used])))
+            drawn.append(Drawn(join, pair.target, float(queues[turn].chances[used])))
             asked.add(pair.target.cell)
             counts[turn] += 1
     return Plan(mixed(drawn, seed), len(log_pairs))
@@ -73,7 +74,7 @@ def mixed(drawn: Sequence[Drawn], seed: int) -> list[Drawn]:
     return [queues[id(one.join)].pop() for one in random.Random(seed).sample(drawn, len(drawn))]
 
 
-def _weights(contenders: Sequence[Contender], labels: Sequence[np.ndarray]) -> np.ndarray:
-    found = [conclude_rows(one.belief, own, one.chances) for one, own in zip(contenders, labels, strict=True)]
-    means, variances = np.array([(one.difference, one.belief.scale**2 * one.mean_variance) for one in found]).T
-    return importance(run_race(means, variances), True, np.ones(len(found), bool))
+def _weights(queues: Sequence[Queue], labels: Sequence[np.ndarray]) -> np.ndarray:
+    found = [conclude_rows(one.belief, own, one.chances) for one, own in zip(queues, labels, strict=True)]
+    means, deviations = np.array([(one.difference, one.belief.scale * one.mean_variance**0.5) for one in found]).T
+    return importance(chances_of_being_best(means, deviations))

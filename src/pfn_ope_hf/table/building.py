@@ -30,7 +30,7 @@ def _fit_together(one: Rows, other: Rows) -> bool:
     def shared_part(rows: Rows) -> list[object]:
         texts: list[Sequence[object]] = [rows.logged_cases, rows.units, rows.logged]
         texts += [past.responses for past in rows.history]
-        numbers = [rows.rewards, *(past.rewards for past in rows.history)]
+        numbers = [rows.in_log, rows.rewards, *(past.rewards for past in rows.history)]
         numbers += [np.delete(scores, 1, 0).T for scores in rows.signals.values()]
         columns = [[column[row] for row in rows.used] for column in texts]
         return [list(rows.signals), columns, [column[rows.used].tobytes() for column in numbers]]
@@ -60,6 +60,7 @@ def build_table(candidates: Sequence[Rows], describe: Callable[[list[str]], Reco
     places: dict[str, int] = {}
     prompts, *columns = ([places.setdefault(text, len(places)) for text in texts] for texts in (asked, *answers))
     responses = np.column_stack(columns)
+    responses[~first.in_log[read], : 1 + len(candidates)] = NO_RESPONSE
     for column, past in enumerate(first.history, 1 + len(candidates)):
         responses[~past.present[read], column] = NO_RESPONSE
     cases = numbered(  # a response that lost its boilerplate is no duplicate of one that never had it

@@ -56,9 +56,18 @@ class Rows:
         on_both_sides = [scores[0] + scores[1] for scores in self.signals.values()]
         has_evidence = ~np.isnan([rewards, self.labels, *on_both_sides, *past_rewards]).all(0)
         has_evidence |= np.any([past.present for past in self.history], 0) & is_screened
+        return self._using(self.in_log & has_evidence, rewards)
+
+    def on_every_row(self, and_other_prompts: bool = False) -> "Rows":
+        """Scored or not. A past system's scores on prompts that the log lacks may teach the network too."""
+        is_scored_before = ~np.isnan([self.rewards, *(past.rewards for past in self.history)]).all(0)
+        return self._using(self.in_log | (is_scored_before & and_other_prompts), self.rewards)
+
+    def _using(self, is_used: NDArray[np.bool_], rewards: Floats) -> "Rows":
+        past_rewards = [past.rewards for past in self.history]
         texts = [self.prompts, self.logged, self.target, *(past.responses for past in self.history)]
         numbers = [rewards, self.labels, *(side for scores in self.signals.values() for side in scores), *past_rewards]
-        used = _in_order(np.flatnonzero(self.in_log & has_evidence).tolist(), texts, numbers)
+        used = _in_order(np.flatnonzero(is_used).tolist(), texts, numbers)
         is_sampled = len(used) > MAX_TEXTS_READ // len(texts)
         if (self.history or is_sampled) and not any(self.prompts):  # the first rows must be a random sample here too
             used.sort(key=lambda row: zlib.crc32(self.units[row].encode()))
@@ -121,6 +130,7 @@ def read_rows(
     label_chances: Any = None,
     fields: Any = None,
     cases: CasesBySystem | None = None,
+    needs_rewards: bool = True,
 ) -> Rows:
     """Without `cases`, every system answered those that `prompts`, `prompt_ids` and `fields` make."""
     is_from_files = cases is not None  # whose readers have looked for sentinels, and can name the line
@@ -150,10 +160,10 @@ def read_rows(
     if not (bounds := as_range(reward_range, every_reward)) and not is_from_files:
         _refuse_sentinels(every_reward)
 
-    scored = ~np.isnan(rewards)
+    scored = ~np.isnan(rewards) if needs_rewards else in_log
     if not scored.any():
         raise InputError(f"rewards, rows 0 to {n - 1}: there is no logged reward. Score at least 2 logged responses.")
-    if len({units[row] for row in np.flatnonzero(scored)}) < 2:
+    if needs_rewards and len({units[row] for row in np.flatnonzero(scored)}) < 2:
         raise InputError(
             f"Only the prompt of row {scored.argmax()} has a logged reward, and at least 2 prompts are needed. "
             "Add rows or, if rows with one prompt text are separate cases, give each its own id."

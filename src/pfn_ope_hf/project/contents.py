@@ -1,0 +1,76 @@
+"""What a project holds now: its systems, its baseline, its prompts and its labels."""
+
+import json
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ..modeling.errors import InputError
+from ..readers.records import show, show_all
+from .journal import LABELS, SYSTEMS, Event, Journal
+from .responses import Responses, read_responses
+
+
+class Contents:
+    """As of the moment that it is made. Responses and labels are read only when they are asked for."""
+
+    def __init__(self, journal: Journal) -> None:
+        self.folder, self._journal, self._responses = journal.folder, journal, dict[str, Responses]()
+        events = journal.events("add", "promote", "retire")
+        self.additions: dict[str, list[Event]] = {}  # by system, from the earliest on
+        for event in (event for event in events if event["event"] == "add"):
+            self.additions.setdefault(event["system"], []).append(event)
+        self.promotions = [event for event in events if event["event"] == "promote"]
+        self.retired = {key for event in events for key in event.get("keys", ())}
+
+    @property
+    def baseline(self) -> str:
+        if not self.additions:
+            raise InputError(f"{self.folder} has no system yet. Add the one that you run today: it is the baseline.")
+        return str(self.promotions[-1]["system"]) if self.promotions else next(iter(self.additions))
+
+    @cached_property
+    def decisions(self) -> list[Event]:
+        return self._journal.events("decision")
+
+    @property
+    def rewards(self) -> list[str]:
+        """Those that were found in the systems' files."""
+        return list(
+            dict.fromkeys(name for own in self.additions.values() for event in own for name in event["rewards"])
+        )
+
+    def check_known(self, name: str) -> None:
+        if name not in self.additions:
+            held = show_all(list(self.additions)) or "none"
+            raise InputError(f"{self.folder} has no system {show(name)}. Add it first. Its systems: {held}.")
+
+    def files(self, name: str) -> list[Path]:
+        self.check_known(name)
+        names = dict.fromkeys(Path(event["file"]).name for event in self.additions[name])
+        return [self.folder / SYSTEMS / file for file in names]
+
+    def responses(self, name: str) -> Responses:
+        if name not in self._responses:
+            self._responses[name] = read_responses(self.files(name))
+        return self._responses[name]
+
+    def label_files(self) -> list[Path]:
+        return sorted(path for path in (self.folder / LABELS).glob("[!.]*.jsonl") if ".superseded" not in path.name)
+
+    def labels(self, paths: Sequence[Path]) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Each line, with its file's name. A last line that a kill has torn is no label."""
+        for path in paths:
+            for number, text in enumerate(path.read_bytes().split(b"\n")[:-1], 1):
+                try:
+                    if text.strip() and (line := json.loads(text))["label_id"]:
+                        yield path.name, line
+                except (ValueError, KeyError, TypeError):
+                    if not text.startswith(b'{"labels_version"'[: len(text)]):  # a merge may put a torn line anywhere
+                        raise InputError(f"{path}, line {number} is no label. Correct the line.") from None
+
+    def stale_files(self, system: str, reward: str) -> set[str]:
+        """Those whose rewards of this system the scorer was found not to give."""
+        entries = (entry for event in self.decisions for entry in event["stale"] if entry["reward"] == reward)
+        return {file for entry in entries if system in entry["systems"] for file in entry["files"]}

@@ -1,0 +1,131 @@
+"""A project over time: each system's score, the decisions, and the labels that were spent and saved."""
+
+from collections import Counter, defaultdict
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from .contents import Contents
+
+SUMMARY_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Mean:
+    value: float
+    interval: tuple[float, float] | None  # None where every response came with its reward
+
+
+@dataclass(frozen=True)
+class SystemSummary:
+    name: str
+    added: str  # the date
+    role: str  # "baseline", "former baseline", "not shipped", "passed" or "not decided"
+    prompts: int
+    means: dict[str, Mean]  # by reward: that of its file, or else a decision's estimate
+    labels: int  # that were bought for it, without rechecks
+
+
+@dataclass(frozen=True)
+class DecisionSummary:
+    date: str
+    baseline: str
+    candidates: list[str]
+    ship: str | None
+    settled: bool
+    advice: str
+    scorer: str
+    labels: int  # with the rechecks
+    labels_in_full: int  # that scoring everything would have added that week
+
+
+@dataclass(frozen=True)
+class Summary:
+    folder: str
+    baseline: str
+    systems: list[SystemSummary]
+    decisions: list[DecisionSummary]  # one that was run again stands once
+    retired_prompts: int
+    labels_spent: int
+    labels_in_full: int  # that scoring every response of the decided systems would have taken
+
+    @property
+    def rewards(self) -> list[str]:
+        return list(dict.fromkeys(reward for system in self.systems for reward in system.means))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"summary_version": SUMMARY_VERSION} | asdict(self)
+
+    def spending(self) -> str:
+        if not self.labels_in_full:
+            return f"{self.labels_spent:,} labels were spent."
+        saved = max(self.labels_in_full - self.labels_spent, 0)
+        return (
+            f"{self.labels_spent:,} labels were spent, where scoring everything would have taken "
+            f"{self.labels_in_full:,}: {saved:,} saved ({saved / self.labels_in_full:.0%})."
+        )
+
+
+def summarise(contents: Contents) -> Summary:
+    bought = {(file, line["label_id"]): line for file, line in contents.labels(contents.label_files())}
+    by_file = Counter(file for file, _ in bought)
+    by_system = Counter(line.get("system") for line in bought.values() if not line.get("recheck"))
+    latest = list({event["labels"]: event for event in contents.decisions}.values())
+    decisions, counted = [], set[str]()
+    for event in latest:
+        one = event["decision"]
+        in_full = sum(count for name, count in one["unscored"].items() if name not in counted)
+        counted |= one["unscored"].keys()  # scoring everything would have paid for each system once
+        about = one["baseline"], list(one["verdicts"]), one["ship"], one["settled"], one["advice"], one["scorer"]
+        decisions.append(DecisionSummary(event["time"][:10], *about, by_file[event["labels"]], in_full))
+    estimates = _estimates([event["decision"] for event in latest])
+    systems = [
+        SystemSummary(
+            name=name,
+            added=additions[0]["time"][:10],
+            role=_role(name, contents, decisions),
+            prompts=sum(event["prompts"] for event in additions),
+            means=estimates[name] | _means_in_files(contents, name),
+            labels=by_system[name],
+        )
+        for name, additions in contents.additions.items()
+    ]
+    in_full = sum(decision.labels_in_full for decision in decisions)
+    return Summary(
+        str(contents.folder), contents.baseline, systems, decisions, len(contents.retired), len(bought), in_full
+    )
+
+
+def _estimates(decisions: list[dict[str, Any]]) -> dict[str, dict[str, Mean]]:
+    """By system and reward: of those that rest on labels, the one with the narrowest interval."""
+    found: dict[str, dict[str, Mean]] = defaultdict(dict)
+    for decision in decisions:
+        for check in (check for check in decision["checks"] if check["baseline_interval"] and not check["predicted"]):
+            for side, name in (("baseline", decision["baseline"]), ("candidate", check["candidate"])):
+                low, high = check[f"{side}_interval"]
+                mean = Mean(check[f"{side}_mean"], (low, high))
+                found[name][check["reward"]] = min(mean, found[name].get(check["reward"], mean), key=_width)
+    return found
+
+
+def _width(mean: Mean) -> float:
+    return mean.interval[1] - mean.interval[0] if mean.interval else 0.0
+
+
+def _means_in_files(contents: Contents, name: str) -> dict[str, Mean]:
+    """Some of a system's rewards are no sample of the rest, so only a file that scores all of its responses counts."""
+    prompts = sum(event["prompts"] for event in contents.additions[name])
+    return {
+        reward: Mean(found["mean"], None)
+        for event in contents.additions[name]
+        for reward, found in event["rewards"].items()
+        if found["count"] == event["responses"] >= prompts and event["file"] not in contents.stale_files(name, reward)
+    }
+
+
+def _role(name: str, contents: Contents, decisions: list[DecisionSummary]) -> str:
+    if name == contents.baseline:
+        return "baseline"
+    if name in (next(iter(contents.additions)), *(event["system"] for event in contents.promotions)):
+        return "former baseline"
+    own = [decision for decision in decisions if name in decision.candidates and (decision.settled or decision.ship)]
+    return "not decided" if not own else "passed" if own[-1].ship == name else "not shipped"
