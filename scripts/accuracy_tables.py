@@ -114,7 +114,7 @@ def deciding(*columns: tuple[str, str, str]) -> str:
 
 def label_coverage() -> str:
     scores = {str(labels): f"coverage_{labels}" for labels in (10, 20, 40, 80)}
-    scores |= {"20, predictions shuffled": "shuffled_coverage", "20, predictions shifted": "shifted_coverage"}
+    scores |= {"20, predictions shuffled": "shuffled_coverage"}
     history, alone = (read("more/decide")["experiments"][name] for name in ("history", "no_history"))
     rows = (
         [title, *(cell for one in (history, alone) for cell in (figure(one[OVERALL], score), lowest_pool(one, score)))]
@@ -182,9 +182,6 @@ TABLES: dict[str, Callable[[], str]] = {
     ),
     "label-coverage": label_coverage,
     "decisions": lambda: deciding(
-        ("Equal systems: false verdict", "equal_systems", "false_verdict"),
-        ("Clear gap: labels to a verdict", "history", "labels_to_verdict"),
-        ("over random labels'", "history", "labels_ratio"),
         ("Best of six: regret", "best_of_six", "regret"),
         ("by successive halving", "best_of_six", "halving_regret"),
     ),

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import accuracy_tables
 import reproduction_tables
+import season_tables
 from tables import RESULTS, ROOT
 
 from pfn_ope_hf import DEFAULT_CHECKPOINT
 from pfn_ope_hf.hub.card import render_card
 
-TABLES = accuracy_tables.TABLES | reproduction_tables.TABLES
+TABLES = accuracy_tables.TABLES | reproduction_tables.TABLES | season_tables.TABLES
 
 
 def pages() -> dict[Path, str]:

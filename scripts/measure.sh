@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Measures the default checkpoint, and writes the manual's tables: bash scripts/measure.sh POOLS [STEP...]
 # POOLS is a folder from `pfn-ope corpus build`. By default every step runs, but for speed-large.
-# Each step's output is in runs/measure. After a kill, the `pfn-ope benchmark` steps resume.
+# Each step's output is in runs/measure. After a kill, the screening steps resume.
 set -eo pipefail
 test=$(realpath "${1:?Name the folder of the pools.}")/test
 shift
@@ -11,7 +11,7 @@ results=hub_card/results
 work=runs/measure
 previous=$work/release-0.2
 subset="--max-prompts 300 --max-systems 20"
-side_by_side="history-8 sparse-history no-history best-candidate decide judge unhelpful damaged mishaps"
+side_by_side="season equal-systems history-8 sparse-history no-history best-candidate decide judge unhelpful damaged mishaps gains signal"
 alone="speed speed-large docs"
 
 measure() { pfn-ope benchmark "${@:2}" $subset --output "$results/$1.json"; }
@@ -26,6 +26,15 @@ step() {
     sparse-history) screen sparse-history --history 8 --rows 250 --scored-each 25 --tasks 30 ;;
     no-history) screen no-history --history 1 --rows 96 --tasks 60 ;;
     best-candidate) screen more/best-candidate --history 8 --rows 96 --scenario best --tasks 20 ;;
+    season) measure more/season "$test" --season weeks no-scores --seasons 3 ;;
+    equal-systems) measure more/season-equal "$test" --season equal --seasons 2 ;;
+    signal) measure more/season-signal "$test"/{humaneval,pfmt_finance_ja,wmt23_heen}.parquet --season signal --seasons 6 ;;
+    gains)
+        measure more/season-gains-300 "$test"/{bfcl_simple,zeroeval_math}.parquet --season gains --seasons 4
+        subset="--max-systems 8"
+        measure more/season-gains-600 "$test"/{bfcl_simple,zeroeval_math}.parquet --season gains --seasons 4
+        measure more/season-gains-1500 "$test/../train/evouna_nq.parquet" --season gains --seasons 6
+        ;;
     decide) script decide "$test" $subset --tasks 10 --draws 3 ;;
     judge) measure more/judge "$test"/{elyza,humaneval}.parquet --judge --tasks 150 --against $previous --baselines logged_mean cje ;;
     unhelpful) measure more/unhelpful "$test/cje_arena.parquet" --systems base unhelpful --tasks 50 --baselines ;;

@@ -25,9 +25,7 @@ def figure(scores: dict[str, list[float]], score: str) -> str:
     is_ratio = score.endswith(("ratio", "gain"))
     if is_ratio:
         form = ".2f"
-    elif score.endswith("labels_to_verdict"):
-        form = ".0f"
-    elif score in ("wrong_verdict", "false_verdict"):
+    elif score == "wrong_verdict":
         form = ".1%"
     else:
         form = ".0%" if any(word in score for word in SHARES) else ".3f"

@@ -8,10 +8,13 @@ from .modeling.errors import InputError
 if TYPE_CHECKING:
     from .api import (
         DEFAULT_CHECKPOINT,
+        BatchScorer,
         Decision,
         Estimate,
         Estimator,
         Forecast,
+        Item,
+        LocalModel,
         PFNOPEConfig,
         PFNOPEModel,
         PFNOPEProcessor,
@@ -21,11 +24,14 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 __all__ = [
     "DEFAULT_CHECKPOINT",
+    "BatchScorer",
     "Decision",
     "Estimate",
     "Estimator",
     "Forecast",
     "InputError",
+    "Item",
+    "LocalModel",
     "PFNOPEConfig",
     "PFNOPEModel",
     "PFNOPEProcessor",

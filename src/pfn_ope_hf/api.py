@@ -2,6 +2,7 @@
 
 from transformers import AutoConfig, AutoModel, AutoProcessor
 
+from .decide.calls import BatchScorer, Item
 from .decide.decision import Decision
 from .decide.forecast import Forecast
 from .estimator import Estimator
@@ -10,14 +11,18 @@ from .modeling.modeling_pfn_ope import PFNOPEModel
 from .modeling.processing_pfn_ope import PFNOPEProcessor
 from .project.project import Project
 from .result.estimate import Estimate
+from .scorers.local_model import LocalModel
 from .storage.checkpoints import DEFAULT_CHECKPOINT
 
 __all__ = [
     "DEFAULT_CHECKPOINT",
+    "BatchScorer",
     "Decision",
     "Estimate",
     "Estimator",
     "Forecast",
+    "Item",
+    "LocalModel",
     "PFNOPEConfig",
     "PFNOPEModel",
     "PFNOPEProcessor",

@@ -10,8 +10,9 @@ import numpy as np
 import torch
 from safetensors import SafetensorError
 
-from .decide.arguments import Columns, check_calls, check_question, range_of
-from .decide.calls import function_scorer, scorer_name
+from .adapters import as_scorer
+from .decide.arguments import Columns, check_question, range_of
+from .decide.calls import scorer_name
 from .decide.decision import Decision
 from .decide.forecast import Forecast, forecast, with_backtest
 from .decide.ledger import Ledger
@@ -148,7 +149,7 @@ class Estimator:
         rewards: Any,
         candidates: Mapping[str, Any],
         *,
-        scorer: Callable[..., Any],
+        scorer: Any,
         budget: int | None = None,
         require: Mapping[str, str | float] | None = None,
         margin: float = 0.0,
@@ -167,7 +168,8 @@ class Estimator:
             rewards: of the logged responses, with any gaps, or None. For several, a DataFrame or a dict of columns.
             candidates: `{name: responses}`. None stands for a failed call, which counts as the worst reward.
             scorer: `scorer(prompt, response)` gives the true reward, or a dict of them. It may be async, and may take
-                a third argument, `row`: the id, the system prompt and the row's `fields`.
+                a third argument, `row`: the id, the system prompt and the row's `fields`. A `BatchScorer`, a metric of
+                DeepEval, autoevals or MLflow, or a dict of functions and metrics will also do.
             budget: the most calls of the scorer. Without it, the loop stops when the answer is settled.
             require: what must hold of each reward: `{"quality": "better", "safe": 0.02}`. A number is a tolerated loss.
             margin: that loss, for a single reward. A candidate within it is "no worse".
@@ -184,8 +186,7 @@ class Estimator:
             minimise: the rewards that are better when lower. One with a name such as `cost` or `latency` is.
             random_subset: None in `candidates` stands for a prompt that was left out at random, and is no failure.
         """
-        check_calls(scorer, workers, timeout)
-        calls = function_scorer(scorer, workers and int(workers), float(timeout))
+        calls = as_scorer(scorer, workers, timeout)
         question = self.question(require, margin, level, seed, budget)
         question = replace(question, stop_early=stop_early, recheck=recheck, workers=calls.workers)
         columns = Columns(prompts, logged_responses, rewards, candidates, **data)

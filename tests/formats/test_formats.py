@@ -224,13 +224,12 @@ def test_a_checkpoint_that_reads_a_history_is_benchmarked(release):
 
 @since_0_2
 def test_bought_labels_are_not_bought_again(release):
-    """The stored log's rewards are not this scorer's, so it is not rechecked. Eight of 12 responses have a label."""
+    """The stored log's rewards are not this scorer's, so it is not rechecked. Two responses have yet to get a score."""
     bought = Path("bought.jsonl").read_bytes()
     found = json.loads(run(f"{DECIDE} --scorer reward.txt:length --labels-file bought.jsonl --no-recheck"))
     labels = pd.read_json("bought.jsonl", lines=True)
-    assert Path("bought.jsonl").read_bytes().startswith(bought) and found["decision"]["labels_used"] == 4
-    assert len(labels) == labels["prompt"].nunique() == 12
-    assert found["candidates"][0]["value"] == pytest.approx(labels["reward"].mean())
+    assert Path("bought.jsonl").read_bytes().startswith(bought) and found["decision"]["labels_used"] == 2
+    assert len(labels) == labels["prompt"].nunique() == 10 and found["decision"]["checks"][0]["rows_left"] == 0
     assert found["decision"].keys() >= read("results/decided.json")["decision"].keys()
 
 

@@ -33,8 +33,8 @@ def add_parser(subparsers: options.Subparsers) -> None:
     add("--checkpoint", help="a folder or a Hub id (default: the shipped one)")
     add("--against", metavar="CHECKPOINT", help="a second one, which meets the same tasks as `other_checkpoint`")
     add("--output", type=Path, metavar="FILE", help="write every figure as JSON")
-    season = "play seasons of releases with `decide`; a PART is weeks, equal, no-scores or gains (default: weeks)"
-    add("--season", nargs="*", choices=["weeks", "equal", "no-scores", "gains"], metavar="PART", help=season)
+    season = "play seasons of releases with `decide`; a PART is weeks (the default), equal, no-scores, gains or signal"
+    add("--season", nargs="*", choices=["weeks", "equal", "no-scores", "gains", "signal"], metavar="PART", help=season)
     add("--seasons", type=options.count, default=3, metavar="N", help="for each pool (default: 3)")
     add("--rows", type=int, default=96, help="rows in a task (default: 96)")
     add("--labels", type=int, default=0, help="true target rewards in a task (default: 0)")

@@ -14,6 +14,7 @@ from ..project.contents import Contents
 from ..project.journal import Journal
 from ..readers.columns import plain
 from ..readers.log import log_name
+from ..readers.origins import origins_of
 from ..readers.records import show_all
 from ..report.wording import one_line
 from ..storage.atomic import mode_like
@@ -60,7 +61,9 @@ def add_parser(subparsers: options.Subparsers) -> None:
     add("--no-recheck", action="store_true", help="trust the known rewards, for a scorer that cannot score the log")
     options.add_failed_calls_option(add, "worst")
     output.add_options(parser)
+    output.add_ci_options(parser)
     scorer.add_options(parser)
+    scorer.add_model_options(parser)
     options.add_reward_options(parser)
     options.add_input_options(parser)
     options.add_model_options(parser)
@@ -91,7 +94,8 @@ def run(arguments: argparse.Namespace) -> int:
         kept = f"{saved:,} label(s) are in {purchases.ledger.path}; {purchases.reused:,} were used from before."
         print(one_line(kept), file=sys.stderr)
     logs = [comparison.study.logged, *(join.candidate for join in comparison.study.joins)]
-    output.show(comparison, arguments, mode_like(log.path for log in logs))
+    output.write_for_ci(comparison, arguments, mode := mode_like(log.path for log in logs))
+    output.show(comparison, arguments, mode)
     if arguments.promote and (ship := comparison.decision.ship) is not None:
         promote(Journal(arguments.project, create=False), ship)
         print(one_line(f"{ship} is now the baseline."), file=sys.stderr)
@@ -108,16 +112,18 @@ def _check(arguments: argparse.Namespace) -> None:
         raise InputError("--require names the rewards itself. Leave out --reward.")
     if len({plain(name) for name, _ in arguments.require}) < len(arguments.require):
         raise InputError("--require names a reward twice. Give each once.")
-    if arguments.dry_run and arguments.report:
-        raise InputError("--dry-run decides nothing, so it has no report. Leave out --report.")
+    if arguments.dry_run and (arguments.report or arguments.summary or arguments.junit):
+        raise InputError("--dry-run decides nothing, so it has no report. Leave out --report, --summary and --junit.")
     if arguments.labels_file:
         options.check_output(arguments.labels_file)
-    written = [path.resolve() for path in (arguments.sheet, arguments.labels_file, arguments.report) if path]
+    outputs = arguments.sheet, arguments.labels_file, arguments.report, arguments.summary, arguments.junit
+    written = [path.resolve() for path in outputs if path]
     if len(set(written)) < len(written):
-        raise InputError("--sheet, --labels-file and --report each need a file of their own.")
+        raise InputError("--sheet, --labels-file, --report, --summary and --junit each need a file of their own.")
     if arguments.labels_file and arguments.labels_file.resolve() in map(Path.resolve, arguments.history):
         raise InputError("--labels-file grows during the run, so it cannot be the --history too. Name a new one.")
     output.check(arguments)
+    output.check_for_ci(arguments)
 
 
 def _on_files(arguments: argparse.Namespace) -> "Forecast | tuple[Comparison, Purchases]":
@@ -134,6 +140,7 @@ def _on_files(arguments: argparse.Namespace) -> "Forecast | tuple[Comparison, Pu
 
     settings, mode = _settings(arguments, study.lower_is_better), options.file_mode(arguments)
     settings = with_costs_minimised(settings, study) if arguments.require else settings
+    study = replace(study, compute_signals=scorer.signals_of_the_model(arguments))
     with output.printing_aside():
         estimator = options.load_estimator(arguments)
         question = _question(arguments, estimator, study.rewards)
@@ -141,7 +148,7 @@ def _on_files(arguments: argparse.Namespace) -> "Forecast | tuple[Comparison, Pu
             return forecast_study(estimator, study, settings, question, arguments.budget)
         ranges = {reward: settings.of(reward).reward_range for reward in question.rewards}
         named = scorer.open_scorer(
-            arguments, ranges, lambda: [p.target.case for j in study.joins for p in j.pairs], mode
+            arguments, ranges, lambda: [p.target.case for j in study.joins for p in j.pairs], origins_of(study), mode
         )
         # Each scorer has a labels file of its own by default.
         tag = hashlib.sha256("\0".join([*sorted(study.rewards), named.identity]).encode(errors="replace")).hexdigest()[
@@ -173,7 +180,14 @@ def _in_a_project(arguments: argparse.Namespace) -> "Forecast | tuple[Comparison
 
     settings, selection = (
         _settings(arguments, {}),
-        Selection(rewards, sources.logged_layout.signals, arguments.by, arguments.cluster, arguments.void_score),
+        Selection(
+            rewards,
+            sources.logged_layout.signals,
+            arguments.by,
+            arguments.cluster,
+            arguments.void_score,
+            scorer.signals_of_the_model(arguments),
+        ),
     )
     with output.printing_aside():
         estimator = options.load_estimator(arguments)
@@ -192,6 +206,7 @@ def _in_a_project(arguments: argparse.Namespace) -> "Forecast | tuple[Comparison
             arguments,
             ranges,
             lambda: [one.row.case for name in names for one in contents.responses(name).rows],
+            contents.origins(names),
             mode_like(files),
         )
         motion = replace(motion, question=_paced(motion.question, named.scorer))

@@ -1,9 +1,10 @@
 """`pfn-ope estimate`."""
 
 import argparse
+from dataclasses import replace
 
 from ..modeling.errors import InputError
-from . import options, output
+from . import options, output, scorer
 
 GATE_FAILED = 1
 
@@ -23,6 +24,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
     add("--margin-of", nargs=2, action="append", default=[], metavar=("REWARD", "MARGIN"), help="one reward's own")
     options.add_failed_calls_option(add, None)
     options.add_input_options(parser)
+    scorer.add_model_options(parser)
     options.add_model_options(parser)
     parser.set_defaults(run=run)
 
@@ -40,6 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
     margins = {name: numbers[0] for name, numbers in options.by_reward(arguments.margin_of, "--margin-of").items()}
     absent = {"count_failed_calls": count_failed_calls, "random_subset": arguments.random_subset}
     settings = options.settings(arguments, study.lower_is_better, gate=gate, margins=margins, **absent)
+    study = replace(study, compute_signals=scorer.signals_of_the_model(arguments))
     comparison = compare(options.load_estimator(arguments), study, settings)
     output.show(comparison, arguments, options.file_mode(arguments))
     return 0 if comparison.passed else GATE_FAILED

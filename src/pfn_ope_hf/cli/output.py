@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,11 +18,41 @@ if TYPE_CHECKING:
     from ..study.comparison import Comparison
 
 REPORT_START, REPORT_FOOTER = b"<!doctype html>", b"<footer>pfn-ope "  # as in report/templates/base.html
+JUNIT_START = b'<testsuites name="pfn-ope"'  # as in report/ci.py
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print only JSON")
     parser.add_argument("--report", type=Path, metavar="FILE", help="also write a self-contained HTML page")
+
+
+def add_ci_options(parser: argparse.ArgumentParser) -> None:
+    summary = "add the decision in Markdown to this file, such as $GITHUB_STEP_SUMMARY"
+    parser.add_argument("--summary", type=Path, metavar="FILE", help=summary)
+    parser.add_argument(
+        "--junit", type=Path, metavar="FILE", help="also write each requirement as a test, in JUnit XML"
+    )
+
+
+def check_for_ci(arguments: argparse.Namespace) -> None:
+    inputs = [path for path in (arguments.logged, *arguments.candidates, *arguments.history) if path.exists()]
+    for path in filter(None, (arguments.summary, arguments.junit)):
+        options.check_output(path)
+        if path.exists() and any(map(path.samefile, inputs)):
+            raise InputError(f"{path} is an input, so no summary is written to it. Name another file.")
+    if arguments.junit:
+        refuse_foreign(arguments.junit, lambda content: JUNIT_START in content[:200])
+
+
+def write_for_ci(comparison: "Comparison", arguments: argparse.Namespace, mode: int) -> None:
+    from ..report.ci import render_junit, render_markdown
+
+    if path := arguments.junit:
+        with options.writing(path), atomic_path(path, mode) as draft:
+            draft.write_bytes(render_junit(comparison))
+    if path := arguments.summary:  # other steps of a job write to it too
+        with options.writing(path), open(path, "a", encoding="utf-8", opener=partial(os.open, mode=mode)) as file:
+            file.write(render_markdown(comparison))
 
 
 def check(arguments: argparse.Namespace) -> None:

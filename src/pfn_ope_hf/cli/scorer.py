@@ -2,13 +2,14 @@
 
 import argparse
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..decide.identity import BY_PEOPLE
+from ..decide.identity import BY_PEOPLE, Cell
 from ..decide.limits import MAX_TIMEOUT, MAX_WORKERS, TIMEOUT, WORKERS
 from ..modeling.errors import InputError
+from ..readers.origins import Origin, Origins
 from ..table.cases import Case
 from . import options
 
@@ -28,11 +29,19 @@ class NamedScorer(NamedTuple):
 def add_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the scorer")
     add = group.add_mutually_exclusive_group().add_argument
-    add("--scorer", metavar="FILE.py:NAME", help="a Python function of a prompt, a response and perhaps the row")
+    add("--scorer", metavar="FILE.py:NAME", help="a function of a prompt, a response and perhaps the row; or a metric")
     add("--judge", metavar="URL", help="an OpenAI-compatible server, such as http://localhost:8000/v1")
     add("--sheet", type=Path, metavar="FILE", help="a .csv or .jsonl file for people; run again once it is filled in")
+    add("--scorer-model", metavar="ID", help="a reward model or a cross-encoder: a Hub id or a folder")
+    inspect = "the scorers that the candidate's Inspect log names, or else this one, as NAME or FILE.py@NAME"
+    add("--inspect", nargs="?", const="", metavar="SCORER", help=inspect)
+    add("--promptfoo", type=Path, metavar="CONFIG", help="the assertions of this config, run by your promptfoo")
     add = group.add_argument
-    add("--judge-model", metavar="NAME", help="the judge's name on that server")
+    add(
+        "--judge-model",
+        metavar="NAME",
+        help="the judge's name on that server; with --inspect, a model in place of the log's",
+    )
     add("--rubric", type=Path, metavar="FILE", help="the judge's prompt, with {response} and any {field}")
     add("--judge-max-tokens", type=options.count, default=1024, metavar="N", help="default: 1024")
     add("--judge-pattern", type=_pattern, metavar="REGEX", help="finds the score in the judge's reply")
@@ -40,6 +49,27 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--workers", type=options.count, metavar="N", help=workers)
     timeout = f"for one call, which then counts as failed (default: {TIMEOUT:g})"
     add("--timeout", type=options.finite, default=TIMEOUT, metavar="SECONDS", help=timeout)
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("a local model").add_argument
+    add(
+        "--signal-model", metavar="ID", help="a reward model or a cross-encoder that scores every response, as a signal"
+    )
+    add("--trust-remote-code", action="store_true", help="run the code that such a model brings")
+
+
+def signals_of_the_model(arguments: argparse.Namespace) -> Any:
+    """For `Study.compute_signals`."""
+    if not arguments.signal_model:
+        return None
+    from ..scorers.local_model import LocalModel
+
+    return LocalModel(arguments.signal_model, **_model_options(arguments)).by_head
+
+
+def _model_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {"trust_remote_code": arguments.trust_remote_code, "cache": not arguments.no_cache}
 
 
 def _pattern(text: str) -> re.Pattern[str]:
@@ -50,9 +80,20 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 
 def check(arguments: argparse.Namespace) -> None:
-    if not (arguments.scorer or arguments.judge or arguments.sheet or arguments.dry_run):
-        raise InputError("name the scorer with --scorer, --judge or --sheet, or pass --dry-run for a forecast.")
-    if len({bool(arguments.judge), bool(arguments.judge_model), bool(arguments.rubric)}) > 1:
+    named = (
+        arguments.scorer,
+        arguments.judge,
+        arguments.sheet,
+        arguments.scorer_model,
+        arguments.inspect,
+        arguments.promptfoo,
+    )
+    if all(one is None for one in named) and not arguments.dry_run:
+        raise InputError("name the scorer, as with --scorer, --judge, --sheet or --inspect; or pass --dry-run.")
+    if (
+        len({bool(arguments.judge), bool(arguments.rubric), bool(arguments.judge_model and arguments.inspect is None)})
+        > 1
+    ):
         raise InputError("--judge, --judge-model and --rubric go together. Give all three, or none.")
     if arguments.judge_pattern and not arguments.judge:
         raise InputError("--judge-pattern reads a judge's replies. Pass --judge with it.")
@@ -66,19 +107,35 @@ def open_scorer(
     arguments: argparse.Namespace,
     ranges: Mapping[str, tuple[float, float] | None],
     cases: Callable[[], list[Case]],
+    origins: Iterator[tuple[Cell, Origin]],
     mode: int,
 ) -> NamedScorer:
-    """`ranges` has each required reward's, and `cases` gives the candidates'."""
-    from ..decide.calls import Calls, function_scorer
+    """`ranges` has each required reward's. `cases` are the candidates', and `origins` start with theirs."""
+    from ..adapters import as_scorer
+    from ..decide.calls import Batches, Calls
 
+    workers, timeout = arguments.workers, arguments.timeout
     if arguments.scorer:
         from ..pools.reward_function import load_function
 
-        function, file, digest = load_function(arguments.scorer, "--scorer")
+        function, file, digest = load_function(arguments.scorer, "--scorer", must_be_callable=False)
         name = f"{file.name}:{arguments.scorer.rpartition(':')[2]}"
-        return NamedScorer(
-            function_scorer(function, arguments.workers, arguments.timeout), name, f"{name} {digest[:12]}"
-        )
+        return NamedScorer(as_scorer(function, workers, timeout), name, f"{name} {digest[:12]}")
+    if arguments.scorer_model:
+        from ..scorers.local_model import LocalModel
+
+        model = LocalModel(arguments.scorer_model, **_model_options(arguments))
+        return NamedScorer(as_scorer(model, workers, timeout), arguments.scorer_model, model.name)
+    if arguments.inspect is not None:
+        from ..scorers.inspect_grader import InspectGrader
+
+        inspect = InspectGrader(Origins(origins), arguments.inspect, arguments.judge_model, list(ranges), timeout)
+        return NamedScorer(Calls(inspect, workers or WORKERS, timeout), "inspect", inspect.name)
+    if arguments.promptfoo:
+        from ..scorers.promptfoo_grader import ROWS_A_RUN, PromptfooGrader
+
+        promptfoo = PromptfooGrader(Origins(origins), arguments.promptfoo, timeout)
+        return NamedScorer(Batches(promptfoo, workers or ROWS_A_RUN, MAX_TIMEOUT), "promptfoo", promptfoo.name)
     if arguments.sheet:
         from ..scorers.people import People
 

@@ -27,9 +27,7 @@ def check_question(budget: Any, margin: Any, seed: Any) -> None:
         raise InputError(f"margin is {margin!r}. Pass the size of the loss that is tolerated, which is 0 or more.")
 
 
-def check_calls(scorer: Any, workers: Any, timeout: Any) -> None:
-    if not callable(scorer):
-        raise InputError(f"scorer has the type {type(scorer).__name__}. Pass a function of a prompt and a response.")
+def check_calls(workers: Any, timeout: Any) -> None:
     if workers is not None and (not isinstance(workers, Integral) or not 0 < int(workers) <= MAX_WORKERS):
         raise InputError(f"workers is {workers!r}. Pass a whole number from 1 to {MAX_WORKERS}.")
     if not isinstance(timeout, Real) or not 0 < float(timeout) <= MAX_TIMEOUT:

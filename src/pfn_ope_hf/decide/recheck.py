@@ -25,6 +25,7 @@ MOST_WITHOUT_NOISE, MOST_WITH_NOISE = 20, 48  # cells of a source
 DECISIVE_CELLS = 3  # that are rechecked before a verdict on a coarse reward stands
 FEWEST_UNRELATED = 12  # cells that show a scorer to be broken
 STEP = 4  # cells that are added at a time, or as many as the scorer takes at once
+NEGLIGIBLE = 1e-3  # in the rewards' standard deviations: a model's score moves by less with its batch and its device
 TOLERATED_SHIFT = 0.4  # in the rewards' standard deviations. A noisy scorer must be shown to have moved less.
 SURE_OF_NO_SHIFT, SURE_OF_A_SHIFT = 0.95, 0.999
 
@@ -64,7 +65,8 @@ class Source:
         self.old = np.array(list(self.rewards.values()))
         places = next((p for p in range(7) if np.array_equal(self.old.round(p), self.old)), None)
         is_rounded = places is not None and places >= 2 and 10.0**-places <= self.old.std() / 10
-        self._tolerance = 1e-6 * np.abs(self.old).max() + (0.5 * 10.0 ** -(places or 0) if is_rounded else 0)
+        self._tolerance = 1e-6 * np.abs(self.old).max() + NEGLIGIBLE * self.old.std()
+        self._tolerance += 0.5 * 10.0 ** -(places or 0) if is_rounded else 0
 
     def differ(self, first: float, second: float) -> bool:
         """A file may hold its rewards rounded, or as 32-bit floats."""

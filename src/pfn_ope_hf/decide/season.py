@@ -33,6 +33,7 @@ class Season:
     responses: Sequence[Sequence[str]]  # [S][n]
     rewards: Floats  # [S, n]
     scope: str = "population"
+    signal: Floats | None = None  # [S, n]: a cheap score of every response
 
     def with_one_score_each(self) -> "Season":
         """Identical responses to a prompt take the first one's reward, as they would from a scorer without noise."""
@@ -47,6 +48,8 @@ class Season:
 
     def columns(self, known: Floats, baseline: int, candidates: Sequence[int], history: Iterable[int]) -> Columns:
         """`known` is [S, n], with NaN for a gap."""
+        cheap = [{} if self.signal is None else {"signal": self.signal[place]} for place in range(len(self.names))]
+        of_candidates = {self.names[place]: cheap[place].get("signal") for place in candidates}
         return Columns(
             self.prompts,
             self.responses[baseline],
@@ -54,10 +57,11 @@ class Season:
             {self.names[place]: self.responses[place] for place in candidates},
             {self.names[place]: known[place] for place in candidates},
             {
-                self.names[past]: (self.responses[past], known[past])
+                self.names[past]: (self.responses[past], known[past], cheap[past])
                 for past in history
                 if not np.isnan(known[past]).all()
             },
+            {name: (scores, of_candidates) for name, scores in cheap[baseline].items()},
             prompt_ids=range(len(self.prompts)),
             reward_range=(self.rewards.min(), self.rewards.max() if np.ptp(self.rewards) else self.rewards.max() + 1),
             scope=self.scope,

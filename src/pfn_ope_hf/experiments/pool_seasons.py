@@ -20,8 +20,11 @@ ANSWERED = 0.9  # of the pool's prompts, by a system that takes part
 LEVEL_PRIOR, PROMPT_PRIOR = 2, 1
 
 
-def whole_pool(pool: Pool, seed: int) -> Season:
-    """Every system that answers nearly all prompts, on the prompts that they share. A text is its record's number."""
+def whole_pool(pool: Pool, seed: int, with_signal: bool = False) -> Season:
+    """Every system that answers nearly all prompts, on the prompts that they share. A text is its record's number.
+
+    The signal is the pool's second reward, if it has one.
+    """
     systems, prompts = np.array(eligible_systems(pool, Setting()), int), np.arange(len(pool.prompts))
     cells = pool.one_response_each(prompts, systems, generator(pool, seed))
     is_scored = (cells >= 0) & ~np.isnan(pool.rewards[cells, 0])
@@ -29,7 +32,8 @@ def whole_pool(pool: Pool, seed: int) -> Season:
     shared = is_scored[:, takes_part].all(1)
     cells = cells[shared][:, takes_part].T
     texts = pool.prompts[shared].astype(str).tolist(), pool.responses[cells].astype(str).tolist()
-    return Season(pool.systems[systems[takes_part]].tolist(), *texts, pool.rewards[cells, 0])
+    signal = pool.rewards[cells, 1] if with_signal and len(pool.reward_names) > 1 else None
+    return Season(pool.systems[systems[takes_part]].tolist(), *texts, pool.rewards[cells, 0], signal=signal)
 
 
 def generator(pool: Pool, *seeds: int) -> Generator:
@@ -38,7 +42,8 @@ def generator(pool: Pool, *seeds: int) -> Generator:
 
 def of_systems(season: Season, places: Sequence[int]) -> Season:
     names, responses = [season.names[place] for place in places], [season.responses[place] for place in places]
-    return replace(season, names=names, responses=responses, rewards=season.rewards[list(places)])
+    signal = None if season.signal is None else season.signal[list(places)]
+    return replace(season, names=names, responses=responses, rewards=season.rewards[list(places)], signal=signal)
 
 
 def improving(season: Season, count: int, rng: Generator) -> Season:

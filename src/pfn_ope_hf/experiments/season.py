@@ -71,6 +71,17 @@ def weeks(ground: Ground) -> Scores:
                 yield "forecast/within_a_factor_of_2", week.labels / 2 <= expected <= 2 * week.labels
 
 
+def with_a_signal(ground: Ground) -> Scores:
+    """The same season with and without the pool's second reward on every response."""
+    season = pools.improving(ground.pool, WEEKS + 1, ground.rng)
+    for rule, own in (
+        {"signal": season, "no_signal": replace(season, signal=None)}.items() if season.signal is not None else ()
+    ):
+        for week, _ in play(own, ground.network, ground.question):
+            yield f"{rule}/labels", week.labels / len(season.prompts)
+            yield f"{rule}/same_verdict", week.ships == week.ships_in_full
+
+
 def equal_systems(ground: Ground) -> Scores:
     """Each trial is one decision beside scored past systems. In half, the baseline is scored only in part."""
     rng, n = ground.rng, len(ground.pool.prompts)
@@ -161,6 +172,7 @@ PARTS: dict[str, Callable[[Ground], Scores]] = {
     "equal": equal_systems,
     "no-scores": from_no_scores,
     "gains": gains,
+    "signal": with_a_signal,
 }
 
 
@@ -229,6 +241,8 @@ def _over_pools(by_pool: dict[str, dict[str, list[float]]], seed: int) -> dict[s
         found["from_no_scores_network/labels_over_no_model"] = (
             found["from_no_scores_network/labels"] / found["from_no_scores_no_model/labels"]
         )
+    if "signal/labels" in found:
+        found["signal/labels_over_no_signal"] = found["signal/labels"] / found["no_signal/labels"]
     return {name: with_interval(draws) for name, draws in found.items()}
 
 

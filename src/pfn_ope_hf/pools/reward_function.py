@@ -4,7 +4,7 @@ import hashlib
 import math
 import runpy
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from ..modeling.errors import InputError
 from ..readers.records import show
 
 
-def load_function(reference: str, flag: str) -> tuple[Callable[[str, str], Any], Path, str]:
+def load_function(reference: str, flag: str, must_be_callable: bool = True) -> tuple[Any, Path, str]:
     """The function that `FILE.py:NAME` names, its file, and that file's SHA-256. What loading prints goes to stderr."""
     file, _, name = reference.rpartition(":")
     if not Path(file).is_file():
@@ -26,7 +26,7 @@ def load_function(reference: str, flag: str) -> tuple[Callable[[str, str], Any],
             function = runpy.run_path(file).get(name)
     except (Exception, SystemExit) as error:
         raise InputError(f"{file} cannot be run ({error!r}). Correct it.") from error
-    if not callable(function):
+    if function is None or (must_be_callable and not callable(function)):
         raise InputError(f"{file} has no function {show(name)}. Write {flag} as FILE.py:NAME.")
     return function, Path(file), hashlib.sha256(Path(file).read_bytes()).hexdigest()
 

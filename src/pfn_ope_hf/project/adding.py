@@ -1,5 +1,7 @@
 """Takes a user's file or DataFrame into a project."""
 
+import hashlib
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,12 +16,13 @@ from ..readers.checks import left_out_warnings
 from ..readers.log import Layout, Log, read_log
 from ..readers.records import show, show_all
 from ..readers.systems import as_one_system, compares_systems, split_systems
-from ..storage.atomic import PRIVATE, mode_like
+from ..storage.atomic import PRIVATE, atomic_path, mode_like
 from .contents import Contents
-from .journal import SYSTEMS, Journal
+from .journal import SOURCES, SYSTEMS, Journal
 from .responses import Stored, as_log, differ, grouped, with_keys, write_responses
 
 LONGEST_NAME = 200
+GRADED_FROM_THEIR_SOURCE = ("inspect", "promptfoo")  # whose graders need more of a run than its responses
 
 
 def add_file(
@@ -106,9 +109,24 @@ def _add(journal: Journal, name: str, log: Log, join_on: str | None, trusted: bo
         }
         rewards = {reward: {"count": len(own), "mean": fmean(own)} for reward, own in scores.items() if own}
         counts = {"prompts": len(new.keys() - before.keys()), "responses": len(responses.rows)}
-        about = {"id_column": log.columns.get("id", "prompt_id"), "lower_is_better": log.lower_is_better}
+        about: dict[str, Any] = {
+            "id_column": log.columns.get("id", "prompt_id"),
+            "lower_is_better": log.lower_is_better,
+        }
+        if log.format in GRADED_FROM_THEIR_SOURCE and log.path.is_file():
+            with journal.writing():
+                about["source"] = _keep_source(log.path, journal.folder / SOURCES, mode)
         journal.record("add", system=name, file=file, **counts, rewards=rewards, **about)
     return [*warnings, *left_out_warnings(log)]
+
+
+def _keep_source(path: Path, folder: Path, mode: int) -> str:
+    with path.open("rb") as file:
+        name = hashlib.file_digest(file, "sha256").hexdigest()[:16] + path.suffix
+    folder.mkdir(exist_ok=True)
+    with atomic_path(folder / name, mode) as draft:
+        shutil.copyfile(path, draft)
+    return name
 
 
 def _known_rows(contents: Contents, name: str) -> list[Stored]:

@@ -6,9 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from ..decide.identity import Cell
 from ..modeling.errors import InputError
+from ..readers.origins import Origin
 from ..readers.records import show, show_all
-from .journal import LABELS, SYSTEMS, Event, Journal
+from .journal import LABELS, SOURCES, SYSTEMS, Event, Journal
 from .responses import Responses, read_responses
 
 
@@ -55,6 +57,14 @@ class Contents:
         if name not in self._responses:
             self._responses[name] = read_responses(self.files(name))
         return self._responses[name]
+
+    def origins(self, names: Sequence[str]) -> Iterator[tuple[Cell, Origin]]:
+        """Of the responses whose own file the project has kept: those of `names` first, and then from the latest back."""
+        for name in dict.fromkeys([*names, self.baseline, *reversed(self.additions)]):
+            sources = {event["file"]: Path(event["source"]).name for event in self.additions[name] if "source" in event}
+            for one in self.responses(name).rows if sources else ():
+                if one.file in sources:
+                    yield one.row.cell, Origin(self.folder / SOURCES / sources[one.file], one.source_place, one.row.id)
 
     def label_files(self) -> list[Path]:
         return sorted(path for path in (self.folder / LABELS).glob("[!.]*.jsonl") if ".superseded" not in path.name)

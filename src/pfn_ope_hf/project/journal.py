@@ -18,7 +18,7 @@ from ..modeling.errors import InputError
 from ..storage.atomic import atomic_path
 
 PROJECT_VERSION = 1
-MARKER, EVENTS, SYSTEMS, LABELS = "project.json", "events", "systems", "labels"
+MARKER, EVENTS, SYSTEMS, LABELS, SOURCES = "project.json", "events", "systems", "labels", "sources"
 _FIXED_FILES = {
     ".gitattributes": f"* -text\n{LABELS}/*.jsonl merge=union\n",  # two branches may add labels to one decision
     ".gitignore": ".*\n!.gitattributes\n!.gitignore\n",  # locks, and drafts that a kill has left

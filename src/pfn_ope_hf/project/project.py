@@ -1,13 +1,14 @@
 """The project that users call."""
 
 import warnings
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..decide.arguments import check_calls, range_of
-from ..decide.calls import function_scorer, scorer_name
+from ..adapters import as_scorer
+from ..decide.arguments import range_of
+from ..decide.calls import scorer_name
 from ..decide.decision import Decision
 from ..decide.forecast import Forecast
 from ..decide.limits import TIMEOUT
@@ -60,7 +61,7 @@ class Project:
         self,
         candidates: Sequence[str],
         *,
-        scorer: Callable[..., Any],
+        scorer: Any,
         stop_early: bool = True,
         recheck: bool = True,
         workers: int | None = None,
@@ -71,9 +72,8 @@ class Project:
 
         `options` are those of `forecast`.
         """
-        check_calls(scorer, workers, timeout)
         calls, motion = (
-            function_scorer(scorer, workers and int(workers), float(timeout)),
+            as_scorer(scorer, workers, timeout),
             self._motion(candidates, **options),
         )
         motion = replace(

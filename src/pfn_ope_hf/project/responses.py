@@ -29,6 +29,7 @@ class Stored(NamedTuple):
     row: Row
     own: Fields  # of its case's fields, those that its own file had
     file: str = ""
+    source_place: str = ""  # in the file that it was added from
 
 
 class Responses(NamedTuple):
@@ -97,6 +98,7 @@ def _line(stored: Stored) -> dict[str, Any]:
         "inherited_fields": _without_nan(inherited),
         "given": {"id": row.id, "prompt": row.prompt} if (row.id, row.prompt) != (case.id, case.prompt) else None,
         "given_id": case.given_id,
+        "source_place": row.place,
     }
     line = {"key": stored.key, "prompt_id": case.id, "prompt": case.prompt, "case_context": case.context}
     return line | {"response": row.response} | {name: item for name, item in optional.items() if item or item == 0}
@@ -145,7 +147,13 @@ def differ(first: Sequence[Stored], second: Sequence[Stored]) -> bool:
 def _merged(earlier: Sequence[Stored], later: Sequence[Stored]) -> list[Stored]:
     """The case stays the earlier one, to which its labels belong."""
     return [
-        Stored(old.key, replace(old.row, rewards=old.row.rewards | new.row.rewards), {**old.own, **new.own}, new.file)
+        Stored(
+            old.key,
+            replace(old.row, rewards=old.row.rewards | new.row.rewards),
+            {**old.own, **new.own},
+            new.file,
+            new.source_place,
+        )
         for old, new in zip(earlier, later, strict=True)
     ]
 
@@ -164,7 +172,13 @@ def _read_file(path: Path) -> Responses:
                     found.failed.append(LeftOut(f"line {number}", line["error"], id=line["key"]))
                 else:
                     found.rows.append(
-                        Stored(line["key"], _row(line, f"line {number}"), line.get("fields", {}), path.name)
+                        Stored(
+                            line["key"],
+                            _row(line, f"line {number}"),
+                            line.get("fields", {}),
+                            path.name,
+                            line["source_place"],
+                        )
                     )
             except (json.JSONDecodeError, UnicodeError, KeyError, TypeError):
                 raise InputError(f"line {number} is damaged. Restore the file, as from git.") from None

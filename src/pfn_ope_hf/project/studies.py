@@ -31,6 +31,7 @@ class Selection:
     by: str | None = None
     cluster: str | None = None
     void_scores: Sequence[float] = ()
+    compute_signals: Any = None  # as in a `Study`
 
 
 def read_study(
@@ -57,7 +58,7 @@ def read_study(
         past = log(name)
         if any(row.rewards for row in past.rows):
             history.append(match_paired(logged, past))
-    return Study(logged, joins, history, tuple(selection.signals), warnings)
+    return Study(logged, joins, history, tuple(selection.signals), warnings, selection.compute_signals)
 
 
 def _history(contents: Contents, candidates: Sequence[str]) -> list[str]:

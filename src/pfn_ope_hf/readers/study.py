@@ -1,7 +1,7 @@
 """The files of one command as a log and its candidates, joined."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
@@ -41,6 +41,8 @@ class Study:
     history: list[Past] = field(default_factory=list)
     signals: tuple[str, ...] = ()
     warnings: list[str] = field(default_factory=list)  # about the history
+    # From (prompt, response) pairs to further signals by name, such as a local reward model's scores.
+    compute_signals: Callable[[Sequence[tuple[str, str]]], Mapping[str, Sequence[float]]] | None = None
 
     @property
     def rewards(self) -> list[str]:

@@ -163,11 +163,24 @@ def read_pairs(
         name: (signal((pair.logged for pair in pairs), name), signal((pair.target for pair in pairs), name))
         for name in study.signals
     }
+
+    def computed(rows: Sequence[Row | None]) -> dict[str, list[float]]:
+        if not study.compute_signals:
+            return {}
+        places = [place for place, row in enumerate(rows) if row]
+        found = study.compute_signals(
+            [(pair.prompt, row.response) for pair, row in zip(pairs, rows, strict=True) if row]
+        )
+        by_place = {name: dict(zip(places, scores, strict=True)) for name, scores in found.items()}
+        return {name: [own.get(place, math.nan) for place in range(len(rows))] for name, own in by_place.items()}
+
+    of_the_log, of_the_target = (computed([getattr(pair, side) for pair in pairs]) for side in ("logged", "target"))
+    signals |= {name: (scores, of_the_target[name]) for name, scores in of_the_log.items()}
     history, past_cases = {}, {}
     for past in study.history:
         own = past.beside(pairs)
         rewards = [sign * row.rewards.get(reward, math.nan) if row else math.nan for row in own]
-        own_signals = {name: signal(own, name) for name in signals}
+        own_signals = {name: signal(own, name) for name in study.signals} | computed(own)
         if is_judged(pairs):
             own_signals["judge_score"] = [sign * row.judge if row else math.nan for row in own]
         if not all(map(math.isnan, rewards)):

@@ -24,7 +24,7 @@ def convert(records: list[Record]) -> Iterator[Record]:
         if not samples and len(records) > 1:
             yield Record(log.place, {}, failure="it holds no samples")
         for sample in map(as_dict, samples):
-            scores, attachments = dict(_scores(sample)), as_dict(sample.get("attachments"))
+            scores, attachments = dict(scores_of(sample)), as_dict(sample.get("attachments"))
             fields = {
                 "prompt_id": sample.get("id"),
                 "prompt": _resolve(sample.get("input"), attachments),
@@ -65,7 +65,7 @@ def _calls_a_tool(message: Any) -> bool:
     return bool(dig(message, "tool_calls")) or any(dig(part, "type") == "tool_use" for part in parts)
 
 
-def _scores(sample: Fields) -> Iterator[tuple[str, Any]]:
+def scores_of(sample: Fields) -> Iterator[tuple[str, Any]]:
     for scorer, score in as_dict(sample.get("scores")).items():
         value = dig(score, "value")
         named = {f"{scorer}.{key}": part for key, part in value.items()} if isinstance(value, dict) else {scorer: value}

@@ -25,14 +25,14 @@ def recognises(fields: Fields) -> bool:
 
 
 def convert(records: list[Record]) -> Iterator[Record]:
-    results = [result for record in records for result in _results(record)]
+    results = [result for record in records for result in results_of(record)]
     columns = {_column(result.fields) for result in results}
     providers_differ = len(columns) == len({provider for provider, _ in columns})
     placeholders = _columns_with_a_placeholder(results)
     for record in results:
         result = record.fields
         provider, template = column = _column(result)
-        variables = _variables(result)
+        variables = variables_of(result)
         fields = {
             # testIdx is a position: it changes when tests are reordered or repeated, and the variables do not.
             "prompt_id": variables_id(variables) if variables else result.get("testIdx"),
@@ -43,15 +43,19 @@ def convert(records: list[Record]) -> Iterator[Record]:
             "assertions": dig(result, "testCase", "assert"),
             "metadata": result.get("metadata") or dig(result, "testCase", "metadata"),
         }
-        fields |= _scores(result) | {key: result.get(key) for key in ("testIdx", "cost", "latencyMs")}
-        failure = "promptfoo recorded an error" if result.get("failureReason") in _ERROR else ""
+        fields |= scores_of(result) | {key: result.get(key) for key in ("testIdx", "cost", "latencyMs")}
+        failure = "promptfoo recorded an error" if is_an_error(result) else ""
         yield Record(record.place, fields, ("score",), failure)
 
 
-def _results(record: Record) -> list[Record]:
+def results_of(record: Record) -> list[Record]:
     if "results" not in record.fields:
         return [record]
     return [Record(inside(record, f"result {n}"), as_dict(r)) for n, r in enumerate(_nested(record.fields), 1)]
+
+
+def is_an_error(result: Fields) -> bool:
+    return result.get("failureReason") in _ERROR
 
 
 def _nested(fields: Fields) -> list[Any]:
@@ -63,7 +67,7 @@ def _column(result: Fields) -> tuple[str, str]:
     return str(dig(result, "provider", "label") or dig(result, "provider", "id")), to_id(result.get("promptIdx"))
 
 
-def _variables(result: Fields) -> Fields:
+def variables_of(result: Fields) -> Fields:
     variables = as_dict(dig(result, "testCase", "vars") or result.get("vars"))
     return {k: v for k, v in variables.items() if not k.startswith("__") and k not in _RUN_TIME_VARIABLES}
 
@@ -77,7 +81,7 @@ def _columns_with_a_placeholder(results: list[Record]) -> set[tuple[str, str]]:
     prompts, tests = defaultdict(set), defaultdict(set)
     for result in (record.fields for record in results):
         prompts[_column(result)].add(str(dig(result, "prompt", "raw")))
-        tests[_column(result)].add(variables_id(_variables(result)))
+        tests[_column(result)].add(variables_id(variables_of(result)))
     return {column for column in prompts if len(prompts[column]) == 1 and len(tests[column]) > 1}
 
 
@@ -91,7 +95,7 @@ def _response(result: Fields) -> Any:
     return output
 
 
-def _scores(result: Fields) -> Fields:
+def scores_of(result: Fields) -> Fields:
     named = as_dict(result.get("namedScores"))
     if broken := list(_broken_graders(result.get("gradingResult"))):
         metrics = {str(metric): GRADER_FAILED for part in broken if (metric := dig(part, "assertion", "metric"))}

@@ -1,0 +1,103 @@
+"""Whatever a user passes as `scorer=`, as the loop calls it. No framework is imported unless its metric is passed."""
+
+import copy
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from .decide.arguments import check_calls
+from .decide.calls import BatchScorer, batch_scorer, function_scorer, taking_a_row
+from .decide.purchases import Scorer
+from .decide.timed import awaited
+from .modeling.errors import InputError
+from .table.cases import value_text
+
+Function = Callable[[str, str, dict[str, Any]], Any]  # of a prompt, a response and the row
+
+
+def as_scorer(given: Any, workers: Any, timeout: Any) -> Scorer:
+    check_calls(workers, timeout)
+    workers, timeout = workers and int(workers), float(timeout)
+    if isinstance(given, BatchScorer):
+        return batch_scorer(given, workers, timeout)
+    return function_scorer(
+        _together(given, timeout) if isinstance(given, Mapping) else _as_function(given), workers, timeout
+    )
+
+
+def _as_function(given: Any) -> Callable[..., Any]:
+    if inspect.isclass(given):
+        raise InputError(f"The scorer is the class {given.__name__}. Pass an instance: {given.__name__}().")
+    packages = {kind.__module__.partition(".")[0] for kind in type(given).__mro__}
+    if adapter := next((adapter for package, adapter in _ADAPTERS.items() if package in packages), None):
+        return adapter(given)
+    if not callable(given):
+        raise InputError(f"scorer has the type {type(given).__name__}. Pass a function of a prompt and a response.")
+    return given
+
+
+def _together(by_reward: Mapping[str, Any], timeout: float) -> Function:
+    functions = {reward: taking_a_row(_as_function(given)) for reward, given in by_reward.items()}
+
+    def score(prompt: str, response: str, row: dict[str, Any]) -> dict[str, Any]:
+        results = ((reward, function(prompt, response, row)) for reward, function in functions.items())
+        return {
+            reward: awaited(result, timeout) if inspect.isawaitable(result) else result for reward, result in results
+        }
+
+    return score
+
+
+def _deepeval(metric: Any) -> Function:
+    from deepeval.test_case import LLMTestCase
+
+    def score(prompt: str, response: str, row: dict[str, Any]) -> Any:
+        lists = {name: _texts(row.get(name)) for name in ("context", "retrieval_context")}
+        own = copy.copy(metric)  # a metric keeps its last score, so calls at once must not share one
+        own.measure(
+            LLMTestCase(
+                input=prompt, actual_output=response, expected_output=value_text(row.get("reference")) or None, **lists
+            )
+        )
+        if own.threshold is not None and own.score < own.threshold and own.is_successful():
+            raise ValueError("this metric passes a low score. Wrap it in a function that negates its score")
+        return own.score
+
+    return score
+
+
+def _texts(value: Any) -> list[str] | None:
+    return None if value is None else [value] if isinstance(value, str) else list(map(value_text, value))
+
+
+def _autoevals(scorer: Any) -> Function:
+    def score(prompt: str, response: str, row: dict[str, Any]) -> Any:
+        context = {"context": row[name] for name in ("retrieval_context", "context") if name in row}
+        result = scorer.eval(output=response, expected=row.get("reference"), input=prompt, **context)
+        if getattr(result, "error", None):
+            raise RuntimeError(result.error)
+        return result.score
+
+    return score
+
+
+def _mlflow(scorer: Any) -> Function:
+    def value(result: Any) -> Any:
+        if getattr(result, "error", None):
+            raise RuntimeError(result.error.error_message)
+        found = getattr(result, "value", result)
+        return {"yes": 1, "no": 0}.get(found, found) if isinstance(found, str) else found
+
+    def score(prompt: str, response: str, row: dict[str, Any]) -> Any:
+        expectations = row.get("expectations") or (
+            {"expected_response": row["reference"]} if "reference" in row else {}
+        )
+        result = scorer.run(
+            inputs=row.get("inputs") or {"question": prompt}, outputs=response, expectations=expectations
+        )
+        return {one.name: value(one) for one in result} if isinstance(result, list) else value(result)
+
+    return score
+
+
+_ADAPTERS: dict[str, Callable[[Any], Function]] = {"deepeval": _deepeval, "autoevals": _autoevals, "mlflow": _mlflow}

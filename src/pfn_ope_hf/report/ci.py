@@ -1,0 +1,86 @@
+"""A decision for CI: Markdown for a pull request or a job's summary, and JUnit XML."""
+
+import html
+import re
+from xml.etree import ElementTree
+
+from ..decide.decision import Check
+from ..study.comparison import Comparison
+from . import deciding
+from .wording import gate_state, one_line
+
+_MARKS = {"passed": "✅", "failed": "❌", "undecided": "❔"}
+_MARKUP = re.compile(r"[\\`*_\[\]|~$!]")
+_WOULD_BE_LINKED = re.compile(r"[@#]|://|www\.|:\w+:|GH-\d", re.IGNORECASE)  # GitHub leaves these alone only in code
+
+
+def render_markdown(comparison: Comparison) -> str:
+    decision = comparison.decision
+    assert decision
+    lines = [
+        f"### {_MARKS[gate_state(comparison)]} {_text(decision.advice)}",
+        "",
+        f"| Candidate | Requirement | Outcome | Baseline | Candidate | Difference ({decision.level * 100:g}% interval) |",
+        "|---|---|---|--:|--:|--:|",
+    ]
+    for check in (check for checks in deciding.by_candidate(decision).values() for check in checks):
+        figures, outcome = deciding.figures(check), f"{_MARKS[deciding.STATES[check.passed]]} {check.outcome}"
+        cells = check.candidate, check.asks, outcome, figures["baseline"], figures["candidate"], _difference(check)
+        lines.append(f"| {' | '.join(map(_text, cells))} |")
+    facts = (
+        f"Against {comparison.study.logged.name}, by {decision.scorer}.",
+        deciding.test_line(comparison),
+        deciding.spending_line(decision),
+    )
+    lines += ["", _text(" ".join(facts)), ""]
+    lines += [
+        f"- ⚠️ {_text(f'{names}: {warning}' if names else warning)}" for names, warning in deciding.warnings(comparison)
+    ]
+    return "\n".join(["", *lines, ""])
+
+
+def _text(text: str) -> str:
+    """It stays text: no markup, no link, and no mention of a person or an issue."""
+
+    def word(own: str) -> str:
+        escaped = _MARKUP.sub(lambda found: f"&#{ord(found[0])};", html.escape(own, quote=False))
+        return (
+            f"<code>{escaped.replace(':', '&#58;').replace('.', '&#46;')}</code>"
+            if _WOULD_BE_LINKED.search(own)
+            else escaped
+        )
+
+    return " ".join(map(word, one_line(text).split(" ")))
+
+
+def _difference(check: Check) -> str:
+    figures = deciding.figures(check)
+    return f"{figures['difference']} ({figures['interval']})" if figures["interval"] else ""
+
+
+def render_junit(comparison: Comparison) -> bytes:
+    """It has a failure just when nothing ships. What another candidate did not meet is then only skipped."""
+    decision = comparison.decision
+    assert decision
+    suites = ElementTree.Element("testsuites", name="pfn-ope")
+    suite = ElementTree.SubElement(suites, "testsuite", name=one_line(f"against {comparison.study.logged.name}"))
+
+    def add(group: str, name: str, fault: str | None, message: str) -> None:
+        case = ElementTree.SubElement(suite, "testcase", classname=one_line(group), name=one_line(name))
+        if fault:
+            ElementTree.SubElement(case, fault, message=one_line(message))
+        ElementTree.SubElement(case, "system-out").text = one_line(message)
+
+    add("decision", "a candidate ships", None if comparison.passed else "failure", decision.advice)
+    for check in decision.checks:
+        fault = None if check.passed else "skipped" if comparison.passed or check.passed is None else "failure"
+        add(check.candidate, check.asks, fault, f"{check.outcome} {_difference(check)}".strip())
+    counts = {
+        "tests": "testcase",
+        "failures": "testcase/failure",
+        "skipped": "testcase/skipped",
+        "errors": "testcase/error",
+    }
+    suite.attrib |= {name: str(len(suite.findall(path))) for name, path in counts.items()}
+    ElementTree.indent(suites)
+    return ElementTree.tostring(suites, "utf-8", xml_declaration=True) + b"\n"

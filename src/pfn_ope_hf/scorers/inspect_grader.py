@@ -1,0 +1,121 @@
+"""Inspect's own scorers, on the chosen samples of its logs."""
+
+import hashlib
+import threading
+from collections.abc import Callable, Sequence
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+from ..decide.requests import Failure, Request, Score
+from ..decide.timed import awaited
+from ..modeling.errors import InputError
+from ..readers.formats.inspect_ai import scores_of
+from ..readers.origins import Origin, Origins
+from ..readers.records import Void, show_all
+from ..readers.scores import read_scores, scores_at
+from ..readers.text import to_id
+
+TESTED_WITH = "0.3.298"
+
+
+class InspectGrader:
+    """The first candidate's log names the scorers, and they grade every log. Threads may share one."""
+
+    def __init__(
+        self, origins: Origins, scorer: str, model: str | None, rewards: Sequence[str], timeout: float
+    ) -> None:
+        self._origins, self._model, self._timeout = origins, model, timeout
+        self._logs: dict[Path, tuple[Any, dict[tuple[str, str], Any]]] = {}
+        self._lock = threading.Lock()
+        try:
+            installed = version("inspect-ai")
+            # Only private functions rebuild the scorers that a log names, and read a response's choices.
+            from inspect_ai._eval.score import named_scorers_from_log_header, resolve_scorers
+
+            marking = _marking_choices()
+        except PackageNotFoundError:
+            raise InputError('--inspect needs Inspect: pip install ".[inspect]" in a clone.') from None
+        except ImportError:
+            raise InputError(f"--inspect does not work with inspect-ai {installed}. Install {TESTED_WITH}.") from None
+        if not (first := origins.first):
+            raise InputError("--inspect grades Inspect's own logs. Give the .eval or .json file of each run.")
+        header = self._log(first.path)[0]
+        try:
+            scorers = resolve_scorers(header, scorer or None)
+        except Exception as error:
+            raise InputError(
+                f"{first.path}: Inspect cannot make its scorers ({error}). Run this where the task was run, or name "
+                "one: --inspect FILE.py@NAME."
+            ) from None
+        if not scorers:
+            raise InputError(f"{first.path} names no scorer. Name one: --inspect NAME, or --inspect FILE.py@NAME.")
+        named = [] if scorer else header.eval.scorers or []
+        if len(named) > 1 and list(rewards) == ["reward"]:
+            names = show_all([one.name for one in named])
+            raise InputError(f"{first.path} has the scorers {names}. Say what each must do, with --require.")
+        own = scorers if scorer else named_scorers_from_log_header(header, scorers)
+        first_step = marking(any(step.params.get("multiple_correct") for step in header.plan.steps))
+        self._scorers = {"marked_choices": first_step} | own if isinstance(own, dict) else [first_step, *own]
+        code = Path(scorer.partition("@")[0])
+        identity = ascii([[(one.name, one.options) for one in named], model, code.is_file() and code.read_bytes()])
+        digest = hashlib.sha256(identity.encode()).hexdigest()[:12]
+        self.name = f"Inspect's {scorer or ', '.join(one.name for one in named)} {digest}"
+
+    def __call__(self, request: Request) -> Score | Failure:
+        from inspect_ai import score_async
+
+        try:
+            with self._lock:
+                header, sample = self._sample(self._origins.of(request.cell))
+            cut = header.model_copy(update={"samples": [sample]})
+            scoring = score_async(cut, self._scorers, model=self._model, action="overwrite", display="none")
+            (graded,) = awaited(scoring, self._timeout).samples
+            given = dict(scores_of(graded.model_dump(include={"scores"})))
+            scores = scores_at({name: read_scores([("its score", value)], name) for name, value in given.items()}, 0)
+        except Exception as error:
+            return Failure(f"Inspect raised {error!r}")
+        if not scores:
+            return Failure(
+                next((value.reason for value in given.values() if isinstance(value, Void)), "it gave no score")
+            )
+        return Score(scores)
+
+    def _sample(self, origin: Origin | None) -> tuple[Any, Any]:
+        if not origin:
+            raise LookupError("this response is in no Inspect log")
+        header, samples = self._log(origin.path)
+        return header, samples[origin.id, origin.place.rpartition("epoch ")[2]]
+
+    def _log(self, path: Path) -> tuple[Any, dict[tuple[str, str], Any]]:
+        """Its header, and its samples by id and epoch."""
+        from inspect_ai.log import read_eval_log
+
+        if path not in self._logs:
+            try:
+                log = read_eval_log(str(path))
+            except Exception as error:
+                raise InputError(
+                    f"{path} is no log that Inspect opens ({type(error).__name__}). Give its .eval or .json file."
+                ) from None
+            samples = {(to_id(sample.id), str(sample.epoch)): sample for sample in log.samples or ()}
+            self._logs[path] = log.model_copy(update={"samples": None, "results": None, "reductions": None}), samples
+        return self._logs[path]
+
+
+def _marking_choices() -> Callable[[bool], Any]:
+    """A scorer that gives no score, and marks the options that a response chose, as `multiple_choice` does in a run.
+
+    A log does not keep those marks, and without them `choice` finds every response wrong.
+    """
+    from inspect_ai.scorer import scorer
+    from inspect_ai.solver._multiple_choice import parse_answers, set_choices_based_on_generated_response
+
+    def marked_choices(multiple_correct: bool) -> Any:
+        async def mark(state: Any, target: Any) -> None:
+            if state.choices and (answers := parse_answers(state, multiple_correct)):
+                set_choices_based_on_generated_response(state, answers)
+
+        return mark
+
+    return scorer(metrics=[])(marked_choices)

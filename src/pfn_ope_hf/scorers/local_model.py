@@ -1,0 +1,74 @@
+"""A reward model or a cross-encoder on this machine, as a scorer or as a signal. It scores each response once."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from ..decide.calls import Item
+from ..storage.cache import ScratchCache, TextCache
+
+MAX_TOKENS, SAVED_AT_ONCE = 4096, 256
+
+
+class LocalModel:
+    def __init__(
+        self,
+        model: str,
+        *,
+        revision: str | None = None,
+        batch_size: int = 8,
+        trust_remote_code: bool = False,
+        cache: bool = True,
+    ) -> None:
+        """`model` is the Hub id or the folder of a sequence-classification model. `cache` keeps its scores on disk."""
+        from ..pools.pretrained import load_config
+        from ..pools.reward_model import RewardModel
+
+        self.batch_size, self._cache = batch_size, TextCache() if cache else ScratchCache()
+        self._scorer = RewardModel(model, revision, None, MAX_TOKENS, batch_size, trust_remote_code)
+        self._config = load_config(model, revision, trust_remote_code)
+
+    @cached_property
+    def name(self) -> str:
+        """It changes with the model's weights."""
+        folder = Path(self._scorer.model)
+        files = [
+            (path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in sorted(folder.glob("*.safetensors"))
+        ]
+        identity = ascii([getattr(self._config, "_commit_hash", None), files, self._config.to_json_string()])
+        return f"the model {self._scorer.model} {hashlib.sha256(identity.encode()).hexdigest()[:12]}"
+
+    def score_batch(self, items: Sequence[Item]) -> list[Any]:
+        """A number for each, or a dict by head where the model has several."""
+        return [own.get("", own) for own in self._scores([(item.prompt, item.response) for item in items])]
+
+    def signal(self, prompts: Sequence[str], responses: Sequence[str]) -> list[float]:
+        """Its score of each response, or its last head's, for the argument `signals`."""
+        return [[*own.values()][-1] for own in self._scores(list(zip(prompts, responses, strict=True)))]
+
+    def by_head(self, texts: Sequence[tuple[str, str]]) -> dict[str, list[float]]:
+        """From pairs of a prompt and a response to a signal for each head."""
+        scores = self._scores(texts)
+        return {f"{self._scorer.name} {head}".strip(): [own[head] for own in scores] for head in next(iter(scores), ())}
+
+    def _scores(self, texts: Sequence[tuple[str, str]]) -> list[dict[str, float]]:
+        import pandas as pd
+
+        keys = [hashlib.sha256(ascii([self.name, *pair]).encode()).digest() for pair in texts]
+        saved = self._cache.get(list(set(keys)))
+        new = list({key: pair for key, pair in zip(keys, texts, strict=True) if key not in saved}.items())
+        for start in tqdm(range(0, len(new), SAVED_AT_ONCE), "Scoring", leave=False, disable=len(new) <= SAVED_AT_ONCE):
+            own_keys, pairs = zip(*new[start : start + SAVED_AT_ONCE], strict=True)
+            scores = self._scorer(pd.DataFrame(pairs, columns=["prompt", "response"])).drop(columns="cut")
+            records = (
+                {head.removeprefix("_"): score for head, score in row.items()} for row in scores.to_dict("records")
+            )
+            found = {key: json.dumps(record).encode() for key, record in zip(own_keys, records, strict=True)}
+            self._cache.put(found.items())
+            saved |= found
+        return [json.loads(saved[key]) for key in keys]

@@ -1,0 +1,149 @@
+"""The assertions of the user's own promptfoo config, run by their promptfoo on the chosen outputs."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ..decide.requests import Failure, Request, Score
+from ..modeling.errors import InputError
+from ..readers.containers import read_records
+from ..readers.formats import promptfoo
+from ..readers.log import reading
+from ..readers.origins import Origins
+from ..readers.records import Fields, Void, as_dict, dig
+from ..readers.scores import read_scores, scores_at
+
+ROWS_A_RUN = 24  # promptfoo takes seconds to start, so it gets many at once
+OLDEST = (0, 121)
+REPLAY = Path(__file__).with_name("promptfoo_replay.cjs")
+_QUIET = ("--no-share", "--no-table", "--no-progress-bar")
+
+
+class PromptfooGrader:
+    def __init__(self, origins: Origins, config: Path, timeout: float) -> None:
+        self._origins, self._config, self._timeout = origins, config, timeout
+        self._results: dict[Path, dict[str, Fields]] = {}
+        with reading(config):
+            config.stat()
+        places = os.pathsep.join([str(Path("node_modules/.bin").resolve()), os.environ.get("PATH", "")])
+        if not (command := shutil.which("promptfoo", path=places)):
+            raise InputError("--promptfoo needs promptfoo, on the PATH or in node_modules: npm install promptfoo.")
+        said = subprocess.run([command, "--version"], capture_output=True, text=True, stdin=subprocess.DEVNULL).stdout
+        found = re.search(r"^(\d+)\.(\d+)\.\d+", said, re.MULTILINE)
+        if not found or tuple(map(int, found.groups())) < OLDEST:
+            needed = ".".join(map(str, OLDEST))
+            raise InputError(
+                f"{command} is {found[0] if found else 'not working'}. Install promptfoo {needed} or later."
+            )
+        if not (first := origins.first) or first.place not in self._stored(first.path):
+            raise InputError(
+                "--promptfoo grades promptfoo's own results. Give the .json file of `--output` for each run."
+            )
+        self._command, self.name = command, f"promptfoo's assertions in {config.name}"
+
+    def __call__(self, requests: Sequence[Request]) -> list[Score | Failure]:
+        origins = [self._origins.of(request.cell) for request in requests]
+        results = [origin and self._stored(origin.path).get(origin.place) for origin in origins]
+        graded = iter(self._grade([result for result in results if result]))
+        return [
+            next(graded) if result else Failure("this response is in no JSON file of promptfoo") for result in results
+        ]
+
+    def _stored(self, path: Path) -> dict[str, Fields]:
+        """By their places."""
+        if path not in self._results:
+            with reading(path):
+                records = read_records(path, frozenset(), "utf-8-sig")
+            is_ours = promptfoo.recognises(records[0].fields)
+            self._results[path] = {
+                one.place: one.fields for record in records for one in promptfoo.results_of(record) if is_ours
+            }
+        return self._results[path]
+
+    def _grade(self, results: Sequence[Fields]) -> list[Score | Failure]:
+        with tempfile.TemporaryDirectory() as folder:
+            stored, output = Path(folder) / "stored.json", Path(folder) / "graded.json"
+            stored.write_text(json.dumps(list(map(_to_replay, results))))
+            replay = "--providers", f"file://{REPLAY}", "--extension", f"file://{REPLAY}:beforeAll", "--repeat", "1"
+            # A recheck must be graded afresh, and not come from promptfoo's cache.
+            command = [
+                self._command,
+                "eval",
+                "--config",
+                str(self._config.resolve()),
+                *replay,
+                "--no-cache",
+                *_QUIET,
+                "--output",
+                str(output),
+            ]
+            try:
+                environment = os.environ | {
+                    "PFN_OPE_STORED": str(stored),
+                    "PROMPTFOO_CONFIG_DIR": _home_in(Path(folder)),
+                }
+                done = subprocess.run(
+                    command,
+                    env=environment,
+                    capture_output=True,
+                    text=True,
+                    stdin=subprocess.DEVNULL,
+                    timeout=self._timeout,
+                )
+            except subprocess.TimeoutExpired:
+                return [Failure(f"promptfoo gave no answer in {self._timeout:g} s; see --timeout")] * len(results)
+            if not output.exists():
+                return [
+                    Failure(f"promptfoo exited with {done.returncode}: {_complaint(done.stdout + done.stderr)}")
+                ] * len(results)
+            graded = {
+                dig(one, "vars", "pfnOpeItem"): one
+                for one in dig(json.loads(output.read_bytes()), "results", "results")
+            }
+        unmatched = Failure(f"no one test of {self._config} has this result's variables")
+        return [_as_score(graded[item]) if item in graded else unmatched for item in range(len(results))]
+
+
+def _home_in(folder: Path) -> str:
+    """With the user's settings, and a database of its own, so that these runs stay out of their history."""
+    settings = Path(os.environ.get("PROMPTFOO_CONFIG_DIR") or Path.home() / ".promptfoo") / "promptfoo.yaml"
+    if settings.is_file():
+        shutil.copy(settings, folder)
+    return str(folder)
+
+
+def _to_replay(result: Fields) -> dict[str, Any]:
+    response = as_dict(result.get("response")) | {
+        "cached": False,
+        "cost": result.get("cost"),
+        "latencyMs": result.get("latencyMs"),
+    }
+    return {
+        "vars": promptfoo.variables_of(result),
+        "description": dig(result, "testCase", "description"),
+        "prompt": dig(result, "prompt", "raw"),
+        "response": response,
+    }
+
+
+def _as_score(result: Fields) -> Score | Failure:
+    given = promptfoo.scores_of(result)
+    if promptfoo.is_an_error(result) or isinstance(given["score"], Void) or given["score"] is None:
+        return Failure(f"promptfoo gave no score: {result.get('error') or dig(result, 'gradingResult', 'reason')}")
+    named = {"score": given["score"], "success": given["success"]} | {
+        f"namedScores.{name}": one for name, one in given["namedScores"].items()
+    }
+    return Score(scores_at({name: read_scores([("its score", one)], name) for name, one in named.items()}, 0))
+
+
+def _complaint(output: str) -> str:
+    lines = [line for line in output.splitlines() if line.strip()]
+    return next(
+        (line for line in lines if re.search(r"error|invalid|fail", line, re.IGNORECASE)), lines[-1] if lines else ""
+    )
