@@ -72,8 +72,7 @@ def _texts(value: Any) -> list[str] | None:
 
 def _autoevals(scorer: Any) -> Function:
     def score(prompt: str, response: str, row: dict[str, Any]) -> Any:
-        context = {"context": row[name] for name in ("retrieval_context", "context") if name in row}
-        result = scorer.eval(output=response, expected=row.get("reference"), input=prompt, **context)
+        result = scorer.eval(output=response, expected=row.get("reference"), input=prompt, context=row.get("context"))
         if getattr(result, "error", None):
             raise RuntimeError(result.error)
         return result.score

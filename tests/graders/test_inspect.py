@@ -28,7 +28,8 @@ class Doubler(ModelAPI):
         number = int(re.search(r"Double (\\d+)", input[-1].text)[1])
         answer = 2 * number + (number * 7 % 10 >= int(self.model_name))
         letter = re.search(rf"(\\w)\\) {{answer}}\\b", input[-1].text)
-        return ModelOutput.from_content("doubler", f"ANSWER: {{letter[1]}}" if letter else f"{{self.model_name}} says {{answer}}")
+        text = f"ANSWER: {{letter[1]}}" if letter else f"{{self.model_name}} says {{answer}}"
+        return ModelOutput.from_content("doubler", text)
 
 
 modelapi("doubler")(lambda: Doubler)
@@ -48,7 +49,8 @@ def doubled():
 
 
 def samples(**fields):
-    return [Sample(f"Double {{i}}.", id=i + 1, metadata={{"number": i}}, **{{k: v(i) for k, v in fields.items()}}) for i in range({N})]
+    own = [{{name: value(i) for name, value in fields.items()}} for i in range({N})]
+    return [Sample(f"Double {{i}}.", id=i + 1, metadata={{"number": i}}, **own[i]) for i in range({N})]
 
 
 @task

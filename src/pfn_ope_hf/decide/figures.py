@@ -153,11 +153,11 @@ def _with_the_loops_figures(estimate: Estimate, outcome: Outcome, place: int) ->
 
 
 def changes_of(outcome: Outcome, place: int) -> Iterator[Change]:
-    """The largest losses and then the largest gains, one for a prompt. Both of their rewards are known."""
+    """By reward, the largest losses and then the largest gains, one for a prompt. Both rewards are known."""
     contender = outcome.contest.contenders[place]
     pairing = contender.pairing
-    for direction in (-1, 1):
-        for reward, (name, entries) in enumerate(outcome.entries.items()):
+    for reward, (name, entries) in enumerate(outcome.entries.items()):
+        for direction in (-1, 1):
             entry, rewards = entries[place], contender.rewards(reward)
             sizes = np.nan_to_num(direction * (rewards[:, CANDIDATE] - rewards[:, BASELINE])) * (pairing.failed < 1)
             sizes *= pairing.cells[:, BASELINE] != pairing.cells[:, CANDIDATE]

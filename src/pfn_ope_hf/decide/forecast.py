@@ -10,6 +10,7 @@ from numpy.random import Generator
 from scipy.special import ndtri
 
 from ..modeling.table import Floats
+from ..stats.labelled_mean import PRIOR_WIDENING
 from .contender import Contender
 from .contest import Contest, Draw
 from .entry import Entries, Entry
@@ -117,7 +118,7 @@ def forecast(
     gain = float((ndtri(POWER) - ndtri(tail)) * np.nan_to_num(np.median(errors), posinf=0)) * start.population
     low, high = np.quantile(counts, [0.1, 0.9]).round().astype(int).tolist()
     return Forecast(
-        labels=int(np.clip(round(np.expm1(np.log1p(counts).mean())), low, high)),
+        labels=int(np.clip(_typical(np.array(counts)), low, high)),
         labels_range=(low, high),
         labels_in_full=start.labels_in_full(),
         chance_to_ship=float(np.mean(ships)),
@@ -125,6 +126,12 @@ def forecast(
         detectable_gain=gain if scale else None,
         detectable_deviations=gain / (scale.deviation if scale else 1),
     )
+
+
+def _typical(counts: Floats) -> int:
+    """The count that most runs lie near, to within a factor of about 2."""
+    logs = np.log1p(counts)
+    return int(counts[np.exp(-(((logs[:, None] - logs) / np.log(2)) ** 4)).sum(1).argmax()])
 
 
 def _draw_rewards(contest: Contest, reward: int, rng: Generator) -> Floats:
@@ -135,7 +142,7 @@ def _draw_rewards(contest: Contest, reward: int, rng: Generator) -> Floats:
         pairing, prediction = contender.pairing, contender.predictions[reward]
         of_the_prompt = mean + USUAL_ROW_DEVIATION * unit * rng.standard_normal(pairing.units.max() + 1)[pairing.units]
         expected = np.where(np.isnan(prediction.rewards), of_the_prompt[:, None], prediction.rewards)
-        gain = prediction.mean_deviation if prediction.mean_deviation > 0 else USUAL_GAIN * unit
+        gain = PRIOR_WIDENING * prediction.mean_deviation if prediction.mean_deviation > 0 else USUAL_GAIN * unit
         expected[:, CANDIDATE] += gain * rng.standard_t(TAIL_FREEDOM)
         drawn = rng.normal(expected, np.nan_to_num(prediction.deviations, nan=USUAL_ROW_DEVIATION * unit))
         if scale and len(np.unique(contest.labels.seen(reward))) <= 2 and np.isfinite(high - low):

@@ -46,7 +46,7 @@ def to_decision(outcome: Outcome, purchases: Purchases, read: Reader) -> Decisio
         labels_in_full=contest.labels_in_full(),
         labels_by_system=dict(Counter(label.system for label in purchases.labels if not label.is_recheck)),
         labels_waiting=len(purchases.waiting),
-        budget=purchases.budget,
+        budget=None if purchases.budget is None else int(purchases.budget),
         level=question.level,
         margin=question.requirements[0].margin or 0.0,
         rounds=contest.rounds,

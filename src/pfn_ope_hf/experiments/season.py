@@ -197,9 +197,8 @@ def season_benchmark(estimator: Estimator, places: Sequence[Path], plan: SeasonP
         for part in plan.parts:
             for index in range(plan.seasons):
                 rng = pools.generator(pool, plan.seed, list(PARTS).index(part), index)
-                for name, score in PARTS[part](
-                    Ground(whole, pools.network(estimator, pool), rng, Question(seed=index))
-                ):
+                own = pools.whole_pool(pool, plan.seed, with_signal=True) if part == "signal" else whole
+                for name, score in PARTS[part](Ground(own, pools.network(estimator, pool), rng, Question(seed=index))):
                     scores[name].append(float(score))
         by_pool |= {pool.name: scores} if scores else {}
     if not by_pool:

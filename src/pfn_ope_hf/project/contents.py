@@ -59,7 +59,7 @@ class Contents:
         return self._responses[name]
 
     def origins(self, names: Sequence[str]) -> Iterator[tuple[Cell, Origin]]:
-        """Of the responses whose own file the project has kept: those of `names` first, and then from the latest back."""
+        """Of the responses whose own file is kept: those of `names` first, and then from the latest back."""
         for name in dict.fromkeys([*names, self.baseline, *reversed(self.additions)]):
             sources = {event["file"]: Path(event["source"]).name for event in self.additions[name] if "source" in event}
             for one in self.responses(name).rows if sources else ():

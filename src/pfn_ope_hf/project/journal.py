@@ -20,8 +20,9 @@ from ..storage.atomic import atomic_path
 PROJECT_VERSION = 1
 MARKER, EVENTS, SYSTEMS, LABELS, SOURCES = "project.json", "events", "systems", "labels", "sources"
 _FIXED_FILES = {
-    ".gitattributes": f"* -text\n{LABELS}/*.jsonl merge=union\n",  # two branches may add labels to one decision
-    ".gitignore": ".*\n!.gitattributes\n!.gitignore\n",  # locks, and drafts that a kill has left
+    # Two branches may add labels to one decision, and no checkout may change a file's line ends.
+    ".gitattributes": f"/{LABELS}/*.jsonl merge=union -text\n/{SYSTEMS}/* -text\n/{SOURCES}/* -text\n",
+    ".gitignore": "/.lock\n.pfn-ope-*.lock\n.[0-9]*\n",  # locks, and drafts that a kill has left
     MARKER: json.dumps({"project_version": PROJECT_VERSION}) + "\n",
 }
 _FIELDS = {  # that an event of each kind must have

@@ -84,7 +84,7 @@ def summarise(contents: Contents) -> Summary:
             added=additions[0]["time"][:10],
             role=_role(name, contents, decisions),
             prompts=sum(event["prompts"] for event in additions),
-            means=estimates[name] | _means_in_files(contents, name),
+            means=_means(contents, name, estimates[name]),
             labels=by_system[name],
         )
         for name, additions in contents.additions.items()
@@ -111,15 +111,16 @@ def _width(mean: Mean) -> float:
     return mean.interval[1] - mean.interval[0] if mean.interval else 0.0
 
 
-def _means_in_files(contents: Contents, name: str) -> dict[str, Mean]:
+def _means(contents: Contents, name: str, estimates: dict[str, Mean]) -> dict[str, Mean]:
     """Some of a system's rewards are no sample of the rest, so only a file that scores all of its responses counts."""
     prompts = sum(event["prompts"] for event in contents.additions[name])
-    return {
+    given = {
         reward: Mean(found["mean"], None)
         for event in contents.additions[name]
         for reward, found in event["rewards"].items()
         if found["count"] == event["responses"] >= prompts and event["file"] not in contents.stale_files(name, reward)
     }
+    return given | {reward: mean for reward, mean in estimates.items() if reward not in given}
 
 
 def _role(name: str, contents: Contents, decisions: list[DecisionSummary]) -> str:

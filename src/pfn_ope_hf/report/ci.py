@@ -20,7 +20,7 @@ def render_markdown(comparison: Comparison) -> str:
     lines = [
         f"### {_MARKS[gate_state(comparison)]} {_text(decision.advice)}",
         "",
-        f"| Candidate | Requirement | Outcome | Baseline | Candidate | Difference ({decision.level * 100:g}% interval) |",
+        f"| Candidate | Requirement | Outcome | Baseline | Mean | Difference ({decision.level * 100:g}% interval) |",
         "|---|---|---|--:|--:|--:|",
     ]
     for check in (check for checks in deciding.by_candidate(decision).values() for check in checks):

@@ -99,9 +99,9 @@ def _scores_plot(summary: Summary, reward: str) -> str:
             points = [(place, mean.value) for place, mean, was_baseline in means if was_baseline == chosen]
             axes.plot([x for x, _ in points], [y for _, y in points], form, color=colour, label=label)
         axes.set_xticks(*_ticks([one.name for one in summary.systems]), rotation=30, ha="right")
-        axes.set_title(f"{one_line(reward)}, in the order of release; a bar is an interval from labels", loc="left")
+        axes.set_title(f"{one_line(reward)}, in the order of release; a bar is a decision's interval", loc="left")
         axes.grid(axis="y", alpha=0.3)
-        axes.legend(frameon=False)
+        figure.legend(loc="outside right upper", frameon=False)
         return data_address(figure)
 
 
