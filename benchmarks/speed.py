@@ -21,7 +21,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pfn_ope_hf import DEFAULT_CHECKPOINT, Estimator
+from pfn_ope_hf import DEFAULT_CHECKPOINT, Estimator, Project
 from pfn_ope_hf.baselines import BASELINES
 from pfn_ope_hf.modeling.encoder import Encoder
 from pfn_ope_hf.modeling.texts import describe
@@ -173,6 +173,19 @@ def deciding(pool: Path, folder: Path) -> Jobs:
     yield "... each later round", [Cost(pause) for pause in np.sort(np.diff(calls))[1 - rounds :].tolist()]
 
 
+def large_project(pool: Path, folder: Path) -> Jobs:
+    """100 systems on 1,000 prompts, the last five with a decision. A new process shows it."""
+    (prompts, logged, rewards), _, _ = scored_grid(pool, 1_000, 0, 0)
+    project, scores = Project(folder / "releases"), dict(zip(prompts, rewards, strict=True))
+    project.add("0", pd.DataFrame({"prompt": prompts, "response": logged, "reward": rewards}))
+    for name in map(str, range(1, 100)):
+        project.add(name, pd.DataFrame({"prompt": prompts, "response": [*[name] * 30, *logged[30:]]}))
+    for name in map(str, range(95, 100)):
+        project.decide([name], scorer=lambda prompt, response: scores[prompt])
+    show = [COMMAND, "project", "show", str(project.folder)]
+    yield "`project show`, 100 systems of 1,000 prompts, with its imports", [measure(show) for _ in range(5)]
+
+
 class SlowJudge(BaseHTTPRequestHandler):
     """Takes a second, and passes a response that ends on an even digit."""
 
@@ -249,6 +262,7 @@ PARTS: dict[str, Callable[[Path, Path], Jobs]] = {
     "history": partial(with_history, [(512, 8, 20)]),
     "long-history": partial(with_history, [(1_250, 50, 2), (5_000, 50, 2)]),
     "decide": deciding,
+    "project": large_project,
     "judge": judging,
     "cold-start": cold_start,
     "commands": commands,

@@ -43,7 +43,7 @@ step() {
     speed)
         rm -f $results/more/speed.json # or it would keep the other parts, which are of earlier weights
         script speed "$test/arena_bench.parquet" --only in-process history decide cold-start
-        script speed "$test/thumb_captions.parquet" --only long-history # short texts, since embedding is not timed
+        script speed "$test/thumb_captions.parquet" --only long-history project # short texts, since embedding is not timed
         ;;
     speed-large) script speed "$test/arena_bench.parquet" --only judge commands half-million million ;;
     docs) python scripts/fill_docs.py ;;

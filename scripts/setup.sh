@@ -3,7 +3,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 if ! cmp -s pyproject.toml .venv/installed.toml; then
     echo "Installing into .venv. This takes a few minutes, once." >&2
     "${PYTHON:-python3}" -m venv .venv
-    .venv/bin/python -m pip install --quiet "torch==2.13.0" --editable ".[dev]"
+    .venv/bin/python -m pip install --quiet --no-compile "torch==2.13.0" --editable ".[dev]"
     cp pyproject.toml .venv/installed.toml
 fi
 source .venv/bin/activate
