@@ -239,7 +239,7 @@ def test_lm_eval_merges_a_documents_filters(write):
     assert log.format == "lm-eval"
     assert content(log) == [(f"q{d}", f"a{d}", {"exact_match,strict": 0, "exact_match,loose": 1}) for d in (0, 1)]
     assert content(read_log(write("one.jsonl", [sample(0, "none", 1)]))) == [("q0", "a0", {"exact_match": 1})]
-    with pytest.raises(InputError, match="line 1 holds no generated text"):
+    with pytest.raises(InputError, match="line 1 holds neither generated text nor choices"):
         read_log(write("choice.jsonl", [sample(0, "none", 1) | {"resps": [[["-1.5", "False"]]]}]))
 
 

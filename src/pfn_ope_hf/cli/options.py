@@ -18,6 +18,7 @@ from ..readers.formats import FORMATS
 from ..readers.log import Layout
 from ..readers.lookalikes import refuse_sentinels
 from ..readers.records import show, show_all
+from ..readers.scores import WordScores, is_number, word_key
 from ..readers.study import Sources, Study, check_estimable, load_study
 from ..storage.atomic import mode_like
 
@@ -62,6 +63,7 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--void-score", action="append", default=[], type=finite, metavar="N", help="a value that marks a failed grader"
     )
+    add_score_of_option(add)
     add("--join-on", choices=["id", "prompt"], help="default: the id where both files have one, else the prompt")
     add = parser.add_argument_group("how to read it", "A COLUMN may be a dotted path: outputs.answer.").add_argument
     add("--format", choices=FORMATS, metavar="NAME", help=f"of LOGGED: {', '.join(FORMATS)} (default: by content)")
@@ -75,6 +77,25 @@ def add_column_options(add: Callable[..., object], where: str) -> None:
     add("--encoding", type=_encoding, default="utf-8-sig", metavar="NAME", help="of every text file (default: UTF-8)")
     for role in _ROLES:
         add(f"--{role}-column", metavar="COLUMN", help=where)
+
+
+def add_score_of_option(add: Callable[..., object]) -> None:
+    words = 'the score of a grade in words, as in "Partly right" 0.5; repeat for each'
+    add("--score-of", nargs=2, action="append", default=[], metavar=("WORDS", "N"), help=words)
+
+
+def word_scores(arguments: argparse.Namespace) -> WordScores:
+    scores: dict[str, float] = {}
+    for words, number in arguments.score_of:
+        if is_number(words) or not word_key(words):
+            raise InputError(f"--score-of: {show(words)} is not a grade in words. Give the words, then their score.")
+        try:
+            score = finite(number)
+        except argparse.ArgumentTypeError as error:
+            raise InputError(f"--score-of {show(words)}: {error}. Put several words in quotes.") from None
+        if scores.setdefault(word_key(words), score) != score:
+            raise InputError(f"--score-of gives {show(words)} two scores. Keep one.")
+    return scores
 
 
 def named_columns(arguments: argparse.Namespace) -> dict[str, str]:
@@ -92,6 +113,7 @@ def sources(arguments: argparse.Namespace, needs_rewards: bool = True) -> Source
         one_system=arguments.one_system,
         void_scores=tuple(arguments.void_score),
         signals=signals,
+        word_scores=word_scores(arguments),
     )
     # With no candidate file, the candidates are read from LOGGED.
     candidate_format = arguments.candidate_format or (None if arguments.candidates else arguments.format)

@@ -36,6 +36,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
     add("--one-system", action="store_true", help="read each file as one policy, whatever its column of systems says")
     add("--trust-labels", action="store_true", help="use its rewards even if they look like a reference or a copy")
     add("--void-score", action="append", default=[], type=options.finite, metavar="N", help="marks a failed grader")
+    options.add_score_of_option(add)
     add("--join-on", choices=["id", "prompt"], help="default: the id where both files have one, else the prompt")
     options.add_column_options(add, "in each file")
     command("promote", "make a system the baseline", _promote).add_argument("name", metavar="NAME")
@@ -75,6 +76,7 @@ def _add(arguments: argparse.Namespace) -> None:
         one_system=arguments.one_system,
         void_scores=tuple(arguments.void_score),
         trust_labels=arguments.trust_labels,
+        word_scores=options.word_scores(arguments),
     )
     add_files(Journal(arguments.folder, create=True), arguments.files, arguments.name, layout, arguments.join_on)
 

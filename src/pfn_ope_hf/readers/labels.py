@@ -16,7 +16,7 @@ from ..decide import identity
 from ..decide.identity import LOG_NAME, OLDER_PLAN_START, draw_code, fingerprint, read_draws, tidy, write_draw
 from ..modeling.errors import InputError
 from .join import Join
-from .log import Log, Row, reading
+from .log import Layout, Log, Row, reading
 from .records import show_all
 from .sheet import Entry, SheetRow, read_sheet, write_sheet
 
@@ -48,11 +48,11 @@ def write_plan(path: Path, drawn: Sequence[Drawn], reward: str, encoding: str, i
     return len(rows)
 
 
-def add_labels(joins: list[Join], path: Path, encoding: str) -> list[Log]:
+def add_labels(joins: list[Join], path: Path, layout: Layout) -> list[Log]:
     """The log and then the candidates, each with the file's labels that were drawn for it."""
     logged = joins[0].logged
     with reading(path):
-        entries = read_sheet(path, list(logged.rewards), encoding)
+        entries = read_sheet(path, list(logged.rewards), layout.encoding, layout.word_scores)
         if not any(entry.labels for entry in entries):
             raise InputError(f"no row has a label. Fill in the column {show_all(list(logged.rewards))}.")
         if all(entry.is_recheck for entry in entries):

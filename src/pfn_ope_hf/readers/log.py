@@ -15,6 +15,7 @@ from .records import Record, show, show_all, show_places
 from .rows import LeftOut as LeftOut
 from .rows import Row as Row
 from .rows import read_rows
+from .scores import WordScores
 
 ROLES = ("id", "prompt", "response", "system", "judge", "segment", "cluster")
 _ONLY_BY_FLAG = {"segment": "--by", "cluster": "--cluster"}
@@ -54,6 +55,7 @@ class Layout:
     void_scores: tuple[float, ...] = ()  # values that mark a failure, and are no scores
     signals: tuple[str, ...] = ()  # columns of cheap scores, each read if it is there
     trust_labels: bool = False  # a candidate's rewards are its own, however they look
+    word_scores: WordScores = field(default_factory=dict)
 
 
 @contextmanager
@@ -112,6 +114,7 @@ def read_log(path: Path, layout: Layout | None = None, scored: Log | None = None
             rewards,
             signals,
             layout.void_scores,
+            layout.word_scores,
             needs_score=layout.needs_rewards and not scored,
         )
     warnings = [f"column_choice: in {path}, {choice}." for choice in choices]

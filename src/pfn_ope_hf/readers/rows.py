@@ -29,7 +29,7 @@ from .conversations import (
 )
 from .paths import likely_paths
 from .records import NO_CONTENT, RECHECK, WITHDRAWN, Caveat, Record, Void, dig, show
-from .scores import read_scores, scores_at
+from .scores import WordScores, read_scores, scores_at
 from .text import is_missing, tidied, to_id, to_text
 
 _SUMMARY_LABELS = {"total", "totals", "grand total", "sum", "average", "mean"}
@@ -94,6 +94,7 @@ def read_rows(
     rewards: dict[str, Column],
     signals: dict[str, Column],
     void_scores: tuple[float, ...],
+    word_scores: WordScores,
     needs_score: bool,
 ) -> Table:
     """Empties `records` as it goes, so that a large file is not in memory twice.
@@ -118,7 +119,7 @@ def read_rows(
         if record.caveat:
             table.caveats[record.caveat].append(record.place)
     if cells:
-        _add_scores(table, cells, roles.get("judge"), rewards, signals, void_scores, needs_score)
+        _add_scores(table, cells, roles.get("judge"), rewards, signals, void_scores, word_scores, needs_score)
     if not table.rows:
         first = table.left_out[0]
         raise InputError(f"no row can be used. At {first.place}: {first.reason}. Check the columns.")
@@ -214,13 +215,15 @@ def _add_scores(
     rewards: dict[str, Column],
     signals: dict[str, Column],
     void_scores: tuple[float, ...],
+    word_scores: WordScores,
     needs_score: bool,
 ) -> None:
     rows, table.rows = table.rows, []
     numbers: dict[Column, list[float]] = {}
     voids: dict[int, list[str]] = defaultdict(list)  # a row's index -> why its scores are void
     for column, values in sorted(cells.items(), key=lambda item: item[0].name):
-        scores = read_scores([(row.place, value) for row, value in zip(rows, values, strict=True)], column.name)
+        placed = [(row.place, value) for row, value in zip(rows, values, strict=True)]
+        scores = read_scores(placed, column.name, word_scores)
         for index, (value, score) in enumerate(zip(values, scores, strict=True)):
             if isinstance(value, Void) or score in void_scores:
                 reason = value.reason if isinstance(value, Void) else f"--void-score {score:g} was given"

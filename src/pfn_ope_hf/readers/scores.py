@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Mapping
 from decimal import Decimal
 from itertools import islice
 from statistics import fmean
@@ -10,7 +11,7 @@ from typing import Any
 
 from ..modeling.errors import InputError
 from ..modeling.limits import MAX_MAGNITUDE
-from .records import Void, show
+from .records import Void, show, show_all
 from .text import decoded
 
 _BLANK = {"", "-", "na", "n/a", "#n/a", "<na>", "nan", "none", "null"}
@@ -23,18 +24,21 @@ _NOT_OF_A_WORD = re.compile("[ _:\\-\ufe0f\U0001f3fb-\U0001f3ff]")  # separators
 _NUMBER = r"[+-]?(?:(?:[1-9]\d{{0,2}}(?:[{0} ']\d{{3}})+|\d+)(?:[{1}]\d*)?|[{1}]\d+)(?:e[+-]?\d+)?"
 _BY_DECIMAL_MARK = {".": re.compile(_NUMBER.format(",", ".")), ",": re.compile(_NUMBER.format(".", ","))}
 
+WordScores = Mapping[str, float]  # the user's own, by `word_key`
+NO_WORDS: WordScores = {}
 
-def read_scores(cells: list[tuple[str, Any]], column: str) -> list[float]:
+
+def read_scores(cells: list[tuple[str, Any]], column: str, word_scores: WordScores = NO_WORDS) -> list[float]:
     """The numbers in (place, value) cells, NaN where blank or void, and the mean where a cell is a list.
 
     The whole column decides the scale and the decimal mark.
     """
     lists = [_as_list(value) for _, value in cells]
     if all(items is None for items in lists):
-        return _read_single_scores(cells, column)
+        return _read_single_scores(cells, column, word_scores)
     groups = [[value] if items is None else items for items, (_, value) in zip(lists, cells, strict=True)]
     single = [(place, value) for (place, _), group in zip(cells, groups, strict=True) for value in group]
-    numbers = iter(_read_single_scores(single, column))
+    numbers = iter(_read_single_scores(single, column, word_scores))
     given = ([number for number in islice(numbers, len(group)) if not math.isnan(number)] for group in groups)
     return [fmean(group) if group else math.nan for group in given]
 
@@ -43,8 +47,20 @@ def is_score(value: Any) -> bool:
     """Whether a value is a number, or a text that `read_scores` would take for one."""
     if not isinstance(value, str):
         return isinstance(value, int | float)
-    text = _normalised(value)
-    return _word(text) is not None or any(p.fullmatch(text.rstrip("% ")) for p in _BY_DECIMAL_MARK.values())
+    return _word(_normalised(value)) is not None or is_number(value)
+
+
+def is_number(text: str) -> bool:
+    return _is_plain_number(_normalised(text).rstrip("% "))
+
+
+def _is_plain_number(text: str) -> bool:
+    return any(pattern.fullmatch(text) for pattern in _BY_DECIMAL_MARK.values())
+
+
+def word_key(value: Any) -> str:
+    """The same in any case and spacing. Signs count, since B- is not B."""
+    return " ".join(_normalised(value).replace("_", " ").split())
 
 
 def _as_list(value: Any) -> list[Any] | None:
@@ -60,7 +76,7 @@ def _word(text: str) -> float | None:
     return _WORDS.get(_NOT_OF_A_WORD.sub("", text))
 
 
-def _read_single_scores(cells: list[tuple[str, Any]], column: str) -> list[float]:
+def _read_single_scores(cells: list[tuple[str, Any]], column: str, word_scores: WordScores) -> list[float]:
     scores = [math.nan] * len(cells)
     written: dict[int, str] = {}
     scale_of: dict[int, str] = {}
@@ -72,12 +88,23 @@ def _read_single_scores(cells: list[tuple[str, Any]], column: str) -> list[float
                 scores[index], scale_of[index] = float(value), "number"
             continue
         text = _normalised(value)
-        if (word := _word(text)) is not None:
+        if word_scores and word_key(text) in word_scores:
+            scores[index], scale_of[index] = word_scores[word_key(text)], "number"
+        elif (word := _word(text)) is not None:
             scores[index], scale_of[index] = word, "yes or no"
         elif text not in _BLANK:
             scale_of[index] = "percentage" if text.endswith("%") else "number"
             written[index] = text.removesuffix("%").rstrip()
 
+    if unknown := [index for index, text in written.items() if not _is_plain_number(text)]:
+        unstated = sorted([*unknown, *(index for index, scale in scale_of.items() if scale == "yes or no")])
+        words = {word_key(cells[index][1]): str(cells[index][1]).strip() for index in unstated}
+        raise _fault(
+            cells[unknown[0]],
+            column,
+            "is not a finite number, true/false, pass/fail or up/down. Correct it, leave it blank, or give each of "
+            f"the column's words its score with --score-of WORDS N: {show_all(list(words.values()))}.",
+        )
     mark = _decimal_mark(written, cells, column)
     for index, text in written.items():
         number = float(re.sub(r"[ ',]" if mark == "." else r"[ '.]", "", text).replace(",", "."))
@@ -96,9 +123,6 @@ def _decimal_mark(written: dict[int, str], cells: list[tuple[str, Any]], column:
         [index for index, text in written.items() if not _BY_DECIMAL_MARK[mark].fullmatch(text)] for mark in ".,"
     )
     if not_point and not_comma:
-        if neither := set(not_point) & set(not_comma):
-            problem = "is not a finite number, true/false, pass/fail or up/down. Correct it or leave it blank."
-            raise _fault(cells[min(neither)], column, problem)
         problem = f"has a decimal comma, but {cells[not_comma[0]][0]} has a point. Use one of the two."
         raise _fault(cells[not_point[0]], column, problem)
     if not (not_point or not_comma) and (commas := [index for index, text in written.items() if "," in text]):
@@ -125,7 +149,8 @@ def _check_one_scale(scores: list[float], scale_of: dict[int, str], cells: list[
         example |= {"number": others[0]} if others else {}
     if len(example) > 1:
         (place, value), (other_place, other) = (cells[index] for index in sorted(example.values())[:2])
+        or_by_flag = ", or give each word its score with --score-of" * ("yes or no" in example)
         raise InputError(
             f"column {show(column)} mixes scales: {place} has {show(value)} and {other_place} has {show(other)}. "
-            "Write every value on one scale."
+            f"Write every value on one scale{or_by_flag}."
         )

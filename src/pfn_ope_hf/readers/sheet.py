@@ -15,7 +15,7 @@ from ..table.parts import json_text
 from .columns import Columns, known_names, plain
 from .containers import read_records
 from .records import Record, dig, show
-from .scores import read_scores, scores_at
+from .scores import NO_WORDS, WordScores, read_scores, scores_at
 from .text import tidied, to_id
 
 _CELL_CHARS = 30_000  # a spreadsheet's cell holds 32,767
@@ -77,7 +77,7 @@ def _texts(cell: Cell, rewards: Sequence[str]) -> dict[str, Any]:
     return named | {"prompt": case.prompt or case.id} | parts | {"response": cell.response}
 
 
-def read_sheet(path: Path, rewards: list[str], encoding: str) -> list[Entry]:
+def read_sheet(path: Path, rewards: list[str], encoding: str, word_scores: WordScores = NO_WORDS) -> list[Entry]:
     records = read_records(path, known_names(["label_id", *rewards]), encoding)
     columns = Columns(records)
 
@@ -92,7 +92,8 @@ def read_sheet(path: Path, rewards: list[str], encoding: str) -> list[Entry]:
         cells = zip(values(name), values("skipped"), strict=True)
         skips[name] = [skipped is True or plain(str(value)) in _SKIP_WORDS for value, skipped in cells]
         given = zip(records, values(name), skips[name], strict=True)
-        scores[name] = read_scores([(record.place, None if skip else value) for record, value, skip in given], name)
+        placed = [(record.place, None if skip else value) for record, value, skip in given]
+        scores[name] = read_scores(placed, name, word_scores)
 
     entries: list[Entry] = []
     first: dict[str, str] = {}

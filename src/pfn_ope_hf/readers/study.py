@@ -65,7 +65,7 @@ def load_study(sources: Sources) -> Study:
         for candidate in candidates
     ]
     for path in sources.labels:
-        logged, *labelled = add_labels(joins, path, sources.logged_layout.encoding)
+        logged, *labelled = add_labels(joins, path, sources.logged_layout)
         joins = [pair_up(logged, log, old.on, old.notes) for log, old in zip(labelled, joins, strict=True)]
     if (segments := len({row.segment for row in logged.rows})) > limits.MAX_SEGMENTS:
         raise InputError(

@@ -28,6 +28,7 @@ from . import (
     promptfoo_csv,
     ragas,
     saved_labels,
+    tau_bench,
     trl,
 )
 
@@ -44,6 +45,7 @@ FORMATS: dict[str, Format] = {  # in the order in which they are tried
     "promptfoo-csv": promptfoo_csv,
     "inspect": inspect_ai,
     "lm-eval": lm_eval,
+    "tau-bench": tau_bench,
     "openai-batch": openai_batch,
     "anthropic-batch": anthropic_batch,
     "otel": otel,
@@ -60,7 +62,7 @@ FORMATS: dict[str, Format] = {  # in the order in which they are tried
     "flat": flat,
 }
 # These work out the response from fields that a user may as well name. Where one is named, the file is read as flat.
-INFERRED = ("anthropic-batch", "otel", "mlflow", "deepeval", "langfuse", "preference", "ragas", "api-log")
+INFERRED = ("anthropic-batch", "otel", "mlflow", "deepeval", "langfuse", "preference", "ragas", "api-log", "tau-bench")
 # Beside the parts of a case, the fields of these describe a run, and differ from one to the next.
 HAVE_FIELDS_OF_THEIR_OWN = ("promptfoo", "openai-batch", "anthropic-batch", "otel", "mlflow", "deepeval", "langfuse")
 _DECIDING_RECORDS = 100

@@ -9,6 +9,7 @@ from ...table.turns import Turn, read_turns
 from ..columns import USUAL_NAMES, plain
 from ..conversations import is_conversation, is_reply
 from ..records import Fields, Record, Void, as_list, show
+from ..scores import is_score
 from ..text import decoded, is_missing
 
 GRADER_FAILED = Void("the grader failed")
@@ -55,6 +56,11 @@ def gather_scores(named: Iterable[tuple[Any, Any]]) -> Fields:
         name: [value for value in values if not isinstance(value, Void)] or values[0]
         for name, values in gathered.items()
     }
+
+
+def with_numbers(scores: Fields) -> list[str]:
+    """The names of gathered scores, less those in words. These are read where --reward names them."""
+    return [name for name, values in scores.items() if isinstance(values, Void) or any(map(is_score, values))]
 
 
 def inside(document: Record, place: str) -> str:

@@ -16,6 +16,7 @@ from .common import (
     pick,
     spelling,
     with_fields,
+    with_numbers,
 )
 
 _OWN_COLUMNS = ("bookmarked", "htmlPath", "projectId", "parentObservationId")
@@ -50,7 +51,7 @@ def convert(records: list[Record]) -> Iterator[Record]:
             added["tool_calls"] = calls
         fields = with_fields(record.fields, scores | added)
         failure = "Langfuse recorded an error" if pick(record.fields, "level") == "ERROR" else ""
-        yield Record(record.place, fields, default_scores(record.fields, scores), failure)
+        yield Record(record.place, fields, default_scores(record.fields, with_numbers(scores)), failure)
 
 
 def _listed_scores(fields: Fields) -> Fields:
@@ -64,7 +65,7 @@ def _api_scores(fields: Fields) -> Fields:
     for score in as_list(decoded(pick(fields, "scores"))):
         is_label = pick(score, "dataType") == "CATEGORICAL" and not pick(score, "configId")
         value = pick(score, "stringValue", "value") if is_label else pick(score, "value")
-        if dig(score, "name") and is_score(value):
+        if dig(score, "name") and isinstance(value, int | float | str):
             named.append((score["name"], value))
     return gather_scores(named)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..columns import USUAL_NAMES
-from ..records import Fields, Record, as_dict, as_list, dig
+from ..records import Fields, Record, Void, as_dict, as_list, dig
 from ..scores import is_score
 from ..text import decoded, is_missing
 from .common import (
@@ -18,6 +18,7 @@ from .common import (
     has,
     pick,
     with_fields,
+    with_numbers,
 )
 
 _SCORE_COLUMN = re.compile(r"(.+)/(score|value)\s*", re.IGNORECASE)
@@ -63,7 +64,8 @@ def _as_table_row(trace: Fields) -> Fields:
 
 def _trace_row(record: Record) -> Record:
     fields = record.fields
-    scores = _assessments(fields) or _scores_in_columns(fields)
+    assessed = _assessments(fields)
+    scores = {name: assessed[name] for name in with_numbers(assessed)} or _scores_in_columns(fields)
     request = decoded(pick(fields, "request"))
     added = {
         "request": request,
@@ -73,7 +75,7 @@ def _trace_row(record: Record) -> Record:
     }
     state = str(pick(fields, "state", "status")).rpartition(".")[2]  # pandas may write TraceState.ERROR
     failure = f"the trace's state is {state}" if state in _UNFINISHED else ""
-    return Record(record.place, with_fields(fields, scores | added), default_scores(fields, scores), failure)
+    return Record(record.place, with_fields(fields, assessed | scores | added), default_scores(fields, scores), failure)
 
 
 def _evaluation_row(record: Record) -> Record:
@@ -91,7 +93,7 @@ def _assessments(fields: Fields) -> Fields:
     named = []
     for assessment in as_list(decoded(pick(fields, "assessments"))):
         value = GRADER_FAILED if dig(assessment, "feedback", "error") else dig(assessment, "feedback", "value")
-        if (value is GRADER_FAILED or is_score(value)) and assessment.get("valid") is not False:
+        if isinstance(value, Void | int | float | str) and assessment.get("valid") is not False:
             named.append((pick(assessment, "assessment_name", "name"), value))
     return gather_scores(named)
 
