@@ -8,7 +8,13 @@ import pytest
 from pfn_ope_hf.cli import main
 
 CASES = Path(__file__).parents[3] / "shared/cases"
-FLAGS = {"mt-bench": ["--id-column", "question_id", "--candidate-response-column", "choices.0.turns.0"]}
+FLAGS = {
+    "mt-bench": ["--id-column", "question_id", "--candidate-response-column", "choices.0.turns.0"],
+    "worded-grades": [
+        *("--response-column", "model_answer", "--score-of", "correct answer", "1"),
+        *("--score-of", "incorrect answer", "0", "--score-of", "refusal", "0"),
+    ],
+}
 
 pytestmark = pytest.mark.skipif(not CASES.exists(), reason="needs the cases in ../shared")
 
@@ -21,6 +27,7 @@ pytestmark = pytest.mark.skipif(not CASES.exists(), reason="needs the cases in .
         ("deepeval-test-run", 8, 0.75, 8, 0, set()),
         ("inspect-shuffled-ids", 8, 0.75, 8, 0, {"ids_unused"}),
         ("langfuse-csv", 8, 0.7, 8, 0, set()),
+        ("lm-eval-multiple-choice", 12, 0.75, 12, 0, set()),
         ("lm-eval-repeats", 24, 0.75, 8, 0, {"shared_score"}),
         ("mt-bench", 7, 51 / 7, 6, 0, {"rows_left_out", "unmatched_prompts"}),
         ("openai-batch-out-of-tokens", 8, 0.75, 8, 2, set()),
@@ -29,6 +36,8 @@ pytestmark = pytest.mark.skipif(not CASES.exists(), reason="needs the cases in .
         ("promptfoo-constant-prompt", 8, 0.75, 8, 0, set()),
         ("promptfoo-csv", 8, 0.75, 8, 0, set()),
         ("promptfoo-grader-error", 6, 4 / 6, 6, 0, {"rows_left_out", "unmatched_prompts"}),
+        ("tau-bench-trajectory", 11, 7 / 11, 11, 0, {"rows_left_out", "unmatched_prompts"}),
+        ("worded-grades", 12, 0.5, 12, 0, set()),
     ],
 )
 def test_a_case_gives_its_right_result(capsys, case, scored, mean, matched, empty, warnings):
@@ -38,7 +47,7 @@ def test_a_case_gives_its_right_result(capsys, case, scored, mean, matched, empt
     (log,) = found["logs"]
     (reward,) = log["rewards"].values()
     assert (reward["count"], reward["mean"], log["empty_responses"]) == (scored, pytest.approx(mean), 0)
-    assert log["first_row"]["prompt"].rstrip("'")[-1] in "?."
+    assert log["first_row"]["prompt"].rstrip("'")[-1] in "?.:"
     for candidate in found["candidates"]:
         assert (candidate["matched_prompts"], candidate["empty_responses"]) == (matched, empty)
         assert {warning.split(":")[0] for warning in candidate["warnings"]} == warnings

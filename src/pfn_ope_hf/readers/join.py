@@ -134,7 +134,8 @@ def _doubt_from_texts(logged: Log, candidate: Log) -> str:
     old_texts, new_texts = set(old.values()), set(new.values())
     shared_ids, shared_texts = sum(id in new for id in old), sum(text in new_texts for text in old_texts)
     changed = [id for id in old if id in new and old[id] != new[id]]
-    moved = [id for id in changed if new[id] in old_texts or old[id] in new_texts]
+    # An id that spells out a test's variables is no position. A template that leaves one out only seems to move texts.
+    moved = [id for id in changed if not id.startswith("{") and (new[id] in old_texts or old[id] in new_texts)]
     texts_match_in_full = shared_texts == min(len(old_texts), len(new_texts))
     if moved and (texts_match_in_full or 2 * len(moved) >= len(changed) or _are_positions(old)):
         return (

@@ -4,22 +4,32 @@ import codecs
 import csv
 import json
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from ..decide.identity import BY_PEOPLE, ID_START, OLDER_DECIDE_START, OLDER_PLAN_START, Cell
 from ..modeling.errors import InputError
 from ..storage.atomic import atomic_path
+from ..table.cases import value_text
 from ..table.parts import json_text
-from .columns import Columns, known_names, plain
+from .columns import Column, Columns, known_names, plain
 from .containers import read_records
+from .exported_sheet import annotated_rows
+from .formats import label_studio
 from .records import Record, dig, show
 from .scores import NO_WORDS, WordScores, read_scores, scores_at
 from .text import tidied, to_id
 
 _CELL_CHARS = 30_000  # a spreadsheet's cell holds 32,767
 _SKIP_WORDS = ("skip", "skipped")
+# The columns in which a rater says who they are and why, and what else people call each.
+RATERS_COLUMNS = {
+    "rater": ("rater", "rater_name", "rated_by", "annotator", "reviewer", "labeller", "labeler", "name", "initials"),
+    "note": ("note", "notes", "comment", "comments", "remark", "remarks", "reason", "rationale", "explanation"),
+}
 
 
 class SheetRow(NamedTuple):
@@ -39,6 +49,8 @@ class Entry(NamedTuple):
     prompt: str
     response: str
     draws: str
+    notes: Mapping[str, Any] = {}  # `rater` and `note`; and `ratings`, where several annotators' are averaged
+    is_exported: bool = False  # from Label Studio
     # Only a labels file has the rest.
     prompt_id: str = ""
     system: str = ""
@@ -48,9 +60,12 @@ class Entry(NamedTuple):
     program_saw: str | None = None  # the response that was scored, unless by a person
 
 
-def write_sheet(path: Path, rows: Sequence[SheetRow], rewards: Sequence[str], encoding: str, mode: int) -> None:
-    """CSV for a spreadsheet, or JSONL where the name ends in .jsonl, in the encoding that it will be read back in."""
-    records = [{"label_id": row.label_id, **row.notes, **_texts(row.cell, rewards)} for row in rows]
+def write_sheet(path: Path, rows: Sequence[SheetRow], blanks: Sequence[str], encoding: str, mode: int) -> None:
+    """CSV for a spreadsheet, or JSONL where the name ends in .jsonl, in the encoding that it will be read back in.
+
+    `blanks` are the columns to fill in.
+    """
+    records = [{"label_id": row.label_id, **row.notes, **_texts(row.cell, blanks)} for row in rows]
     header = [*dict.fromkeys(name for record in records for name in record if name != "response"), "response"]
     as_json = path.suffix.lower() == ".jsonl"
     if codecs.lookup(encoding).name.startswith("utf-8"):
@@ -60,25 +75,27 @@ def write_sheet(path: Path, rows: Sequence[SheetRow], rewards: Sequence[str], en
         draft.open("w", encoding=encoding, errors="backslashreplace", newline="") as file,
     ):
         if as_json:
-            file.writelines(json.dumps(record | dict.fromkeys(rewards), default=str) + "\n" for record in records)
+            file.writelines(json.dumps(record | dict.fromkeys(blanks), default=str) + "\n" for record in records)
         else:
             cells = [
-                [*header, *rewards],
-                *([*(record.get(name, "") for name in header), *[""] * len(rewards)] for record in records),
+                [*header, *blanks],
+                *([*(record.get(name, "") for name in header), *[""] * len(blanks)] for record in records),
             ]
             csv.writer(file, quoting=csv.QUOTE_ALL).writerows(map(_spreadsheet_text, row) for row in cells)
 
 
-def _texts(cell: Cell, rewards: Sequence[str]) -> dict[str, Any]:
+def _texts(cell: Cell, blanks: Sequence[str]) -> dict[str, Any]:
     """All of the case that a rater needs."""
     case = cell.case
-    parts = {name: value for name, value in case.parts.items() if plain(name) not in map(plain, rewards)}
+    parts = {name: value for name, value in case.parts.items() if plain(name) not in map(plain, blanks)}
     named = {"prompt_id": case.id} if case.id else {}
     return named | {"prompt": case.prompt or case.id} | parts | {"response": cell.response}
 
 
 def read_sheet(path: Path, rewards: list[str], encoding: str, word_scores: WordScores = NO_WORDS) -> list[Entry]:
     records = read_records(path, known_names(["label_id", *rewards]), encoding)
+    if is_exported := label_studio.recognises(records[0].fields):
+        records = annotated_rows(records, rewards)
     columns = Columns(records)
 
     def values(name: str) -> list[Any]:
@@ -96,6 +113,11 @@ def read_sheet(path: Path, rewards: list[str], encoding: str, word_scores: WordS
         scores[name] = read_scores(placed, name, word_scores)
 
     entries: list[Entry] = []
+    free = {
+        kind: columns.present(name for name in names if name not in map(plain, rewards))
+        for kind, names in RATERS_COLUMNS.items()
+        if kind not in map(plain, rewards)
+    }
     first: dict[str, str] = {}
     texts = zip(
         *(map(tidied, values(name)) for name in ("label_id", "source", "prompt", "response", "draws")), strict=True
@@ -106,13 +128,42 @@ def read_sheet(path: Path, rewards: list[str], encoding: str, word_scores: WordS
                 f"{record.place} has the label_id {show(id)}, which this release did not write. Remove it."
             )
         skipped = tuple(name for name in rewards if skips[name][index])
-        entry = Entry(id, record.place, scores_at(scores, index), skipped, source, prompt, response, draws)
+        notes = {kind: text for kind, own in free.items() if (text := _filled_in(record, own))}
+        labels = scores_at(scores, index)
+        entry = Entry(id, record.place, labels, skipped, source, prompt, response, draws, notes, is_exported)
         if "labels_version" in record.fields:
             entry = _with_its_draw(entry, record)
-        elif first.setdefault(id, record.place) != record.place:
+        elif not is_exported and first.setdefault(id, record.place) != record.place:
             raise InputError(f"{record.place} repeats the label_id of {first[id]}. Keep one of the two.")
         entries.append(entry)
-    return entries
+    return _one_for_each_id(entries) if is_exported else entries
+
+
+def _filled_in(record: Record, columns: list[Column]) -> str:
+    texts = (value_text(dig(record.fields, *column.path)) for column in columns)
+    return "\n".join(dict.fromkeys(filter(None, texts)))
+
+
+def _one_for_each_id(entries: list[Entry]) -> list[Entry]:
+    """A response may have several annotators, or have been imported twice."""
+    by_id = defaultdict(list)
+    for entry in entries:
+        by_id[entry.id].append(entry)
+    return [_averaged([one for one in own if one.labels or one.skipped] or own[:1]) for own in by_id.values()]
+
+
+def _averaged(entries: list[Entry]) -> Entry:
+    """A reward is skipped only where nobody gave it."""
+    if len(entries) == 1:
+        return entries[0]
+    entries = sorted(entries, key=lambda one: one.notes.get("rater", ""))
+    names = dict.fromkeys(name for one in entries for name in one.labels)
+    labels = {name: fmean(one.labels[name] for one in entries if name in one.labels) for name in names}
+    skipped = tuple(dict.fromkeys(name for one in entries for name in one.skipped if name not in labels))
+    texts = {kind: [one.notes[kind] for one in entries if kind in one.notes] for kind in RATERS_COLUMNS}
+    notes = {kind: "; ".join(dict.fromkeys(own)) for kind, own in texts.items() if own}
+    ratings = [{**one.notes, **dict.fromkeys(one.skipped), **one.labels} for one in entries]
+    return entries[0]._replace(labels=labels, skipped=skipped, notes=notes | {"ratings": ratings})
 
 
 def _with_its_draw(entry: Entry, line: Record) -> Entry:

@@ -2,32 +2,48 @@
 
 import math
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import count, filterfalse
 from pathlib import Path
+from typing import Any
 
 from ..decide.identity import BY_PEOPLE, OLDER_DECIDE_START, Cell
 from ..decide.ledger import Ledger
 from ..decide.requests import Request, Rewards, Score
 from ..modeling.errors import InputError
 from ..modeling.limits import is_outside
+from ..readers.columns import plain
+from ..readers.containers import read_records
 from ..readers.log import reading
-from ..readers.sheet import Entry, SheetRow, read_sheet, write_sheet
+from ..readers.scores import NO_WORDS, WordScores
+from ..readers.sheet import RATERS_COLUMNS, Entry, SheetRow, read_sheet, write_sheet
 
 
 class People:
-    """The sheet is in the order of a hash, and does not say which system wrote a response."""
+    """The sheet is in the order of a hash, and does not say which system wrote a response.
+
+    Label Studio's export may be saved in its place. An export is never overwritten: it is moved aside.
+    """
 
     is_by_people = True
 
     def __init__(
-        self, path: Path, ranges: Mapping[str, tuple[float, float] | None], encoding: str, rows: int, mode: int
+        self,
+        path: Path,
+        ranges: Mapping[str, tuple[float, float] | None],
+        encoding: str,
+        rows: int,
+        mode: int,
+        word_scores: WordScores = NO_WORDS,
     ) -> None:
         """`ranges` has each reward, with its range if one is stated."""
         self._path, self._encoding, self.workers, self._mode = path, encoding, rows, mode
         self._entries: dict[str, Entry] = {}
         if os.path.lexists(path):
             with reading(path):
-                self._entries = {entry.id: entry for entry in read_sheet(path, list(ranges), encoding)}
+                self._entries = {entry.id: entry for entry in read_sheet(path, list(ranges), encoding, word_scores)}
+        self._is_export = any(entry.is_exported for entry in self._entries.values())
         for entry in self._entries.values():
             for reward, label in entry.labels.items():
                 if (ends := ranges[reward]) and is_outside(label, *ends):
@@ -41,42 +57,61 @@ class People:
             for id, entry in self._entries.items()
             if entry.labels.keys() >= set(rewards) or entry.skipped
         }
-        for id, entry in self._filled.items():
-            if id in ledger.rewards and repr(sorted(ledger.rewards[id].items())) != repr(
-                sorted(self._label(entry).items())
-            ):
+        saved_notes = self._saved_notes()
+        for id in self._filled.keys() & ledger.rewards.keys():
+            label, notes = self._label(self._filled[id]), self._filled[id].notes
+            has_new_notes = any(kind in notes and notes[kind] != saved_notes[id].get(kind) for kind in RATERS_COLUMNS)
+            if has_new_notes or repr(sorted(ledger.rewards[id].items())) != repr(sorted(label.items())):
                 del ledger.rewards[id]
 
     def score(self, requests: Iterable[Request]) -> Iterator[tuple[Request, Score]]:
-        return ((one, Score(self._label(self._filled[one.id]))) for one in requests if one.id in self._filled)
+        for request in requests:
+            if entry := self._filled.get(request.id):
+                yield request, Score(self._label(entry), entry.notes)
 
     def end(self, waiting: Sequence[Request]) -> str:
         unsaved = {id: entry for id, entry in self._filled.items() if id not in self._ledger.rewards}
         is_outdated = any(request.id not in self._entries for request in waiting)
-        if is_outdated and (foreign := [entry for id, entry in unsaved.items() if id not in self._cells]):
+        foreign = [entry for id, entry in unsaved.items() if id not in self._cells]
+        if is_outdated and foreign and not self._is_export:
             raise InputError(
                 f"{self._path}: {foreign[0].place} has a label that this run did not ask for, and the next sheet "
                 "would replace it. Run with the files and options that wrote the sheet, or name a new one."
             )
         for id in unsaved.keys() & self._cells.keys():  # drawn under other options, and of use if drawn again
-            self._ledger.add(Request(BY_PEOPLE, self._cells[id], round=0, chance=0.0), self._label(unsaved[id]))
+            request = Request(BY_PEOPLE, self._cells[id], round=0, chance=0.0)
+            self._ledger.add(request, self._label(unsaved[id]), unsaved[id].notes)
         if not (waiting := [request for request in waiting if request.id not in self._ledger.rewards]):
             return ""
-        if is_outdated:
-            self._write(waiting)
+        kept = self._write(waiting) if is_outdated else None
+        moved = f" Label Studio's export is now {kept}." if kept else ""
         return (
             f"Waiting: fill in `{'` and `'.join(self._rewards)}` on {len(waiting):,} row(s) of {self._path}, or write "
-            "`skip` where you cannot, and run this again."
+            f"`skip` where you cannot, and run this again.{moved}"
         )
 
     def _label(self, entry: Entry) -> Rewards:
         return {reward: entry.labels.get(reward, math.nan) for reward in self._rewards}
 
-    def _write(self, requests: Sequence[Request]) -> None:
+    def _saved_notes(self) -> dict[str, dict[str, Any]]:
+        """By label_id. A rater may add a name or a note to a row whose label is saved already."""
+        notes: dict[str, dict[str, Any]] = defaultdict(dict)
+        if self._ledger.path and self._ledger.rewards and any(entry.notes for entry in self._filled.values()):
+            with reading(self._ledger.path):
+                for line in read_records(self._ledger.path, frozenset()):
+                    notes[line.fields["label_id"]] |= {k: line.fields[k] for k in RATERS_COLUMNS if k in line.fields}
+        return notes
+
+    def _write(self, requests: Sequence[Request]) -> Path | None:
+        """Returns where the export went, if the sheet was one."""
+        blanks = [*self._rewards, *(name for name in RATERS_COLUMNS if name not in map(plain, self._rewards))]
+        names = (self._path.with_stem(f"{self._path.stem}.export-{number}") for number in count(1))
         rows = [SheetRow(one.id, {"draws": one.draw}, one.cell) for one in sorted(requests, key=lambda one: one.id)]
         try:
-            write_sheet(self._path, rows, self._rewards, self._encoding, self._mode)
+            kept = self._path.rename(next(filterfalse(os.path.lexists, names))) if self._is_export else None
+            write_sheet(self._path, rows, blanks, self._encoding, self._mode)
         except OSError as error:
             raise InputError(
                 f"{self._path} cannot be written: {error.strerror}. The labels so far are saved."
             ) from None
+        return kept

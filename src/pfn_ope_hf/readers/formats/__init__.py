@@ -16,6 +16,7 @@ from . import (
     deepeval,
     flat,
     inspect_ai,
+    label_studio,
     langfuse,
     lm_eval,
     mlflow,
@@ -41,6 +42,7 @@ class Format(Protocol):
 
 FORMATS: dict[str, Format] = {  # in the order in which they are tried
     "labels": saved_labels,
+    "label-studio": label_studio,
     "promptfoo": promptfoo,
     "promptfoo-csv": promptfoo_csv,
     "inspect": inspect_ai,
@@ -64,7 +66,10 @@ FORMATS: dict[str, Format] = {  # in the order in which they are tried
 # These work out the response from fields that a user may as well name. Where one is named, the file is read as flat.
 INFERRED = ("anthropic-batch", "otel", "mlflow", "deepeval", "langfuse", "preference", "ragas", "api-log", "tau-bench")
 # Beside the parts of a case, the fields of these describe a run, and differ from one to the next.
-HAVE_FIELDS_OF_THEIR_OWN = ("promptfoo", "openai-batch", "anthropic-batch", "otel", "mlflow", "deepeval", "langfuse")
+HAVE_FIELDS_OF_THEIR_OWN = (
+    *("promptfoo", "openai-batch", "anthropic-batch", "otel", "mlflow", "deepeval", "langfuse"),
+    "label-studio",
+)
 _DECIDING_RECORDS = 100
 
 
