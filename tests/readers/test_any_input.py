@@ -56,6 +56,11 @@ VALID = {
     "promptfoo": {"results": {"results": [RESULT | {"response": {"output": "a"}, "failureReason": 0}]}},
     "inspect": {"eval": {"task": "t", "model": "m"}, "samples": [SAMPLE | {"attachments": {}, "epoch": 1}]},
     "lm-eval": {"doc_id": 1, "arguments": {"gen_args_0": {"arg_0": "q"}}, "resps": [["a"]], "metrics": ["m"], "m": 1},
+    "tau-bench": {"task_id": 1, "reward": 1, "info": {"task": {"instruction": "q"}}, "traj": [*MESSAGES, CALL]},
+    "label-studio": {
+        "data": {"prompt": "q", "response": "a"},
+        "annotations": [{"completed_by": {"id": 1}, "result": [{"from_name": "m", "value": {"choices": ["yes"]}}]}],
+    },
     "cje": {"prompt": "q", "response": "a", "metadata": {"prompt_id": 1, "oracle_label": 1}},
 }
 FRAME = pd.DataFrame({"prompt": ["q", "r"], "response": ["a", 'b, "c"'], "reward": [0.5, 1]})
