@@ -69,7 +69,8 @@ def annotations(record: Record) -> list[Annotation]:
 
 def _from_a_task(task: Annotation, annotation: Fields) -> Annotation:
     is_skipped = bool(annotation.get("was_cancelled") or annotation.get("skipped"))
-    answers, comments = defaultdict(list), []
+    answers: dict[str, list[Any]] = defaultdict(list)
+    comments: list[str] = []
     for result in as_list(annotation.get("result")):
         comments += map(str, as_list(dig(result, "value", "text")))
         if not is_skipped and (values := _values(dig(result, "value"))):
@@ -94,7 +95,7 @@ def _from_a_row(record: Record) -> Annotation:
 
 
 def _values(result: Any) -> list[Any]:
-    value = next((found for kind in _KINDS_OF_ANSWER if (found := dig(result, kind)) is not None), [])
+    value: Any = next((found for kind in _KINDS_OF_ANSWER if (found := dig(result, kind)) is not None), [])
     return value if isinstance(value, list) else [value]
 
 
@@ -108,7 +109,7 @@ def _task_key(record: Record, annotation: Annotation) -> tuple[str, ...]:
 
 def _data(task: list[Annotation]) -> Fields:
     """A column in which the annotations differ holds their choices, and becomes a list."""
-    fields = {}
+    fields: Fields = {}
     for name in dict.fromkeys(name for one in task for name in one.data):
         values = [one.data[name] for one in task if not is_blank(one.data.get(name))]
         if len(set(map(value_text, values))) > 1:
