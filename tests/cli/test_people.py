@@ -139,3 +139,11 @@ def test_an_export_of_chats_keeps_a_task_that_nobody_rated():
     path = export("log", "json", [(chat, {"al": {"choices": ["Meh"]}}), (chat, {})], "tone")
     rows = read_log(path, Layout(word_scores={"meh": 2})).rows
     assert [(row.prompt, row.response, row.rewards) for row in rows] == [("q", "a", {"tone": 2}), ("q", "a", {})]
+
+
+def test_raters_may_grade_in_words(run):
+    run(*DECIDE)
+    sheet = table("sheet.csv")
+    sheet.assign(reward=["Right" if score(text) else "Off" for text in sheet["response"]]).to_csv("sheet.csv")
+    assert run(*DECIDE, "--score-of", "right", 1, "--score-of", "off", 0).code == 4
+    assert {line["reward"] for line in saved()} == {0, 1}

@@ -189,6 +189,14 @@ def test_a_name_takes_the_same_responses_again_and_no_others(project):
         project.add("june", table("july"))
 
 
+def test_a_scored_file_that_comes_later_shares_the_reward_of_the_labels(project):
+    for name in ("june", "july"):
+        project.add(name, table(name))
+    project.decide(["july"], scorer=Scorer())
+    project.add("august", scored("august", column="score"))
+    assert project.summary().rewards == ["reward"] and project.summary().systems[2].means["reward"].interval is None
+
+
 def test_a_name_is_no_path(project, tmp_path):
     project.add("../../<b>june", table("june"))
     assert {path.name for path in tmp_path.iterdir()} == {"releases"} and project.baseline == "../../<b>june"

@@ -186,6 +186,7 @@ def _in_a_project(arguments: argparse.Namespace) -> "Forecast | tuple[Comparison
             arguments.by,
             arguments.cluster,
             arguments.void_score,
+            layout.word_scores,
             scorer.signals_of_the_model(arguments),
         ),
     )

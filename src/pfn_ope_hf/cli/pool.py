@@ -94,6 +94,7 @@ def _import_options(parser: Parser) -> None:
     add("--one-system", action="store_true", help="read each file as one system, named after the file")
     add("--join-on", choices=["id", "prompt"], help="default: the id where every row has one, else the prompt")
     add("--format", choices=FORMATS, metavar="NAME", help=f"{', '.join(FORMATS)} (default: by content)")
+    options.add_score_of_option(add)
     options.add_column_options(add, "in every LOG")
 
 
@@ -167,7 +168,8 @@ def _score(a: Arguments) -> None:
 def _import(a: Arguments) -> None:
     from ..pools.importing import import_logs
 
-    layout = Layout(a.format, a.encoding, options.named_columns(a), rewards=tuple(a.reward), one_system=a.one_system)
+    columns, words = options.named_columns(a), options.word_scores(a)
+    layout = Layout(a.format, a.encoding, columns, rewards=tuple(a.reward), one_system=a.one_system, word_scores=words)
     _make_room(a.pool)
     with options.writing(a.pool):
         notes = import_logs(a.pool, a.logs, layout, a.join_on)

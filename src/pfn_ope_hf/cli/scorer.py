@@ -140,7 +140,8 @@ def open_scorer(
         from ..scorers.people import People
 
         usual = max(FEWEST_ON_A_SHEET, arguments.budget // SHEETS) if arguments.budget else ON_A_SHEET_WITHOUT_A_BUDGET
-        people = People(arguments.sheet, ranges, arguments.encoding, arguments.round_size or usual, mode)
+        rows, words = arguments.round_size or usual, options.word_scores(arguments)
+        people = People(arguments.sheet, ranges, arguments.encoding, rows, mode, words)
         return NamedScorer(people, BY_PEOPLE, BY_PEOPLE)
     try:
         from ..scorers.judge import Judge, read_rubric

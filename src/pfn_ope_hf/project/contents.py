@@ -38,10 +38,10 @@ class Contents:
 
     @property
     def rewards(self) -> list[str]:
-        """Those that were found in the systems' files."""
-        return list(
-            dict.fromkeys(name for own in self.additions.values() for event in own for name in event["rewards"])
-        )
+        """Those that were found in the systems' files; or else the one that a decision has bought without a name."""
+        found = [name for own in self.additions.values() for event in own for name in event["rewards"]]
+        checked = (check["reward"] for event in self.decisions for check in event["decision"]["checks"])
+        return list(dict.fromkeys(found or (name for name in checked if name == "reward")))
 
     def check_known(self, name: str) -> None:
         if name not in self.additions:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..decide.ledger import may_be_one_scorer, rewards_on
@@ -31,6 +31,7 @@ class Selection:
     by: str | None = None
     cluster: str | None = None
     void_scores: Sequence[float] = ()
+    word_scores: Mapping[str, float] = field(default_factory=dict)
     compute_signals: Any = None  # as in a `Study`
 
 
@@ -137,7 +138,10 @@ def _log(
 def _scores(stored: Sequence[Stored], column: str, selection: Selection) -> list[float]:
     """A reward that was found when the file was added, or else one of its other columns."""
     values = ((one.row.place, _field({**one.own, **one.row.rewards}, column)) for one in stored)
-    return [float("nan") if score in selection.void_scores else score for score in read_scores(list(values), column)]
+    return [
+        float("nan") if score in selection.void_scores else score
+        for score in read_scores(list(values), column, selection.word_scores)
+    ]
 
 
 def _field(fields: Mapping[str, Any], column: str) -> Any:
