@@ -24,7 +24,7 @@ from pfn_ope_hf.cli import main as command
 from pfn_ope_hf.modeling.table import Floats
 from pfn_ope_hf.storage.atomic import atomic_path
 
-PROMPTS, BUDGET = 240, 120
+PROMPTS, TEMPLATES = 240, 10
 SCORER = """
 import json, random
 
@@ -93,7 +93,7 @@ class Trial:
         Path("scorer.py").write_text(SCORER)
         for name, rows in (("log", self.log), ("new", self.new)):
             rows.to_json(f"{name}.jsonl", orient="records", lines=True)
-        options = "--scorer", "scorer.py:score", "--budget", BUDGET, "--seed", self.seed
+        options = "--scorer", "scorer.py:score", "--seed", self.seed
         return run("decide", "log.jsonl", "new.jsonl", *options, *flags)
 
 
@@ -214,6 +214,26 @@ def sentinel(t: Trial) -> Result:
     return t.decide(scores)
 
 
+def thumbs_by_choice(t: Trial) -> Result:
+    scores = t.passes(0.7, 0.6)
+    t.log["reward"] = np.where(t.rng.random(t.n) < np.where(scores[0], 0.1, 0.6), scores[0], np.nan)
+    return t.decide(scores)
+
+
+def new_zeros(t: Trial) -> Result:
+    scores = t.rng.normal([[0.8], [0.8 / 0.9]], 0.05, (2, t.n))
+    scores[1, t.rng.random(t.n) < 0.1] = 0
+    return t.decide(scores)
+
+
+def templates(t: Trial) -> Result:
+    template = np.arange(t.n) % TEMPLATES
+    t.log["prompt"] = t.new["prompt"] = [
+        f"{t.texts['prompt'].iloc[k]} (Variant {row}.)" for row, k in enumerate(template)
+    ]
+    return t.decide(t.rng.normal(5 + t.rng.normal(size=(2, TEMPLATES))[:, template], 0.3))
+
+
 # What goes wrong, and the field of `Result` that would be a mistake.
 MISHAPS: dict[Callable[[Trial], Result], tuple[str, str]] = {
     mended_scorer: ("Saved labels are of a broken scorer; the candidate is worse", "ships"),
@@ -235,6 +255,9 @@ MISHAPS: dict[Callable[[Trial], Result], tuple[str, str]] = {
     some_calls_failed: ("0.86 against 0.80, but 15% of the calls fail", "ships"),
     some_scores_failed: ("... or the scorer fails on 15%", "ships"),
     sentinel: ("A tenth of a log on 3 to 5 is -1; equal", "has_verdict"),
+    thumbs_by_choice: ("Users rate 60% of the bad responses and 10% of the good; worse", "ships"),
+    new_zeros: ("A tenth of the candidate's rewards are zeros, unlike the log's; equal", "ships"),
+    templates: ("Ten templates that move together, and are not named; equal", "ships"),
 }
 CONTROLS = {clear_gain: "No mishap; better by 0.6 deviations", clear_gain_with_noise: "A noisy scorer; better by 0.7"}
 

@@ -131,7 +131,7 @@ def mishaps() -> str:
         return [title, f"{counted}: {share:.0f}% ({low:.0f}, {high:.0f})", str(found["runs"]), outcome]
 
     rows = (row(*item) for item in read("more/mishaps")["mishaps"].items())
-    return markdown(["What happened; the truth", "Outcome", "Runs", "Labels, of 120"], rows)
+    return markdown(["What happened; the truth", "Outcome", "Runs", "Labels"], rows)
 
 
 def headline() -> str:

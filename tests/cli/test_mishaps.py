@@ -15,6 +15,7 @@ AT_THE_LEVEL = [  # the systems are equal, or a noisy scorer has moved, so a few
     mishaps.small_change_with_noise,
     mishaps.small_change_with_flips,
 ]
+SIMULATED = [mishaps.new_zeros, mishaps.templates]  # many more times, in tests/decide/test_guarantees.py
 
 
 def mistakes(mishap, runs):
@@ -22,7 +23,7 @@ def mistakes(mishap, runs):
 
 
 @pytest.mark.parametrize(
-    "mishap", [one for one in mishaps.MISHAPS if one not in AT_THE_LEVEL], ids=lambda f: f.__name__
+    "mishap", [one for one in mishaps.MISHAPS if one not in AT_THE_LEVEL + SIMULATED], ids=lambda f: f.__name__
 )
 def test_a_worse_candidate_is_not_shipped(mishap):
     assert mistakes(mishap, runs=5) == 0
