@@ -12,18 +12,29 @@ from .errors import InputError
 
 DEFAULT_OWNER = "sentence-transformers"  # of a Hub id that names none
 SHOWN_CHARACTERS = 300  # of a cause
+HUB_TIMEOUT = 10  # seconds
+
+
+def cache_home() -> str | None:
+    return os.environ.get("SENTENCE_TRANSFORMERS_HOME")
 
 
 def local_folder(name: str, revision: str | None) -> Path | None:
     """The folder that `name` is, or the one in the Hub's cache, if any of it has been downloaded."""
     if Path(name).is_dir():
         return Path(name)
-    cache = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
     for repo_id, file in product((name, f"{DEFAULT_OWNER}/{name}"), ("modules.json", "config.json")):
         with suppress(HFValidationError):  # not the form of a Hub id
-            if isinstance(found := try_to_load_from_cache(repo_id, file, cache, revision), str):
+            if isinstance(found := try_to_load_from_cache(repo_id, file, cache_home(), revision), str):
                 return Path(found).parent
     return None
+
+
+def not_downloaded(name: str, error: Exception) -> InputError:
+    return InputError(
+        f"The text encoder {name} is not on this machine, and could not be downloaded ({type(error).__name__}). "
+        "Run once with access to huggingface.co, or copy the Hugging Face cache (HF_HOME) of a machine that has."
+    )
 
 
 def unusable(name: str, revision: str | None, cause: object) -> InputError:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,10 @@ from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 from transformers.utils import logging
 
-from .encoder_files import DEFAULT_OWNER, local_folder, unusable
+from .encoder_files import DEFAULT_OWNER, HUB_TIMEOUT, local_folder, not_downloaded, unusable
 from .errors import InputError
 from .token_table import TokenTable
 
-HUB_TIMEOUT = 10  # seconds
 # A sound matrix may have a few rows of zeros, as for padding, and a small one may have nothing else.
 MOST_ZERO_ROWS, FEWEST_ROWS_TO_JUDGE = 0.25, 16
 
@@ -58,6 +58,8 @@ def table_of(model: Any, max_tokens: int, dimensions: int) -> TokenTable:
 
 def load_model(name: str, revision: str | None, device: str | None) -> Any:
     """From this machine if it is all here, and otherwise from the Hub."""
+    if not find_spec("sentence_transformers"):
+        raise InputError(f"The text encoder {name} needs another package: pip install sentence-transformers.")
     try:
         return _load(name, revision, device, local_files_only=True)
     except Exception as error:  # each kind of file, when it is absent or cut short, has its own class of error
@@ -69,11 +71,7 @@ def load_model(name: str, revision: str | None, device: str | None) -> Any:
     except Exception as error:
         if local_folder(name, revision):
             raise unusable(name, revision, local_error) from local_error
-        raise InputError(
-            f"The text encoder {name} is not on this machine, and could not be downloaded "
-            f"({type(error).__name__}). Run once with access to huggingface.co, or copy the Hugging Face "
-            "cache (HF_HOME) of a machine that has."
-        ) from error
+        raise not_downloaded(name, error) from error
     try:
         return _load(name, revision, device, local_files_only=False)
     except Exception as error:

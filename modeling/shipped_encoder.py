@@ -11,10 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from huggingface_hub import hf_hub_download, model_info
 from tokenizers import Tokenizer
 from torch import Tensor
 
-from .encoder_files import local_folder, unusable
+from .encoder_files import HUB_TIMEOUT, cache_home, local_folder, not_downloaded, unusable
 from .token_table import TokenTable
 
 NAME = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -28,14 +29,27 @@ READ_BYTES = 2**18
 
 
 def shipped_files(name: str, revision: str | None) -> Path | None:
-    """The checked folder of this encoder. None for any other, and until it has been downloaded."""
-    folder = local_folder(name, revision) if (name, revision) == (NAME, REVISION) else None
-    if folder is None or not all((folder / file).is_file() for file in CRC32):
+    """The checked folder of this encoder, which is downloaded if need be. None for any other."""
+    if (name, revision) != (NAME, REVISION):
         return None
+    folder = local_folder(name, revision)
+    if folder is None or not all((folder / file).is_file() for file in CRC32):
+        folder = _download()
     for file, expected in CRC32.items():
         if _crc32(folder / file) != expected:
             raise unusable(name, revision, f"{file} is damaged: its checksum is wrong")
     return folder
+
+
+def _download() -> Path:
+    try:
+        model_info(NAME, revision=REVISION, timeout=HUB_TIMEOUT)  # this fails at once, where downloads would retry
+        paths = [
+            hf_hub_download(NAME, file, revision=REVISION, cache_dir=cache_home()) for file in (*CRC32, "config.json")
+        ]
+    except Exception as error:
+        raise not_downloaded(NAME, error) from error
+    return Path(paths[0]).parent
 
 
 def open_table(folder: Path, max_tokens: int, dimensions: int) -> TokenTable:

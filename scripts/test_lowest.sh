@@ -5,6 +5,6 @@ cd "$(dirname "$0")/.."
 "${PYTHON:-python3.11}" -m venv --clear build/lowest
 source build/lowest/bin/activate
 pip install --quiet uv
-uv pip install --resolution lowest-direct --requirements pyproject.toml --extra generate --extra peers
+uv pip install --resolution lowest-direct --requirements pyproject.toml --extra benchmark --extra corpus --extra generate --extra peers
 uv pip install --editable ".[dev]"  # adds the test tools, and keeps the versions above
 pytest "$@"

@@ -18,6 +18,12 @@ from ..report.wording import visible
 from . import benchmark, cache, corpus, decide, demo, estimate, finetune, plan, pool, project, publish, validate
 
 COMMANDS = [decide, project, estimate, validate, plan, demo, cache, benchmark, corpus, pool, finetune, publish]
+EXTRAS = {  # by the module that is missing
+    **dict.fromkeys(["accelerate", "pydantic", "sentence_transformers"], "train"),
+    **dict.fromkeys(["pooch", "requests"], "corpus"),
+    **dict.fromkeys(["datasets", "openai"], "generate"),
+    "sklearn": "benchmark",
+}
 BAD_INPUT, CRASH, INTERRUPTED, PIPE_CLOSED = 2, 3, 130, 141
 
 
@@ -43,7 +49,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would complain again at exit
         return PIPE_CLOSED
-    except Exception:
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and (extra := EXTRAS.get(str(error.name).partition(".")[0])):
+            print(f'pfn-ope: error: this needs {error.name}: pip install ".[{extra}]" in a clone.', file=sys.stderr)
+            return BAD_INPUT
         print(f"{visible(traceback.format_exc())}pfn-ope: crashed, so there is no verdict.", file=sys.stderr)
         return CRASH
 

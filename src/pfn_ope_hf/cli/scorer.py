@@ -143,10 +143,8 @@ def open_scorer(
         rows, words = arguments.round_size or usual, options.word_scores(arguments)
         people = People(arguments.sheet, ranges, arguments.encoding, rows, mode, words)
         return NamedScorer(people, BY_PEOPLE, BY_PEOPLE)
-    try:
-        from ..scorers.judge import Judge, read_rubric
-    except ImportError as error:
-        raise InputError(f'--judge needs the {error.name} package: pip install ".[generate]" in a clone.') from None
+    from ..scorers.judge import Judge, read_rubric
+
     rubric, limits = (
         read_rubric(arguments.rubric, arguments.encoding, cases()),
         (arguments.judge_max_tokens, arguments.timeout),
