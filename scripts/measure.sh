@@ -26,7 +26,7 @@ step() {
     sparse-history) screen sparse-history --history 8 --rows 250 --scored-each 25 --tasks 30 ;;
     no-history) screen no-history --history 1 --rows 96 --tasks 60 ;;
     best-candidate) screen more/best-candidate --history 8 --rows 96 --scenario best --tasks 20 ;;
-    season) measure more/season "$test" --season weeks no-scores --seasons 3 ;;
+    season) measure more/season "$test" --season weeks no-scores --seasons 5 ;;
     equal-systems) measure more/season-equal "$test" --season equal --seasons 2 ;;
     signal) measure more/season-signal "$test"/{humaneval,pfmt_finance_ja,wmt23_heen}.parquet --season signal --seasons 6 ;;
     gains)
@@ -39,7 +39,7 @@ step() {
     judge) measure more/judge "$test"/{elyza,humaneval}.parquet --judge --tasks 150 --against $previous --baselines logged_mean cje ;;
     unhelpful) measure more/unhelpful "$test/cje_arena.parquet" --systems base unhelpful --tasks 50 --baselines ;;
     damaged) script candidates "$test" --tasks 2 ;;
-    mishaps) script mishaps "$test" --runs 20 ;;
+    mishaps) script mishaps "$test" --runs 30 ;;
     speed)
         rm -f $results/more/speed.json # or it would keep the other parts, which are of earlier weights
         script speed "$test/arena_bench.parquet" --only in-process history decide cold-start

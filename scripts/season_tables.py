@@ -71,6 +71,8 @@ def equal() -> str:
         [f"Shipped, with {title}", rate("season-equal", f"equal/{name}", ".1%"), str(counts[f"equal/{name}"])]
         for name, title in EQUAL.items()
     ]
+    in_full = rate("season-equal", "equal/in_full", ".1%")
+    rows.append(["Shipped by scoring everything, one candidate", in_full, str(counts["equal/in_full"])])
     rows.append(
         [
             "The 90% interval holds 0 at the stop",

@@ -108,6 +108,8 @@ def equal_systems(ground: Ground) -> Scores:
         outcome, _ = replay(entries, score, predictor, question)
         low, high = outcome.contest.standing(0).whole[0].interval or (np.nan, np.nan)
         yield f"equal/{setting}", outcome.ship is not None
+        if candidates == 1 and not noise:
+            yield "equal/in_full", _ships_in_full(season, ground.question)
         yield from [("equal/interval_holds", low <= 0 <= high)] * (setting == "plain")
 
     for _ in range(EQUAL_TRIALS):
@@ -122,19 +124,16 @@ def equal_systems(ground: Ground) -> Scores:
 def from_no_scores(ground: Ground) -> Scores:
     for _ in range(WEEKS // 2):
         season = pools.improving(ground.pool, 2, ground.rng).with_one_score_each()
-        in_full = replay(
-            _first_two(season, season.rewards),
-            season.lookup(),
-            without_a_model,
-            replace(ground.question, recheck=False),
-        )[0]
         for rule, own, predictor in (
             ("network", season, ground.network),
             ("no_model", pools.with_texts_unread(season), without_a_model),
         ):
             outcome, purchases = replay(_first_two(own, np.nan * own.rewards), own.lookup(), predictor, ground.question)
             yield f"from_no_scores_{rule}/labels", purchases.used / 2 / len(season.prompts)
-            yield f"from_no_scores_{rule}/same_verdict", outcome.ship == in_full.ship
+            yield (
+                f"from_no_scores_{rule}/same_verdict",
+                (outcome.ship is not None) == _ships_in_full(season, ground.question),
+            )
 
 
 def gains(ground: Ground) -> Scores:
@@ -147,20 +146,20 @@ def gains(ground: Ground) -> Scores:
                 known = np.where(np.arange(len(season.names))[:, None] == 1, np.nan, season.rewards)
                 question = replace(ground.question, seed=int(ground.rng.integers(2**31)))
                 outcome, purchases = replay(_first_two(season, known), season.lookup(), ground.network, question)
-                in_full = replay(
-                    _first_two(season, season.rewards),
-                    season.lookup(),
-                    without_a_model,
-                    replace(question, recheck=False),
-                )[0]
                 yield from (
                     (f"gain_{points}/label_count", purchases.used),
                     (f"gain_{points}/prompts", len(season.prompts)),
                 )
                 yield from (
                     (f"gain_{points}/shipped", outcome.ship is not None),
-                    (f"gain_{points}/shipped_in_full", in_full.ship is not None),
+                    (f"gain_{points}/shipped_in_full", _ships_in_full(season, question)),
                 )
+
+
+def _ships_in_full(season: Season, question: Question) -> bool:
+    """The second system against the first, with every response scored."""
+    entries = season.columns(season.rewards, 0, [1], ()).entries(["reward"], are_named=False)
+    return replay(entries, season.lookup(), without_a_model, replace(question, recheck=False))[0].ship is not None
 
 
 def _first_two(season: Season, known: Floats) -> Any:

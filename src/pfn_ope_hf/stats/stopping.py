@@ -30,7 +30,9 @@ class Bound(NamedTuple):
 # Chosen on the training pools, for the fewest labels at which equal systems ship at about the test's own level.
 TO_SHIP, TO_GIVE_UP = Bound(2.0, 0.5, 1.0), Bound(1.2, 0.5, 0.25)
 USUAL_TAIL = 0.05  # for which those are
-WITHOUT_PROMPT_SAMPLING = 2.0  # added to the square of `TO_SHIP`, where the test has no reach to hide its misses
+# The test's own reach hides a sample's small misses, and not its large ones. `TO_SHIP` is for a sample whose variance is
+# this share of that of random rows without predictions. Each doubling, as under a wrong network, adds to its square.
+USUAL_VARIANCE_SHARE, PER_DOUBLING, MOST_ADDED = 0.35, 1.0, 2.5
 BELOW, ABOVE = -1, 1
 ROUNDING_DIGITS = 12  # or else a tie would get a sign from rounding errors
 
@@ -71,7 +73,7 @@ class PairedTest:
         """
         if not found.left:
             return 0.0, 0.0
-        usual = self.caution * TO_SHIP.squared(found) + WITHOUT_PROMPT_SAMPLING * (not self.population)
+        usual = self.caution * TO_SHIP.squared(found) + self._added_for_a_poor_sample(found)
         own, other = ndtri(self.tail) ** 2, ndtri(USUAL_TAIL) ** 2
         squared = usual + own - other if own > other else usual * own / other
         critical, residuals = _critical(ndtr(-np.sqrt(squared)), freedom_of(found)), side * found.residuals
@@ -82,6 +84,12 @@ class PairedTest:
         half_lean = critical**2 * growth * found.influence.sum() / 2
         variance = max(found.variance, found.sample_variance) + missed
         return float(half_lean + np.sqrt(half_lean**2 + critical**2 * variance)), float(growth)
+
+    def _added_for_a_poor_sample(self, found: FullMean) -> float:
+        usual = USUAL_VARIANCE_SHARE * self.population * found.standard_error**2 * found.left / found.drawn
+        if not usual:
+            return MOST_ADDED
+        return min(PER_DOUBLING * float(np.log2(max(found.variance / usual, 1))), MOST_ADDED)
 
     def is_out_of_reach(self, found: FullMean, least: float, mean: float, variance: float) -> bool:
         """Whether the test will most likely fail. `mean` and `variance` may draw on a prior, which cannot ship."""
