@@ -107,10 +107,8 @@ def fixed_budgets(task: Task, seed: int) -> Scores:
     yield "active_without_text_mse", squared_error(task.label(20, seed, pool_seasons.from_past_scores), task)
 
     rewards, past = task.season.rewards[1], np.delete(task.season.rewards, 1, 0).mean(0)
-    ours, chosen = (
-        np.nan_to_num(task.predictions[0].rewards[:, 1]),
-        np.random.default_rng(seed).permutation(len(rewards))[:20],
-    )
+    ours = np.nan_to_num(task.predictions[0].rewards[:, 1])
+    chosen = np.random.default_rng(seed).permutation(len(rewards))[:20]
     shared = contender.pairing.known[0, :, 1]
     ours[contender.pairing.rows] = np.where(np.isnan(shared), ours[contender.pairing.rows], shared)
     yield "label_mean_mse", rewards.var(ddof=1) * (1 / 20 - 1 / len(rewards))

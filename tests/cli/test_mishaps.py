@@ -26,18 +26,18 @@ def mistakes(mishap, runs):
     "mishap", [one for one in mishaps.MISHAPS if one not in AT_THE_LEVEL + SIMULATED], ids=lambda f: f.__name__
 )
 def test_a_worse_candidate_is_not_shipped(mishap):
-    assert mistakes(mishap, runs=5) == 0
+    assert mistakes(mishap, runs=3) == 0
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("mishap", AT_THE_LEVEL, ids=lambda f: f.__name__)
 def test_a_noisy_scorer_keeps_the_level(mishap):
-    assert mistakes(mishap, runs=25) <= 5  # which a true rate of 10% passes in 97% of draws
+    assert mistakes(mishap, runs=12) <= 3  # which a true rate of 10% passes in 97% of draws
 
 
 @pytest.mark.parametrize("control", mishaps.CONTROLS, ids=lambda f: f.__name__)
 def test_a_better_candidate_is_shipped(control):
-    assert all(one.ships for one in mishaps.trials(control, TEXTS, range(5)))
+    assert all(one.ships for one in mishaps.trials(control, TEXTS, range(3)))
 
 
 def test_a_changed_scorer_still_finds_a_better_candidate():

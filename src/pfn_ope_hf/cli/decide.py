@@ -150,14 +150,16 @@ def _on_files(arguments: argparse.Namespace) -> "Forecast | tuple[Comparison, Pu
         named = scorer.open_scorer(
             arguments, ranges, lambda: [p.target.case for j in study.joins for p in j.pairs], origins_of(study), mode
         )
-        # Each scorer has a labels file of its own by default.
-        tag = hashlib.sha256("\0".join([*sorted(study.rewards), named.identity]).encode(errors="replace")).hexdigest()[
-            :8
-        ]
-        beside = arguments.logged.resolve().with_name(f"{log_name(arguments.logged)}.labels-{tag}.jsonl")
-        ledger = Ledger(arguments.labels_file or beside, question.rewards, named.name, mode)
+        labels_file = arguments.labels_file or _beside_the_log(arguments.logged, study.rewards, named.identity)
+        ledger = Ledger(labels_file, question.rewards, named.name, mode)
         purchases = Purchases(named.scorer, arguments.budget, ledger, void_scores=arguments.void_score)
         return decide_study(estimator, study, settings, purchases, _paced(question, named.scorer))[0], purchases
+
+
+def _beside_the_log(log: Path, rewards: list[str], scorer_identity: str) -> Path:
+    """Each scorer has a labels file of its own by default."""
+    digest = hashlib.sha256("\0".join([*sorted(rewards), scorer_identity]).encode(errors="replace")).hexdigest()
+    return log.resolve().with_name(f"{log_name(log)}.labels-{digest[:8]}.jsonl")
 
 
 def _in_a_project(arguments: argparse.Namespace) -> "Forecast | tuple[Comparison, Purchases]":
@@ -178,28 +180,20 @@ def _in_a_project(arguments: argparse.Namespace) -> "Forecast | tuple[Comparison
     from ..project.deciding import Motion, decide_in, forecast_in
     from ..project.studies import Selection
 
-    settings, selection = (
-        _settings(arguments, {}),
-        Selection(
-            rewards,
-            sources.logged_layout.signals,
-            arguments.by,
-            arguments.cluster,
-            arguments.void_score,
-            layout.word_scores,
-            scorer.signals_of_the_model(arguments),
-        ),
+    settings = _settings(arguments, {})
+    selection = Selection(
+        rewards=rewards,
+        signals=sources.logged_layout.signals,
+        by=arguments.by,
+        cluster=arguments.cluster,
+        void_scores=arguments.void_score,
+        word_scores=layout.word_scores,
+        compute_signals=scorer.signals_of_the_model(arguments),
     )
     with output.printing_aside():
         estimator = options.load_estimator(arguments)
-        motion = Motion(
-            names,
-            _question(arguments, estimator, rewards),
-            settings,
-            selection,
-            arguments.budget,
-            bool(arguments.require),
-        )
+        question = _question(arguments, estimator, rewards)
+        motion = Motion(names, question, settings, selection, arguments.budget, bool(arguments.require))
         if arguments.dry_run:
             return forecast_in(journal, estimator, motion, None)
         ranges = {reward: settings.of(reward).reward_range for reward in rewards}

@@ -145,9 +145,7 @@ def open_scorer(
         return NamedScorer(people, BY_PEOPLE, BY_PEOPLE)
     from ..scorers.judge import Judge, read_rubric
 
-    rubric, limits = (
-        read_rubric(arguments.rubric, arguments.encoding, cases()),
-        (arguments.judge_max_tokens, arguments.timeout),
-    )
+    rubric = read_rubric(arguments.rubric, arguments.encoding, cases())
+    limits = (arguments.judge_max_tokens, arguments.timeout)
     judge = Judge(arguments.judge, arguments.judge_model, rubric, arguments.judge_pattern, *limits, warn=print)
     return NamedScorer(Calls(judge, arguments.workers or WORKERS, arguments.timeout), judge.name, judge.name)

@@ -135,19 +135,22 @@ class Contest:
 
     def in_doubt(self) -> list[int]:
         """The candidates whose further labels could change the decision. Empty once it is settled."""
-        if not (running := self.in_state(State.OPEN, State.PASSES)):
-            return []
         if not (passed := self.in_state(State.PASSES)):
-            running = [place for place in running if self.contenders[place].left]
-            return [
-                place for place in running if place == running[0] or self._race(place, running[0])[0] >= CLOSE_BEHIND
-            ]
-        rivals = [place for place in running if place != passed[0] and self._may_be_better(place, passed[0])]
-        is_close = any(
-            self.contenders[place].drawn >= self.contenders[passed[0]].drawn or not self.contenders[place].left
+            return self._leading(self.in_state(State.OPEN))
+        leader, running = passed[0], self.in_state(State.OPEN, State.PASSES)
+        rivals = [place for place in running if place != leader and self._may_be_better(place, leader)]
+        # The leader needs more labels too, once a rival has as many as it has, or as it can get.
+        have_caught_up = (
+            self.contenders[place].drawn >= self.contenders[leader].drawn or not self.contenders[place].left
             for place in rivals
         )
-        return [place for place in rivals + passed[:1] * is_close if self.contenders[place].left]
+        places = [*rivals, leader] if any(have_caught_up) else rivals
+        return [place for place in places if self.contenders[place].left]
+
+    def _leading(self, best_first: list[int]) -> list[int]:
+        """Of those with rows left, the best, and any that are close behind it."""
+        places = [place for place in best_first if self.contenders[place].left]
+        return places[:1] + [place for place in places[1:] if self._race(place, places[0])[0] >= CLOSE_BEHIND]
 
     def _may_be_better(self, place: int, leader: int) -> bool:
         """The network alone rules no candidate out."""
@@ -169,24 +172,17 @@ class Contest:
         """How many more rows each candidate draws. Empty when it is time to stop."""
         places, question = self.in_doubt(), self.question
         if not (places or question.stop_early):
-            places = [place for place in self.in_state(*State) if self.contenders[place].left]
-            places = [
-                place for place in places if place == places[0] or self._race(place, places[0])[0] >= CLOSE_BEHIND
-            ]
-        steps = {
-            place: max(FIRST_LOOK - (n := self.contenders[place].drawn), math.ceil((GROWTH - 1) * n))
-            for place in places
-        }
+            places = self._leading(self.in_state(*State))
+        drawn = {place: self.contenders[place].drawn for place in places}
+        steps = {place: max(FIRST_LOOK - count, math.ceil((GROWTH - 1) * count)) for place, count in drawn.items()}
         planned, draws, new_cells = dict.fromkeys(places, 0), list[Draw](), set[int]()
+
+        def progress(place: int) -> tuple[int, float]:
+            """A first look is finished before the next is begun, so that a small budget goes to the likeliest."""
+            return planned[place] // steps[place], planned[place] / steps[place] if drawn[place] else 0
+
         while places:
-            # A first look is finished before the next is begun, so that a small budget goes to the likeliest.
-            place = min(
-                places,
-                key=lambda own: (
-                    planned[own] // steps[own],
-                    planned[own] / steps[own] * bool(self.contenders[own].drawn),
-                ),
-            )
+            place = min(places, key=progress)
             upcoming = self._draws(place, planned[place], 1)
             with_it = len(new_cells | {draw.cell for draw in upcoming if not self.labels.was_asked[draw.cell]})
             size = question.round_size or question.workers * math.ceil(len(new_cells) / question.workers)

@@ -97,16 +97,11 @@ def _pair(
     borrowed = np.array([[[by_cell.get(cell, np.nan) for cell in pair] for pair in cells] for by_cell in shared])
     known = np.where(np.isnan(own), borrowed, own)
     is_scored_apart = ~is_unchanged | ~np.isnan(own).any(2) | (entry.failed[rows] > 0)
-    known[..., CANDIDATE] = np.where(is_unchanged & np.isnan(own[..., CANDIDATE]), *known.transpose(2, 0, 1))
-    known[..., BASELINE] = np.where(
-        is_unchanged & np.isnan(own[..., BASELINE]), known[..., CANDIDATE], known[..., BASELINE]
-    )
+    for side, other in ((CANDIDATE, BASELINE), (BASELINE, CANDIDATE)):  # an unchanged response has its own row's reward
+        known[..., side] = np.where(is_unchanged & np.isnan(own[..., side]), known[..., other], known[..., side])
     segments = np.array(entry.segments, object)[rows] if len(entry.segments) else np.empty(0)
     numbered_cells = np.array([[numbers.setdefault(cell, len(numbers)) for cell in pair] for pair in cells])
-    is_first = np.zeros(numbered_cells.shape, bool)
-    for side in (BASELINE, CANDIDATE):
-        is_first[np.unique(numbered_cells[:, side], return_index=True)[1], side] = True
-    is_first[:, CANDIDATE] &= entry.failed[rows] < 1
+    is_asked = np.column_stack([np.ones(len(rows), bool), entry.failed[rows] < 1])
     return Pairing(
         rows=rows,
         cells=numbered_cells,
@@ -119,8 +114,16 @@ def _pair(
         segments={str(name): segments == name for name in sorted(set(segments))},
         lots=_lots(units, salt),
         is_scored_apart=is_scored_apart,
-        lacks_own_reward=is_first & np.isnan(own).any(0),
+        lacks_own_reward=is_asked & _is_first(numbered_cells) & np.isnan(own).any(0),
     )
+
+
+def _is_first(cells: Indices) -> NDArray[np.bool_]:
+    """[n, 2]: whether no earlier row has that cell on that side."""
+    is_first = np.zeros(cells.shape, bool)
+    for side in (BASELINE, CANDIDATE):
+        is_first[np.unique(cells[:, side], return_index=True)[1], side] = True
+    return is_first
 
 
 def _lots(units: Sequence[str], salt: str) -> Floats:

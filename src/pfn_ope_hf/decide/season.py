@@ -15,6 +15,7 @@ from .arguments import Columns
 from .entry import Entries
 from .identity import Cell
 from .ledger import Ledger
+from .look import State
 from .predictions import Predictor, without_a_model
 from .purchases import Purchases, Scorer
 from .question import Question
@@ -66,6 +67,12 @@ class Season:
             reward_range=(self.rewards.min(), self.rewards.max() if np.ptp(self.rewards) else self.rewards.max() + 1),
             scope=self.scope,
         )
+
+    def ships_in_full(self, baseline: int, candidate: int, question: Question) -> bool:
+        """The verdict with every response scored."""
+        entries = self.columns(self.rewards, baseline, [candidate], ()).entries(question.rewards, are_named=False)
+        contest, _ = prepare(entries, without_a_model, question)
+        return bool(contest.in_state(State.PASSES))
 
     def lookup(self) -> Callable[[Cell], float]:
         systems = zip(self.responses, self.rewards.tolist(), strict=True)
@@ -119,14 +126,15 @@ def play(season: Season, predictor: Predictor, question: Question) -> Iterator[t
         outcome, purchases = replay(entries, reward_of, predictor, question)
         for label in (label for label in purchases.labels if not label.is_recheck):
             row = int(label.cell.case.id)
-            known[[system for system in (baseline, week) if season.responses[system][row] == label.response], row] = (
-                label.reward
-            )
-        in_full = season.columns(season.rewards, baseline, [week], ()).entries(question.rewards, are_named=False)
-        full = Outcome(in_full, prepare(in_full, without_a_model, question)[0], [], is_barred=False)
-        names, difference = (
-            (season.names[week], season.names[baseline]),
-            np.mean(season.rewards[week] - season.rewards[baseline]),
+            authors = [system for system in (baseline, week) if season.responses[system][row] == label.response]
+            known[authors, row] = label.reward
+        found = Week(
+            candidate=season.names[week],
+            baseline=season.names[baseline],
+            labels=purchases.used,
+            ships=outcome.ship is not None,
+            ships_in_full=season.ships_in_full(baseline, week, question),
+            difference=float(np.mean(season.rewards[week] - season.rewards[baseline])),
         )
-        yield Week(*names, purchases.used, outcome.ship is not None, full.ship is not None, float(difference)), entries
+        yield found, entries
         baseline = baseline if outcome.ship is None else week

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.random import Generator
 from tqdm import tqdm
 
+from ..decide.entry import Entries
 from ..decide.forecast import forecast
 from ..decide.identity import Cell
 from ..decide.predictions import Predictor, without_a_model
@@ -109,7 +110,7 @@ def equal_systems(ground: Ground) -> Scores:
         low, high = outcome.contest.standing(0).whole[0].interval or (np.nan, np.nan)
         yield f"equal/{setting}", outcome.ship is not None
         if candidates == 1 and not noise:
-            yield "equal/in_full", _ships_in_full(season, ground.question)
+            yield "equal/in_full", season.ships_in_full(0, 1, ground.question)
         yield from [("equal/interval_holds", low <= 0 <= high)] * (setting == "plain")
 
     for _ in range(EQUAL_TRIALS):
@@ -132,7 +133,7 @@ def from_no_scores(ground: Ground) -> Scores:
             yield f"from_no_scores_{rule}/labels", purchases.used / 2 / len(season.prompts)
             yield (
                 f"from_no_scores_{rule}/same_verdict",
-                (outcome.ship is not None) == _ships_in_full(season, ground.question),
+                (outcome.ship is not None) == season.ships_in_full(0, 1, ground.question),
             )
 
 
@@ -152,17 +153,11 @@ def gains(ground: Ground) -> Scores:
                 )
                 yield from (
                     (f"gain_{points}/shipped", outcome.ship is not None),
-                    (f"gain_{points}/shipped_in_full", _ships_in_full(season, question)),
+                    (f"gain_{points}/shipped_in_full", season.ships_in_full(0, 1, question)),
                 )
 
 
-def _ships_in_full(season: Season, question: Question) -> bool:
-    """The second system against the first, with every response scored."""
-    entries = season.columns(season.rewards, 0, [1], ()).entries(["reward"], are_named=False)
-    return replay(entries, season.lookup(), without_a_model, replace(question, recheck=False))[0].ship is not None
-
-
-def _first_two(season: Season, known: Floats) -> Any:
+def _first_two(season: Season, known: Floats) -> Entries:
     return season.columns(known, 0, [1], range(2, len(known))).entries(["reward"], are_named=False)
 
 

@@ -72,10 +72,8 @@ class Project:
 
         `options` are those of `forecast`.
         """
-        calls, motion = (
-            as_scorer(scorer, workers, timeout),
-            self._motion(candidates, **options),
-        )
+        calls = as_scorer(scorer, workers, timeout)
+        motion = self._motion(candidates, **options)
         motion = replace(
             motion, question=replace(motion.question, stop_early=stop_early, recheck=recheck, workers=calls.workers)
         )

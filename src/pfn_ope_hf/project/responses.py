@@ -53,11 +53,9 @@ def with_keys(
         joined = None
     if joined:
         of_known = {id(one.row): one.key for one in known}
-        new, keys, notes = (
-            joined.candidate,
-            {id(pair.target): of_known[id(pair.logged)] for pair in joined.pairs},
-            joined.notes,
-        )
+        new = joined.candidate
+        keys = {id(pair.target): of_known[id(pair.logged)] for pair in joined.pairs}
+        notes = joined.notes
     else:
         new = with_cases(new)
     own_on = on or choose_key(new, new)[0]

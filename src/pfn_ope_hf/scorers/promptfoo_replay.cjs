@@ -37,7 +37,10 @@ module.exports = class Replay {
   static beforeAll({ suite }) {
     const tests = stored.flatMap((result, item) => {
       const test = testOf(result, suite);
-      return test ? [{ ...forReplay(test), vars: { ...result.vars, pfnOpeItem: item }, options: { ...forReplay(test).options, disableVarExpansion: true } }] : [];
+      if (!test) return [];
+      const kept = forReplay(test);
+      const options = { ...kept.options, disableVarExpansion: true };
+      return [{ ...kept, options, vars: { ...result.vars, pfnOpeItem: item } }];
     });
     return {
       suite: {

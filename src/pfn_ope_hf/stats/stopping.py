@@ -30,8 +30,8 @@ class Bound(NamedTuple):
 # Chosen on the training pools, for the fewest labels at which equal systems ship at about the test's own level.
 TO_SHIP, TO_GIVE_UP = Bound(2.0, 0.5, 1.0), Bound(1.2, 0.5, 0.25)
 USUAL_TAIL = 0.05  # for which those are
-# The test's own reach hides a sample's small misses, and not its large ones. `TO_SHIP` is for a sample whose variance is
-# this share of that of random rows without predictions. Each doubling, as under a wrong network, adds to its square.
+# The test's own reach hides a sample's small misses, and not its large ones. `TO_SHIP` is for a sample with this share
+# of the variance of random rows without predictions. Each doubling, as under a wrong network, adds to its square.
 USUAL_VARIANCE_SHARE, PER_DOUBLING, MOST_ADDED = 0.35, 1.0, 2.5
 BELOW, ABOVE = -1, 1
 ROUNDING_DIGITS = 12  # or else a tie would get a sign from rounding errors
