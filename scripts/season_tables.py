@@ -67,20 +67,15 @@ def more() -> str:
 
 def equal() -> str:
     counts = read("more/season-equal")["counts"]
-    rows = [
-        [f"Shipped, with {title}", rate("season-equal", f"equal/{name}", ".1%"), str(counts[f"equal/{name}"])]
-        for name, title in EQUAL.items()
-    ]
-    in_full = rate("season-equal", "equal/in_full", ".1%")
-    rows.append(["Shipped by scoring everything, one candidate", in_full, str(counts["equal/in_full"])])
+
+    def cell(name: str) -> str:
+        return rate("season-equal", f"equal/{name}", ".1%") if f"equal/{name}" in counts else ""
+
+    rows = [[title, cell(name), cell(f"{name}_in_full"), str(counts[f"equal/{name}"])] for name, title in EQUAL.items()]
     rows.append(
-        [
-            "The 90% interval holds 0 at the stop",
-            rate("season-equal", "equal/interval_holds", ".1%"),
-            str(counts["equal/plain"]),
-        ]
+        ["one candidate: the 90% interval holds 0 at the stop", cell("interval_holds"), "", str(counts["equal/plain"])]
     )
-    return markdown(["", "Rate, with Wilson's interval", "Trials"], rows)
+    return markdown(["With", "Shipped, with Wilson's interval", "... by scoring everything", "Trials"], rows)
 
 
 def gains() -> str:

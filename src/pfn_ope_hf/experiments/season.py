@@ -110,7 +110,7 @@ def equal_systems(ground: Ground) -> Scores:
         low, high = outcome.contest.standing(0).whole[0].interval or (np.nan, np.nan)
         yield f"equal/{setting}", outcome.ship is not None
         if candidates == 1 and not noise:
-            yield "equal/in_full", season.ships_in_full(0, 1, ground.question)
+            yield f"equal/{setting}_in_full", season.ships_in_full(0, 1, ground.question)
         yield from [("equal/interval_holds", low <= 0 <= high)] * (setting == "plain")
 
     for _ in range(EQUAL_TRIALS):
