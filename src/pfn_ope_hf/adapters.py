@@ -52,13 +52,15 @@ def _deepeval(metric: Any) -> Function:
     from deepeval.test_case import LLMTestCase
 
     def score(prompt: str, response: str, row: dict[str, Any]) -> Any:
-        lists = {name: _texts(row.get(name)) for name in ("context", "retrieval_context")}
-        own = copy.copy(metric)  # a metric keeps its last score, so calls at once must not share one
-        own.measure(
-            LLMTestCase(
-                input=prompt, actual_output=response, expected_output=value_text(row.get("reference")) or None, **lists
-            )
+        case = LLMTestCase(
+            input=prompt,
+            actual_output=response,
+            expected_output=value_text(row.get("reference")) or None,
+            context=_texts(row.get("context")),
+            retrieval_context=_texts(row.get("retrieval_context")),
         )
+        own = copy.copy(metric)  # a metric keeps its last score, so calls at once must not share one
+        own.measure(case)
         if own.threshold is not None and own.score < own.threshold and own.is_successful():
             raise ValueError("this metric passes a low score. Wrap it in a function that negates its score")
         return own.score
