@@ -34,7 +34,14 @@ class PromptfooGrader:
         places = os.pathsep.join([str(Path("node_modules/.bin").resolve()), os.environ.get("PATH", "")])
         if not (command := shutil.which("promptfoo", path=places)):
             raise InputError("--promptfoo needs promptfoo, on the PATH or in node_modules: npm install promptfoo.")
-        said = subprocess.run([command, "--version"], capture_output=True, text=True, stdin=subprocess.DEVNULL).stdout
+        with tempfile.TemporaryDirectory() as empty:  # even --version fails beside a config that is broken
+            said = subprocess.run(
+                [os.path.abspath(command), "--version"],
+                capture_output=True,
+                text=True,
+                stdin=subprocess.DEVNULL,
+                cwd=empty,
+            ).stdout
         found = re.search(r"^(\d+)\.(\d+)\.\d+", said, re.MULTILINE)
         if not found or tuple(map(int, found.groups())) < OLDEST:
             needed = ".".join(map(str, OLDEST))
