@@ -20,7 +20,7 @@ from pfn_ope_hf import Estimator
 from pfn_ope_hf.decide.contest import Contest
 from pfn_ope_hf.decide.entry import Entries
 from pfn_ope_hf.decide.look import State
-from pfn_ope_hf.decide.predictions import Prediction, Predictor
+from pfn_ope_hf.decide.predictions import PairedPrediction, Predictor
 from pfn_ope_hf.decide.question import Question
 from pfn_ope_hf.decide.season import Season, replay
 from pfn_ope_hf.experiments import pool_seasons
@@ -44,7 +44,7 @@ class Task:
     season: Season
     candidates: int
     systems: tuple[int, int]  # the log and the first candidate, in the pool
-    predictions: Sequence[Prediction] = ()  # the network's
+    predictions: Sequence[PairedPrediction] = ()  # the network's
 
     @property
     def differences(self) -> Floats:
@@ -62,7 +62,7 @@ class Task:
         )
         return replay(self.entries, self.season.lookup(), predictor or self.predict, question, budget)[0].contest
 
-    def predict(self, _: object) -> list[Prediction]:
+    def predict(self, _: object) -> list[PairedPrediction]:
         return list(self.predictions)
 
 

@@ -17,7 +17,7 @@ from pfn_ope_hf.pools.embed import load_pool_for
 from pfn_ope_hf.pools.pool import Pool
 from pfn_ope_hf.protocol.answer import Baseline, answer_all, answer_with
 from pfn_ope_hf.protocol.results import OURS, Results
-from pfn_ope_hf.protocol.tasks import Case, Setting, draw_cases
+from pfn_ope_hf.protocol.tasks import BenchmarkTask, Setting, draw_cases
 from pfn_ope_hf.storage.atomic import atomic_path
 from pfn_ope_hf.train.finetune import HOLD_OUT_SALT, finetune
 from pfn_ope_hf.train.finetune_config import FinetuneConfig
@@ -26,7 +26,7 @@ from pfn_ope_hf.train.holdout import divide
 HELD_OUT_SHARE, SCORED_SYSTEMS, LEVEL = 0.5, 8, 0.9
 
 
-def new_candidates(pool: Pool, count: int, seed: int) -> list[Case]:
+def new_candidates(pool: Pool, count: int, seed: int) -> list[BenchmarkTask]:
     past, new = divide(pool, HELD_OUT_SHARE, HOLD_OUT_SALT)
     pool = pool.select(np.isin(pool.prompt_ids, new.prompt_ids), np.ones(len(pool.systems), bool))
     rng, cases = np.random.default_rng(seed), []

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from pfn_ope_hf.experiments.benchmark import Plan, benchmark
+from pfn_ope_hf.experiments.benchmark import BenchmarkPlan, benchmark
 from pfn_ope_hf.protocol.tasks import Setting
 
 ROOT = Path(__file__).parents[1]
@@ -32,7 +32,7 @@ def test_a_result_is_of_the_shipped_checkpoint(path, estimator):
 @pytest.mark.slow
 def test_a_published_figure_comes_out_again(estimator):
     """The weights' hash covers neither the calibration nor the code."""
-    plan = Plan(Setting(history=8), tasks=60, max_prompts=300, max_systems=20)
+    plan = BenchmarkPlan(Setting(history=8), tasks=60, max_prompts=300, max_systems=20)
     found = benchmark(estimator, [POOL], plan, [])["pools"]["elyza"]["pfn_ope"]
     published = json.loads((RESULTS / "history-8.json").read_bytes())["pools"]["elyza"]["pfn_ope"]
     for score in ("mse", "coverage", "width"):

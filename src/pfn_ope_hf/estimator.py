@@ -11,7 +11,7 @@ import torch
 from safetensors import SafetensorError
 
 from .adapters import as_scorer
-from .decide.arguments import Columns, check_question, range_of
+from .decide.arguments import DecisionData, check_question, range_of
 from .decide.calls import scorer_name
 from .decide.decision import Decision
 from .decide.forecast import Forecast, forecast, with_backtest
@@ -189,7 +189,7 @@ class Estimator:
         calls = as_scorer(scorer, workers, timeout)
         question = self.question(require, margin, level, seed, budget)
         question = replace(question, stop_early=stop_early, recheck=recheck, workers=calls.workers)
-        columns = Columns(prompts, logged_responses, rewards, candidates, **data)
+        columns = DecisionData(prompts, logged_responses, rewards, candidates, **data)
         entries = columns.entries(question.rewards, are_named=require is not None)
         ledger = Ledger(Path(labels_file) if labels_file else None, question.rewards, scorer_name(scorer))
         purchases = Purchases(calls, budget, ledger, {name: range_of(columns.reward_range, name) for name in entries})
@@ -211,7 +211,7 @@ class Estimator:
     ) -> Forecast:
         """What `decide` should cost with these arguments, and what it would have saved on the `history`."""
         question = self.question(require, margin, level, seed, budget)
-        columns = Columns(prompts, logged_responses, rewards, candidates, **data)
+        columns = DecisionData(prompts, logged_responses, rewards, candidates, **data)
         entries = columns.entries(question.rewards, are_named=require is not None)
         found, first = forecast(entries, self.predictor, question, budget), entries[question.rewards[0]][0]
         return with_backtest(found, first, list(map(str, columns.history or ())), self.predictor, question)

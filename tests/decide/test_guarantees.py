@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy.stats import ttest_rel
 
-from pfn_ope_hf.decide.arguments import Columns
+from pfn_ope_hf.decide.arguments import DecisionData
 from pfn_ope_hf.decide.figures import checks_of
-from pfn_ope_hf.decide.predictions import Prediction, without_a_model
+from pfn_ope_hf.decide.predictions import PairedPrediction, without_a_model
 from pfn_ope_hf.decide.question import Question, Requirement
 from pfn_ope_hf.decide.season import replay
 from pfn_ope_hf.stats.survey import draw_chances, inclusion_chances
@@ -35,7 +35,7 @@ def decide(
     n, rewards = len(logged), {"log": logged} | {str(place): own for place, own in enumerate(candidates)}
     responses = {name: [name] * n for name in rewards}
     prompts = prompts or list(map(str, range(n)))
-    columns = Columns(
+    columns = DecisionData(
         prompts, responses.pop("log"), logged if known is None else known, responses, prompt_ids=range(n), **data
     )
     question = Question((Requirement("reward", margin),), stop_early=stop_early, recheck=False, seed=seed)
@@ -49,7 +49,9 @@ def decide(
 def predicting(rewards, deviation=0.4, sure_within=0.1):
     def predict(all_rows):
         both = np.column_stack([np.nan_to_num(all_rows[0].rewards), rewards])
-        return [Prediction(both, np.ones_like(both) * np.reshape(deviation, (-1, 1)), sure_within)] * len(all_rows)
+        return [PairedPrediction(both, np.ones_like(both) * np.reshape(deviation, (-1, 1)), sure_within)] * len(
+            all_rows
+        )
 
     return predict
 
@@ -241,7 +243,7 @@ def test_the_luckiest_of_eight_past_systems_ships_at_the_level():
         logged, *past = rng.normal(size=(9, 60))
         history = {str(place): ([str(place)] * 60, own) for place, own in enumerate(past)}
         luckiest = str(np.mean(past, 1).argmax())
-        columns = Columns(
+        columns = DecisionData(
             list(map(str, range(60))), ["log"] * 60, logged, {"new": history[luckiest][0]}, history=history
         )
         outcome, _ = replay(

@@ -18,7 +18,7 @@ from transformers import (
     PreTrainedTokenizerFast,
 )
 
-from pfn_ope_hf.pools.llm import LLM, Request
+from pfn_ope_hf.pools.llm import LLM, GenerationRequest
 from pfn_ope_hf.pools.local import LocalGenerator
 
 GPT2, FLAN = "distilbert/distilgpt2", "google/flan-t5-small"
@@ -94,7 +94,7 @@ def test_a_folder_without_a_model_is_refused(run, prompts, tmp_path):
 
 def responses(model, prompts, draws, share_prefixes, **settings):
     generator = LocalGenerator(LLM(str(model), **settings), False, share_prefixes)
-    return generator([Request(prompt, 0) for prompt in prompts for _ in range(draws)])
+    return generator([GenerationRequest(prompt, 0) for prompt in prompts for _ in range(draws)])
 
 
 @pytest.mark.parametrize("model", [GPT2, FLAN])

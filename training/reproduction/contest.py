@@ -15,7 +15,7 @@ from pfn_ope_hf.modeling.texts import surface_columns
 from pfn_ope_hf.pools.pool import Pool
 from pfn_ope_hf.protocol.metrics import RESAMPLES
 from pfn_ope_hf.protocol.table import BEST, lowest, resampled_means, score_tables
-from pfn_ope_hf.protocol.tasks import Case, Setting, draw_cases
+from pfn_ope_hf.protocol.tasks import BenchmarkTask, Setting, draw_cases
 
 from .plan import Plan
 
@@ -63,7 +63,7 @@ class Contest:
     def baselines(self) -> dict[str, None]:
         return dict.fromkeys(["logged_mean", *self.plan.baselines])
 
-    def cases(self, pair: Pair, rows: int, times: int = 1) -> list[Case]:
+    def cases(self, pair: Pair, rows: int, times: int = 1) -> list[BenchmarkTask]:
         """A pool's name seeds its tasks, so under the pair's own name no two pairs draw the same prompts."""
         pool, setting = replace(pair.pool, name=pair.name), Setting(rows, systems=(pair.log, pair.target))
         return list(draw_cases(pool, setting, times * self.plan.tasks, self.plan.seed))
@@ -99,7 +99,7 @@ class Contest:
         return means.assign(**{BEST: means[lowest(means, self.baselines)]}) if "logged_mean" in means else means
 
 
-def _correction(case: Case) -> float:
+def _correction(case: BenchmarkTask) -> float:
     """How far the truth lies from the logged mean, in deviations of the logged rewards."""
     mean, deviation = case.table.offset_and_scale()
     return abs(case.value - mean) / deviation

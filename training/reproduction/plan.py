@@ -5,7 +5,7 @@ from typing import Annotated, Any, NamedTuple, Self
 from pydantic import Field, model_validator
 
 from pfn_ope_hf.baselines import BASELINES
-from pfn_ope_hf.prior.config import Settings
+from pfn_ope_hf.prior.config import ConfigSection
 from pfn_ope_hf.protocol.results import PAPERS_BASELINES
 from pfn_ope_hf.train.config import ConfigFile, RunConfig
 
@@ -22,7 +22,7 @@ Options = dict[str, str]  # for each name, the options of a stage of `pfn-ope po
 Count = Annotated[int, Field(ge=1)]
 
 
-class Column(Settings):
+class Column(ConfigSection):
     """A kind of network. `model` and `training` change those sections of the plan's config."""
 
     model: dict[str, Any] = Field(default={})

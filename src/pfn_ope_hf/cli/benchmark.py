@@ -55,7 +55,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from ..estimator import Estimator
-    from ..experiments.benchmark import Plan, benchmark
+    from ..experiments.benchmark import BenchmarkPlan, benchmark
     from ..protocol.results import PAPERS_BASELINES
     from ..protocol.tasks import Setting
 
@@ -82,7 +82,7 @@ def run(arguments: argparse.Namespace) -> int:
             label_free = ["history_mean", "nearest_system", "history_ridge", "history_boosting", "dm_ridge"]
         names = ["logged_mean", *(["label_mean", "ppi"] if a.labels else label_free)] + ["cje"] * a.judge
     setting = Setting(a.rows, a.labels, a.judge, a.scenario, a.systems, a.history, a.missing, a.scored_each)
-    plan = Plan(setting, a.split, a.tasks, a.seed, max_prompts=a.max_prompts, max_systems=a.max_systems)
+    plan = BenchmarkPlan(setting, a.split, a.tasks, a.seed, max_prompts=a.max_prompts, max_systems=a.max_systems)
     other = Estimator.from_pretrained(a.against) if a.against else None
     results = benchmark(Estimator.from_pretrained(a.checkpoint), a.pools, plan, names, other)
     _save(a.output, results)

@@ -37,13 +37,15 @@ def run(arguments: argparse.Namespace) -> int:
     study = options.read_study(arguments)
     _check(arguments, study)
 
-    from ..study.comparison import Part, estimate_parts
+    from ..study.comparison import CandidateRows, estimate_parts
     from ..study.planning import mixed, plan_budget
 
     (reward,), estimator = study.rewards, options.load_estimator(arguments)
     settings = options.settings(arguments, study.lower_is_better).of(reward)
     drawn: list[Drawn] = []
-    estimates = estimate_parts(estimator, study, [Part(join, join.pairs) for join in study.joins], reward, settings)
+    estimates = estimate_parts(
+        estimator, study, [CandidateRows(join, join.pairs) for join in study.joins], reward, settings
+    )
     for join, estimate in zip(study.joins, estimates, strict=True):
         if len(study.joins) > 1:
             print(one_line(f"{join.candidate.name}:"))

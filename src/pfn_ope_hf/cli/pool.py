@@ -143,10 +143,10 @@ def _score(a: Arguments) -> None:
         raise InputError("--likelihood and --response-only are for a --model. Leave them out.")
     if a.likelihood and a.heads:
         raise InputError("--likelihood gives one reward, so it takes no --heads. Name it with --name.")
-    from ..pools.score import Scorer, score
+    from ..pools.score import PoolScorer, score
     from ..pools.shards import together
 
-    scorer: Scorer
+    scorer: PoolScorer
     if a.function:
         from ..pools.reward_function import RewardFunction
 
@@ -208,9 +208,9 @@ def _info(a: Arguments) -> None:
 
 
 def _summary(pool: Path) -> str:
-    from ..pools.summary import summarise
+    from ..pools.summary import summarise_pool
 
-    lines, systems = summarise(pool)
+    lines, systems = summarise_pool(pool)
     table = systems.rename(index=one_line, columns=one_line).to_string(float_format="{:.4g}".format)
     return "\n".join([*map(one_line, lines), table])
 

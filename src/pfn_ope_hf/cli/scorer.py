@@ -112,7 +112,7 @@ def open_scorer(
 ) -> NamedScorer:
     """`ranges` has each required reward's. `cases` are the candidates', and `origins` start with theirs."""
     from ..adapters import as_scorer
-    from ..decide.calls import Batches, Calls
+    from ..decide.calls import BatchedScorer, Calls
 
     workers, timeout = arguments.workers, arguments.timeout
     if arguments.scorer:
@@ -135,7 +135,7 @@ def open_scorer(
         from ..scorers.promptfoo_grader import ROWS_A_RUN, PromptfooGrader
 
         promptfoo = PromptfooGrader(Origins(origins), arguments.promptfoo, timeout)
-        return NamedScorer(Batches(promptfoo, workers or ROWS_A_RUN, MAX_TIMEOUT), "promptfoo", promptfoo.name)
+        return NamedScorer(BatchedScorer(promptfoo, workers or ROWS_A_RUN, MAX_TIMEOUT), "promptfoo", promptfoo.name)
     if arguments.sheet:
         from ..scorers.people import People
 

@@ -40,7 +40,7 @@ def range_of(reward_range: Any, reward: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Columns:
+class DecisionData:
     """The data of a decision, as `Estimator.decide` takes and describes it."""
 
     prompts: Any

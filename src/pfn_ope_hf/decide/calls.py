@@ -44,7 +44,7 @@ class Calls(Scorer):
         return self._calls.map(requests)
 
 
-class Batches(Scorer):
+class BatchedScorer(Scorer):
     """A scorer that is a function of several requests. The time limit is for a batch."""
 
     is_by_people = False
@@ -79,7 +79,7 @@ def function_scorer(function: Callable[..., Any], workers: int | None = None, ti
     return Calls(call, workers or (WORKERS if is_async else 1), timeout)
 
 
-def batch_scorer(scorer: BatchScorer, size: int | None = None, timeout: float = TIMEOUT) -> Batches:
+def batch_scorer(scorer: BatchScorer, size: int | None = None, timeout: float = TIMEOUT) -> BatchedScorer:
     def call(requests: list[Request]) -> list[Score | Failure]:
         items = [Item(one.prompt, one.response, one.cell.case.row) for one in requests]
         results = _result(lambda: scorer.score_batch(items), timeout)
@@ -91,7 +91,7 @@ def batch_scorer(scorer: BatchScorer, size: int | None = None, timeout: float = 
             )
         return list(map(_as_score, results))
 
-    return Batches(call, size or getattr(scorer, "batch_size", BATCH_SIZE), timeout)
+    return BatchedScorer(call, size or getattr(scorer, "batch_size", BATCH_SIZE), timeout)
 
 
 def taking_a_row(function: Callable[..., Any]) -> Callable[[str, str, dict[str, Any]], Any]:

@@ -11,7 +11,7 @@ from ..stats.full_mean import Sample, move_together
 from ..stats.survey import draw_chances
 from .labels import Labels, Scale
 from .pairing import BASELINE, CANDIDATE, Pairing
-from .predictions import Prediction
+from .predictions import PairedPrediction
 
 LEAST_VARIANCE = 1e-4  # of an open cell, in the reward's variances
 OWN_LEVEL = 3.0  # scales the covariate that says whether the baseline's cell was open, and so the prior on its slope
@@ -24,7 +24,7 @@ Outlook = Literal["worst", "likely", "best"]
 class Contender:
     """Its order is fixed before any label, and only the sample's length adapts. Rows are the pairing's."""
 
-    def __init__(self, pairing: Pairing, predictions: Sequence[Prediction], labels: Labels) -> None:
+    def __init__(self, pairing: Pairing, predictions: Sequence[PairedPrediction], labels: Labels) -> None:
         self.pairing, self.predictions, self._labels, self.drawn = pairing, list(predictions), labels, 0
         self._is_open = np.isnan(pairing.known)  # [R, n, 2]
         self._is_open[..., CANDIDATE] &= pairing.failed < 1

@@ -12,7 +12,7 @@ from .entry import Entry
 from .identity import LOG_NAME, Cell, older_decide_ids, tidy
 from .ledger import Line
 from .purchases import Purchases
-from .recheck import Finding, Noise, Rechecker, Source
+from .recheck import Noise, Rechecker, RecheckResult, RewardSource
 from .requests import Request, repeat_id
 
 HISTORY_NAME, SAVED_NAME = "the history", "the saved labels"
@@ -31,8 +31,8 @@ class KnownRewards:
         self.reward, self._entries, self._purchases, self._sign = reward, entries, purchases, int(entries[0].terms.sign)
         self._logged = {cell: reward for entry in entries for cell, reward in entry.logged_rewards().items()}
         self._rechecker = Rechecker(reward, purchases, float(np.std(list(self._logged.values()) or 0)), seed)
-        self._sources: dict[str | int, Source] = {}  # by name, or by a candidate's place
-        self._saved: Source | None = None
+        self._sources: dict[str | int, RewardSource] = {}  # by name, or by a candidate's place
+        self._saved: RewardSource | None = None
         self._is_rechecked = False
         if purchases.ledger.rewards:
             purchases.ledger.adopt_older(self._older_label_id)
@@ -59,11 +59,11 @@ class KnownRewards:
         return len(set(self._logged.values())) <= COARSE
 
     @property
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[RecheckResult]:
         return [source.finding for source in (self._saved, *self._sources.values()) if source]
 
     @property
-    def of_the_log(self) -> Finding:
+    def of_the_log(self) -> RecheckResult:
         return self._finding(LOG_NAME)
 
     def recheck(self) -> None:
@@ -74,9 +74,9 @@ class KnownRewards:
         if not self._purchases.scorer.is_by_people and (saved := self._saved_source()):
             self._saved = saved
             self._rechecker.check([saved])
-            if saved.finding in (Finding.OPEN, Finding.NOT_SCORED):
+            if saved.finding in (RecheckResult.OPEN, RecheckResult.NOT_SCORED):
                 return
-            if saved.finding is Finding.CONFIRMED:
+            if saved.finding is RecheckResult.CONFIRMED:
                 self._purchases.prepaid = self._purchases.used
             else:
                 ids = {cell: repeat_id(cell.id, saved.earlier_scores[cell]) for cell in saved.fresh}
@@ -105,7 +105,7 @@ class KnownRewards:
                 rows = rows.without_history()
             if self._is_dropped(place):
                 rows = replace(rows, labels=np.full_like(rows.labels, np.nan)).with_rewards(rows.rewards)
-            if self.of_the_log is Finding.CHANGED:
+            if self.of_the_log is RecheckResult.CHANGED:
                 rows = rows.with_rewards(np.full_like(rows.rewards, np.nan))
             entries.append(self._with_saved_labels(replace(entry, rows=rows)))
         return entries
@@ -122,27 +122,27 @@ class KnownRewards:
 
     def set_aside(self) -> list[str] | None:
         """The systems whose rewards the scorer does not give. None says all of them, since the scorer has changed."""
-        if self.of_the_log is Finding.CHANGED:
+        if self.of_the_log is RecheckResult.CHANGED:
             return None
         past = (
             [one.name for one in self._entries[0].rows.history]
-            if self._finding(HISTORY_NAME) is Finding.CHANGED
+            if self._finding(HISTORY_NAME) is RecheckResult.CHANGED
             else []
         )
         return past + [
-            entry.name for place, entry in enumerate(self._entries) if self._finding(place) is Finding.CHANGED
+            entry.name for place, entry in enumerate(self._entries) if self._finding(place) is RecheckResult.CHANGED
         ]
 
     def fault(self) -> str:
         """Why this scorer cannot give a verdict, if it cannot."""
         failures = self._purchases.failures
-        if self.of_the_log is Finding.UNRELATED:
+        if self.of_the_log is RecheckResult.UNRELATED:
             return (
                 f"the scorer does not give the log's rewards, or anything like them ({self._example(LOG_NAME)}). "
                 "Mend it, or check the reward's column and direction. For a new scorer, give the log its scores"
             )
-        is_stuck = self._purchases.is_down and Finding.OPEN in self.findings
-        if is_stuck or self.of_the_log is Finding.NOT_SCORED or (self._saved and not self._sources and failures):
+        is_stuck = self._purchases.is_down and RecheckResult.OPEN in self.findings
+        if is_stuck or self.of_the_log is RecheckResult.NOT_SCORED or (self._saved and not self._sources and failures):
             return (
                 f"the scorer keeps failing on responses whose reward is known (first: {failures[0]}). Mend it or, if "
                 "it cannot score those, pass --no-recheck (in Python, recheck=False)"
@@ -155,7 +155,7 @@ class KnownRewards:
                 f"scorer_changed: {superseded:,} saved label(s) are of another scorer, or of this one before it "
                 f"changed. They are not used, and have been moved to {self._purchases.ledger.superseded_path}."
             )
-        if self.of_the_log is Finding.CHANGED:
+        if self.of_the_log is RecheckResult.CHANGED:
             yield (
                 f"log_rescored: the scorer no longer gives the log's rewards ({self._example(LOG_NAME)}), so they are "
                 "not used, and a random part of the log is scored afresh."
@@ -208,7 +208,7 @@ class KnownRewards:
     def _past(self) -> dict[Cell, float]:
         return {cell: reward for entry in self._entries for cell, reward in entry.past_rewards().items()}
 
-    def _saved_source(self) -> Source | None:
+    def _saved_source(self) -> RewardSource | None:
         ledger = self._purchases.ledger
         earlier = {} if ledger.is_superseded else self.saved_scores
         saved = {cell: ledger.rewards[cell.id].get(self.reward, np.nan) for cell in earlier}
@@ -217,7 +217,7 @@ class KnownRewards:
         if not (rewards := labels if len(labels) >= ALONE else saved):
             return None
         first = SUSPECT if ledger.may_be_anothers or len(set(rewards.values())) == 1 else ALONE
-        return Source(SAVED_NAME, rewards, first, self._sign, earlier_scores=earlier, logged=self._logged_beside)
+        return RewardSource(SAVED_NAME, rewards, first, self._sign, earlier_scores=earlier, logged=self._logged_beside)
 
     @cached_property
     def _logged_beside(self) -> dict[Cell, float]:
@@ -226,34 +226,36 @@ class KnownRewards:
             entry.cell(row): self._sign * entry.rows.rewards[row] for entry in self._entries for row in entry.answered
         }
 
-    def _sources_in_files(self) -> Iterator[tuple[str | int, Source]]:
-        others: dict[str | int, Source] = {}
+    def _sources_in_files(self) -> Iterator[tuple[str | int, RewardSource]]:
+        others: dict[str | int, RewardSource] = {}
         if past := self._past:
             open_cells = {cell for _, cell in self._cells()} - self._logged.keys()
             borrowed = {cell: reward for cell, reward in past.items() if cell in open_cells}
-            others[HISTORY_NAME] = Source(HISTORY_NAME, borrowed or past, OF_THE_HISTORY, self._sign, bool(borrowed))
+            others[HISTORY_NAME] = RewardSource(
+                HISTORY_NAME, borrowed or past, OF_THE_HISTORY, self._sign, bool(borrowed)
+            )
         for place, entry in enumerate(self._entries):
             if own := {cell: r for cell, r in entry.own_rewards().items() if self._logged.get(cell) != r}:
                 as_logged = np.mean([reward == self._logged_beside.get(cell) for cell, reward in own.items()])
                 first = SUSPECT if len(set(own.values())) == 1 or as_logged >= LIKE_A_COPY else BESIDE_OTHERS
-                others[place] = Source(entry.name, own, first, self._sign, logged=self._logged_beside)
+                others[place] = RewardSource(entry.name, own, first, self._sign, logged=self._logged_beside)
         if self._logged:
             first = BESIDE_OTHERS if others else ALONE
-            yield LOG_NAME, Source(LOG_NAME, self._logged, first, -self._sign, is_the_log=True)
+            yield LOG_NAME, RewardSource(LOG_NAME, self._logged, first, -self._sign, is_the_log=True)
         yield from others.items()
 
-    def _finding(self, key: str | int) -> Finding:
-        return self._sources[key].finding if key in self._sources else Finding.CONFIRMED
+    def _finding(self, key: str | int) -> RecheckResult:
+        return self._sources[key].finding if key in self._sources else RecheckResult.CONFIRMED
 
     def _is_dropped(self, key: str | int) -> bool:
-        if self._finding(key) is Finding.NOT_SCORED:
+        if self._finding(key) is RecheckResult.NOT_SCORED:
             return self._sources[key].is_needed
-        return self._finding(key) in (Finding.CHANGED, Finding.UNRELATED)
+        return self._finding(key) in (RecheckResult.CHANGED, RecheckResult.UNRELATED)
 
     def _drops_history(self) -> bool:
         """Beside a changed log, two cells that agree are too few."""
         history = self._sources.get(HISTORY_NAME)
-        is_outdated = history is not None and self.of_the_log is Finding.CHANGED and not history.is_needed
+        is_outdated = history is not None and self.of_the_log is RecheckResult.CHANGED and not history.is_needed
         return is_outdated or self._is_dropped(HISTORY_NAME)
 
     def _example(self, key: str | int) -> str:

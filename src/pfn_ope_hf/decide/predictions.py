@@ -19,7 +19,7 @@ from .pairing import BASELINE, CANDIDATE, Pairing
 FEWEST_TO_LEARN_FROM = 8  # known rewards
 
 
-class Prediction(NamedTuple):
+class PairedPrediction(NamedTuple):
     """Of the baseline and a candidate, in the reward's own units. NaN where nothing is known."""
 
     rewards: Floats  # [n, 2]
@@ -27,17 +27,17 @@ class Prediction(NamedTuple):
     mean_deviation: float  # that of the difference of the two systems' means
 
     @classmethod
-    def blank(cls, rows: int) -> "Prediction":
+    def blank(cls, rows: int) -> "PairedPrediction":
         return cls(np.full((rows, 2), np.nan), np.full((rows, 2), np.nan), np.nan)
 
 
-Predictor = Callable[[Sequence[Rows]], list[Prediction]]  # for each candidate, in the caller's order of rows
+Predictor = Callable[[Sequence[Rows]], list[PairedPrediction]]  # for each candidate, in the caller's order of rows
 
 
 def with_the_network(model: Any, processor: Any, describe: Callable[[list[str]], Records]) -> Predictor:
     @torch.no_grad()
-    def predict(all_rows: Sequence[Rows]) -> list[Prediction]:
-        found = [Prediction.blank(len(rows.prompts)) for rows in all_rows]
+    def predict(all_rows: Sequence[Rows]) -> list[PairedPrediction]:
+        found = [PairedPrediction.blank(len(rows.prompts)) for rows in all_rows]
         if not processor.reads_any_cell:
             all_rows = [replace(rows, labels=np.nan * rows.labels).with_rewards(rows.rewards) for rows in all_rows]
         for places in share_tables(all_rows):
@@ -60,9 +60,9 @@ def with_the_network(model: Any, processor: Any, describe: Callable[[list[str]],
     return predict
 
 
-def without_a_model(all_rows: Sequence[Rows]) -> list[Prediction]:
+def without_a_model(all_rows: Sequence[Rows]) -> list[PairedPrediction]:
     """Expects no difference on any row, which makes the loop a sequential paired test on random prompts."""
-    found = [Prediction.blank(len(rows.prompts)) for rows in all_rows]
+    found = [PairedPrediction.blank(len(rows.prompts)) for rows in all_rows]
     for prediction, rows in zip(found, all_rows, strict=True):
         prediction.rewards[:] = np.fmax(rows.rewards, rows.labels)[:, None]
     return found
@@ -75,14 +75,14 @@ def _count_known(rows: Rows) -> int:
 
 def predict_pairings(
     predictor: Predictor, entries: Sequence[Entry], pairings: Sequence[Pairing], bought: Floats
-) -> list[Prediction]:
+) -> list[PairedPrediction]:
     """For one reward, on each pairing's rows. `bought` has the labels so far, by cell.
 
     A label must not shape the prediction that it is to check. So each half of the prompts is predicted with the
     labels of the other half alone: cross-fitting (Chernozhukov et al. 2018).
     """
 
-    def predicted(is_shown: Callable[[Pairing], np.typing.NDArray[np.bool_]]) -> list[Prediction]:
+    def predicted(is_shown: Callable[[Pairing], np.typing.NDArray[np.bool_]]) -> list[PairedPrediction]:
         shown = [np.where(is_shown(pairing)[:, None], bought[pairing.cells], np.nan) for pairing in pairings]
         found = predictor(
             [
@@ -91,7 +91,7 @@ def predict_pairings(
             ]
         )
         return [
-            Prediction(one.rewards[pairing.rows], one.deviations[pairing.rows], one.mean_deviation)
+            PairedPrediction(one.rewards[pairing.rows], one.deviations[pairing.rows], one.mean_deviation)
             for one, pairing in zip(found, pairings, strict=True)
         ]
 
@@ -99,7 +99,7 @@ def predict_pairings(
         return predicted(_is_in_first_half)
     of_second, of_first = predicted(_is_in_first_half), predicted(lambda pairing: ~_is_in_first_half(pairing))
     return [
-        Prediction(
+        PairedPrediction(
             np.where(_is_in_first_half(pairing)[:, None], first.rewards, second.rewards),
             np.where(_is_in_first_half(pairing)[:, None], first.deviations, second.deviations),
             np.nan,  # the network has seen labels, which must not count twice

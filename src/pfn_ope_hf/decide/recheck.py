@@ -30,7 +30,7 @@ TOLERATED_SHIFT = 0.4  # in the rewards' standard deviations. A noisy scorer mus
 SURE_OF_NO_SHIFT, SURE_OF_A_SHIFT = 0.95, 0.999
 
 
-class Finding(Enum):
+class RecheckResult(Enum):
     CONFIRMED = auto()
     CHANGED = auto()
     UNRELATED = auto()  # changed, and the fresh scores do not even rise with the old ones
@@ -44,7 +44,7 @@ class Noise(NamedTuple):
 
 
 @dataclass(eq=False)
-class Source:
+class RewardSource:
     """Rewards of one origin, in the user's own sign, and what rechecks have shown of them."""
 
     system: str
@@ -59,7 +59,7 @@ class Source:
     fresh: dict[Cell, list[float]] = field(default_factory=dict)
     failed: set[Cell] = field(default_factory=set)
     targeted: set[Cell] = field(default_factory=set)  # chosen by their outcome, so no part of the sample
-    finding: Finding = Finding.OPEN
+    finding: RecheckResult = RecheckResult.OPEN
 
     def __post_init__(self) -> None:
         self.old = np.array(list(self.rewards.values()))
@@ -107,7 +107,7 @@ class Rechecker:
     def __init__(self, reward: str, purchases: Purchases, deviation: float, seed: int) -> None:
         """`deviation` is that of the known rewards."""
         self._reward, self._purchases, self._deviation, self._seed = reward, purchases, deviation, seed
-        self._orders: dict[Source, list[Cell]] = {}
+        self._orders: dict[RewardSource, list[Cell]] = {}
         self.steps = 0
 
     @property
@@ -121,16 +121,16 @@ class Rechecker:
         if not self.is_noisy:
             return Noise()
         gaps = [
-            scores[0] - (source.rewards[cell] if source.finding is Finding.CONFIRMED else scores[-1])
+            scores[0] - (source.rewards[cell] if source.finding is RecheckResult.CONFIRMED else scores[-1])
             for source in self._orders
             for cell, scores in source.fresh.items()
-            if source.finding is Finding.CONFIRMED or len(scores) > 1
+            if source.finding is RecheckResult.CONFIRMED or len(scores) > 1
         ]
         squares = np.square(gaps / np.abs(gaps).max())
         freedom = 2 * squares.sum() ** 2 / (squares @ squares)  # few, where the noise is a rare flip
         return Noise(float(np.mean(np.square(gaps)) / 2), float(min(freedom, len(gaps))))
 
-    def check(self, sources: Sequence[Source]) -> None:
+    def check(self, sources: Sequence[RewardSource]) -> None:
         """Sets each source's finding. It stays open if the budget ends, or people have yet to answer."""
         self._orders |= {source: self._order(source) for source in sources if source not in self._orders}
         while True:
@@ -142,7 +142,7 @@ class Rechecker:
             if not self._buy(wanted):
                 return
 
-    def check_also(self, sources: Sequence[Source], cells: Iterable[Cell]) -> None:
+    def check_also(self, sources: Sequence[RewardSource], cells: Iterable[Cell]) -> None:
         """Rechecks the first few of these that the budget allows, and goes on as `check` does if one disagrees."""
         wanted = [(source, cell) for cell in cells for source in sources if cell in source.rewards]
         wanted = [(source, cell) for source, cell in wanted if cell not in source.fresh and cell not in source.failed]
@@ -151,7 +151,7 @@ class Rechecker:
         if self._buy(wanted):
             self.check(sources)
 
-    def _order(self, source: Source) -> list[Cell]:
+    def _order(self, source: RewardSource) -> list[Cell]:
         """The first cells are spread over the range of the rewards, and the rest follow at random."""
         cells, shuffled = list(source.rewards), np.random.default_rng([self._seed, 2]).permutation(len(source.old))
         logged = np.array([source.logged.get(cell, np.nan) for cell in cells])
@@ -165,20 +165,20 @@ class Rechecker:
             places[nearest] = np.inf
         return [cells[index] for index in (*first, *shuffled[~np.isin(shuffled, first)])]
 
-    def _judge(self, source: Source, is_doubted: bool) -> list[Cell]:
+    def _judge(self, source: RewardSource, is_doubted: bool) -> list[Cell]:
         """Sets the source's finding, or returns the cells that are needed for one."""
         untried = [cell for cell in self._orders[source] if cell not in source.fresh and cell not in source.failed]
         count, step = len(source.sample[0]), max(STEP, self._purchases.scorer.workers)
         least = max(source.first, AFTER_A_DISAGREEMENT) if is_doubted and source.is_needed else source.first
-        source.finding = Finding.OPEN
+        source.finding = RecheckResult.OPEN
         if len(source.failed) >= max(source.first, 2 * count + 1) or not (count or untried):
-            source.finding = Finding.NOT_SCORED
+            source.finding = RecheckResult.NOT_SCORED
         elif count < least and untried:
             return untried[: least - count]
         elif not source.disagreeing:
-            source.finding = Finding.CONFIRMED
+            source.finding = RecheckResult.CONFIRMED
         elif not source.is_needed:
-            source.finding = Finding.CONFIRMED if self.is_noisy else Finding.CHANGED
+            source.finding = RecheckResult.CONFIRMED if self.is_noisy else RecheckResult.CHANGED
         elif self.is_noisy:
             source.finding = self._under_noise(source, is_exhausted=not untried)
         else:
@@ -189,38 +189,38 @@ class Rechecker:
                 return once[: REPEATS - repeated] + rest_of_a_sheet
             if repeated >= REPEATS or count >= MOST_WITHOUT_NOISE or not untried:
                 source.finding = self._without_noise(source, is_last=count >= FEWEST_UNRELATED or not untried)
-        return untried[:step] if source.finding is Finding.OPEN else []
+        return untried[:step] if source.finding is RecheckResult.OPEN else []
 
-    def _without_noise(self, source: Source, is_last: bool) -> Finding:
+    def _without_noise(self, source: RewardSource, is_last: bool) -> RecheckResult:
         old, fresh = source.sample
         if not source.is_the_log or (np.ptp(fresh) > 0 and not Fit.of(old, fresh, 0).slope <= 0):
-            return Finding.CHANGED
-        return Finding.UNRELATED if is_last else Finding.OPEN
+            return RecheckResult.CHANGED
+        return RecheckResult.UNRELATED if is_last else RecheckResult.OPEN
 
-    def _under_noise(self, source: Source, is_exhausted: bool) -> Finding:
+    def _under_noise(self, source: RewardSource, is_exhausted: bool) -> RecheckResult:
         old, fresh = source.sample
         fit = Fit.of(old, fresh, float(source.old.mean()))
         tolerated = TOLERATED_SHIFT * (self._deviation or float(fresh.std()))
         decisive, flattery = min(source.decisive_shift, tolerated), -source.flatters_at * fit.shift
         for_sure = stdtrit(fit.freedom, SURE_OF_A_SHIFT)
         if fit.slope < -for_sure * fit.slope_error:
-            return Finding.UNRELATED
+            return RecheckResult.UNRELATED
         if abs(fit.shift) > for_sure * fit.shift_error:
-            return Finding.CHANGED
+            return RecheckResult.CHANGED
         reach = stdtrit(fit.freedom, SURE_OF_NO_SHIFT) * fit.shift_error
         if abs(fit.shift) + reach <= tolerated and flattery + reach <= decisive:
-            return Finding.CONFIRMED
+            return RecheckResult.CONFIRMED
         if is_exhausted or len(old) * decisive**2 >= MOST_WITH_NOISE * tolerated**2:  # take the likelier of the two
             is_small = abs(fit.shift) < tolerated / 2 and flattery < decisive / 2
             is_chance = not source.is_the_log and abs(fit.shift) < min(reach, tolerated)  # its cells may be few
-            return Finding.CONFIRMED if is_small or is_chance else Finding.CHANGED
-        return Finding.OPEN
+            return RecheckResult.CONFIRMED if is_small or is_chance else RecheckResult.CHANGED
+        return RecheckResult.OPEN
 
-    def _request(self, source: Source, cell: Cell) -> Request:
+    def _request(self, source: RewardSource, cell: Cell) -> Request:
         repeat = source.earlier_scores.get(cell, 0) + len(source.fresh.get(cell, ()))
         return Request(source.system, cell, round=0, chance=1 / len(source.rewards), repeat=repeat)
 
-    def _buy(self, wanted: list[tuple[Source, Cell]]) -> bool:
+    def _buy(self, wanted: list[tuple[RewardSource, Cell]]) -> bool:
         """As many as the budget allows. Returns whether anything was learned."""
         requests = self._purchases.affordable([self._request(source, cell) for source, cell in wanted])
         if not requests or (rewards := self._purchases.buy(requests)) is None:

@@ -20,7 +20,7 @@ from .pairing import BASELINE, CANDIDATE, compared_systems, name_of_the_draws, p
 from .predictions import Predictor, predict_pairings
 from .purchases import Purchases
 from .question import Question
-from .recheck import Finding, Noise
+from .recheck import Noise, RecheckResult
 from .requests import Request
 
 FEWEST_TO_PREDICT_AGAIN = 30  # known rewards. From there on, the network reads again whenever they have doubled.
@@ -121,7 +121,7 @@ def _buy_labels(
     known: list[KnownRewards], predictor: Predictor, purchases: Purchases, question: Question, progress: bool
 ) -> Outcome:
     """Labels that were bought before cost nothing here, so it can be run again on other findings."""
-    is_checked = not any(Finding.OPEN in one.findings or one.fault() for one in known)
+    is_checked = not any(RecheckResult.OPEN in one.findings or one.fault() for one in known)
     entries = {one.reward: one.standing() for one in known}
     contest, cells = prepare(entries, predictor, question, [one.noise for one in known])
     # People get their first rechecks on one sheet with the first labels, which also hides which are which.
@@ -172,6 +172,6 @@ def _confirm(outcome: Outcome) -> None:
             rows = [pairing.rows[k] for k in np.lexsort([pairing.lots, -gains]) if gains[k] > 0]
             known.recheck_also(cell for row in rows for cell in (entry.logged_cell(row), entry.cell(row)))
         rests_on_the_log = pairing.is_scored_apart[reward] & ~np.isnan(pairing.known[reward, :, BASELINE])
-        if ships and known.noise.variance and known.of_the_log is Finding.CONFIRMED and rests_on_the_log.any():
+        if ships and known.noise.variance and known.of_the_log is RecheckResult.CONFIRMED and rests_on_the_log.any():
             lead = contest.standing(place).whole[reward].difference + (requirement.margin or 0)
             known.rule_out_shift(lead / np.average(rests_on_the_log, weights=pairing.weights))

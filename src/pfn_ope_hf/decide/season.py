@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..modeling.table import Floats
-from .arguments import Columns
+from .arguments import DecisionData
 from .entry import Entries
 from .identity import Cell
 from .ledger import Ledger
@@ -47,11 +47,11 @@ class Season:
             ),
         )
 
-    def columns(self, known: Floats, baseline: int, candidates: Sequence[int], history: Iterable[int]) -> Columns:
+    def columns(self, known: Floats, baseline: int, candidates: Sequence[int], history: Iterable[int]) -> DecisionData:
         """`known` is [S, n], with NaN for a gap."""
         cheap = [{} if self.signal is None else {"signal": self.signal[place]} for place in range(len(self.names))]
         of_candidates = {self.names[place]: cheap[place].get("signal") for place in candidates}
-        return Columns(
+        return DecisionData(
             self.prompts,
             self.responses[baseline],
             known[baseline],

@@ -13,7 +13,7 @@ from ..pools.pool import Pool
 from ..pools.table import find_pools
 from ..protocol.results import OTHER, OURS, Results
 from ..protocol.table import Answers
-from ..protocol.tasks import Case, Setting, draw_cases, eligible_systems
+from ..protocol.tasks import BenchmarkTask, Setting, draw_cases, eligible_systems
 from ..train.record import read_record
 from .runner import Entrants, Runner
 from .split import split_for
@@ -22,7 +22,7 @@ BENCHMARK_VERSION = 1
 
 
 @dataclass(frozen=True)
-class Plan:
+class BenchmarkPlan:
     setting: Setting
     split: str = "all"
     tasks: int = 1000
@@ -33,7 +33,11 @@ class Plan:
 
 
 def benchmark(
-    estimator: Estimator, pools: Sequence[Path], plan: Plan, names: Sequence[str], other: Estimator | None = None
+    estimator: Estimator,
+    pools: Sequence[Path],
+    plan: BenchmarkPlan,
+    names: Sequence[str],
+    other: Estimator | None = None,
 ) -> dict[str, Any]:
     """Give the same tasks to `pfn_ope`, to each baseline in `names` and to any `other` checkpoint, and score them."""
     if unknown := set(names) - set(BASELINES):
@@ -45,7 +49,7 @@ def benchmark(
         pool = load_pool_for(reader.processor, path, plan.max_prompts, plan.max_systems, damage=False)
         return split_for(pool, plan.split, record)
 
-    def answer(pool: Pool, reader: Estimator, entrants: Entrants) -> tuple[list[Case], Answers]:
+    def answer(pool: Pool, reader: Estimator, entrants: Entrants) -> tuple[list[BenchmarkTask], Answers]:
         cases = list(draw_cases(pool, plan.setting, plan.tasks, plan.seed))
         key = [pool.name, pool.info["fingerprint"], pool.prompt_ids.tolist(), pool.systems.tolist(), asdict(plan)]
         key += [reader.processor.encoder, reader.processor.features_version]

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from ..decide.predictions import Prediction, Predictor, with_the_network
+from ..decide.predictions import PairedPrediction, Predictor, with_the_network
 from ..decide.season import Season
 from ..estimator import Estimator
 from ..modeling.texts import take
@@ -92,7 +92,7 @@ def network(estimator: Estimator, pool: Pool) -> Predictor:
     return with_the_network(estimator.model, estimator.processor, describe)
 
 
-def from_past_scores(all_rows: Sequence[Rows]) -> list[Prediction]:
+def from_past_scores(all_rows: Sequence[Rows]) -> list[PairedPrediction]:
     """Reads no text: a system's level, plus how the other systems did on the prompt."""
     found = []
     for rows in all_rows:
@@ -101,17 +101,17 @@ def from_past_scores(all_rows: Sequence[Rows]) -> list[Prediction]:
         mean = np.nanmean(rewards) if is_scored.any() else np.nan
         levels = mean + np.nansum(rewards - mean, 0) / (is_scored.sum(0) + LEVEL_PRIOR)
         of_the_prompt = np.nansum(rewards - levels, 1) / (is_scored.sum(1) + PROMPT_PRIOR)
-        found.append(Prediction.blank(len(rewards))._replace(rewards=levels[:2] + of_the_prompt[:, None]))
+        found.append(PairedPrediction.blank(len(rewards))._replace(rewards=levels[:2] + of_the_prompt[:, None]))
     return found
 
 
 def shuffled(predictor: Predictor) -> Predictor:
     """A network that is sure of itself and wrong: its predictions are of other rows, and flatter the candidate."""
 
-    def predict(all_rows: Sequence[Rows]) -> list[Prediction]:
-        def spoiled(one: Prediction) -> Prediction:
+    def predict(all_rows: Sequence[Rows]) -> list[PairedPrediction]:
+        def spoiled(one: PairedPrediction) -> PairedPrediction:
             order = np.random.default_rng(0).permutation(len(one.rewards))
-            return Prediction(one.rewards[order] + np.array([0, 0.5]), one.deviations[order], one.mean_deviation)
+            return PairedPrediction(one.rewards[order] + np.array([0, 0.5]), one.deviations[order], one.mean_deviation)
 
         return list(map(spoiled, predictor(all_rows)))
 

@@ -18,7 +18,7 @@ from ..estimator import Estimator
 from ..modeling.table import Floats
 from ..protocol.answer import Baseline, NotRun, answer_all, answer_with
 from ..protocol.table import Answers
-from ..protocol.tasks import Case
+from ..protocol.tasks import BenchmarkTask
 from ..storage.atomic import atomic_path
 from ..storage.cache import cache_folder
 
@@ -43,7 +43,12 @@ class Runner:
     not_run: dict[str, str] = field(default_factory=dict)  # the reason, by name
 
     def answers(
-        self, entrants: Mapping[str, Entrant | None], cases: list[Case], level: float, pool: str, key: list[Any]
+        self,
+        entrants: Mapping[str, Entrant | None],
+        cases: list[BenchmarkTask],
+        level: float,
+        pool: str,
+        key: list[Any],
     ) -> Answers:
         """Of every entrant that can run. `key` must hold all that decides the tasks."""
         truths = np.round([(case.value, case.difference) for case in cases], 6).tolist()
@@ -80,7 +85,7 @@ def code_digest() -> str:
 
 
 def saved_answers(
-    build: Callable[[], Baseline], name: str, cases: list[Case], level: float, pool: str, key: list[Any]
+    build: Callable[[], Baseline], name: str, cases: list[BenchmarkTask], level: float, pool: str, key: list[Any]
 ) -> dict[str, Floats]:
     """Those of `answer_all`. `key` must hold all that decides them, beside the code and the level."""
     digest = hashlib.sha256(json.dumps([code_digest(), level, *key]).encode()).hexdigest()

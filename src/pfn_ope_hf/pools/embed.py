@@ -20,7 +20,7 @@ from ..storage.cache import cache_folder
 from .damage import STOCK_TEXTS, damage_responses
 from .pool import Pool
 from .shards import fill_shards, processes
-from .table import fingerprint, hashed, read_info, read_table, reward_columns
+from .table import hashed, pool_fingerprint, read_info, read_table, reward_columns
 
 EMBEDDED_VERSION = 1
 SHARD_TEXTS = 2048
@@ -63,7 +63,7 @@ def _load(
     max_systems: int | None,
     damage: bool,
 ) -> Pool:
-    info = read_info(path) | {"fingerprint": fingerprint(path)}
+    info = read_info(path) | {"fingerprint": pool_fingerprint(path)}
     identity = [EMBEDDED_VERSION, features_version, info["fingerprint"], asdict(encoder), max_prompts, max_systems]
     identity += [] if damage else ["undamaged"]
     folder = cache_folder() / "pools" / f"{path.stem}-{hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]}"

@@ -10,12 +10,12 @@ import pandas as pd
 from ..modeling.errors import InputError
 from ..readers.records import show
 from ..readers.text import to_text
-from .llm import LLM, Reply, Request
+from .llm import LLM, GenerationRequest, Reply
 from .prompts import prompt_ids
 from .shards import map_rows, processes, shard_folder
 from .table import TEXT_COLUMNS, hashed, table_so_far, update_table
 
-Generator = Callable[[list[Request]], list[Reply]]
+Generator = Callable[[list[GenerationRequest]], list[Reply]]
 
 
 def open_generator(llm: LLM, server: str | None, trust_remote_code: bool, share_prefixes: bool = False) -> Generator:
@@ -41,7 +41,9 @@ def generate(
 
     def work(rows: pd.DataFrame) -> pd.DataFrame:
         seeds = hashed(f"{llm.seed}:{system}", rows["prompt_id"] + ":" + rows["draw"].astype(str)) * 2**31
-        replies = generator([Request(prompt, int(seed)) for prompt, seed in zip(rows["prompt"], seeds, strict=True)])
+        replies = generator(
+            [GenerationRequest(prompt, int(seed)) for prompt, seed in zip(rows["prompt"], seeds, strict=True)]
+        )
         return pd.DataFrame({"response": [to_text(r.response) for r in replies], "cut": [r.cut for r in replies]})
 
     folder = shard_folder(path, system, settings)

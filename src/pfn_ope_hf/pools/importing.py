@@ -15,7 +15,7 @@ from ..readers.log import Layout, Log, read_log
 from ..readers.records import show
 from ..readers.systems import split_systems
 from .prompts import prompt_ids
-from .table import TEXT_COLUMNS, fingerprint, update_table
+from .table import TEXT_COLUMNS, pool_fingerprint, update_table
 
 
 def import_logs(path: Path, files: Sequence[Path], layout: Layout, join_on: str | None = None) -> list[str]:
@@ -51,8 +51,8 @@ def import_logs(path: Path, files: Sequence[Path], layout: Layout, join_on: str 
 
 def _fingerprint(path: Path) -> str:
     if not path.is_dir():
-        return fingerprint(path)
-    return hashlib.sha256("".join(map(fingerprint, shard_files(path))).encode()).hexdigest()
+        return pool_fingerprint(path)
+    return hashlib.sha256("".join(map(pool_fingerprint, shard_files(path))).encode()).hexdigest()
 
 
 def _ids_name_prompts(logs: list[Log], table: pd.DataFrame, notes: list[str]) -> bool:

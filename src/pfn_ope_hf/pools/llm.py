@@ -19,7 +19,7 @@ class LLM:
         return [*system, {"role": "user", "content": prompt}]
 
 
-class Request(NamedTuple):
+class GenerationRequest(NamedTuple):
     prompt: str
     seed: int
 

@@ -9,7 +9,7 @@ from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
 from ..modeling.errors import InputError
 from ..readers.records import show
-from .llm import LLM, Reply, Request
+from .llm import LLM, GenerationRequest, Reply
 from .pretrained import context_length, is_only_an_encoder, load_config, load_pretrained
 from .shared_prefixes import sample_sharing_prefixes
 
@@ -18,7 +18,7 @@ class LocalGenerator:
     def __init__(self, llm: LLM, trust_remote_code: bool, share_prefixes: bool = False) -> None:
         self.llm, self.trust_remote_code, self.share_prefixes = llm, trust_remote_code, share_prefixes
 
-    def __call__(self, requests: list[Request]) -> list[Reply]:
+    def __call__(self, requests: list[GenerationRequest]) -> list[Reply]:
         """One batch, seeded by its first request, so that it comes out the same in any process."""
         (model, tokenizer), llm = self._loaded, self.llm
         asked = [request.prompt for request in requests]

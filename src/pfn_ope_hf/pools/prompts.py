@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..decide.identity import tidy
 from ..modeling.errors import InputError
-from ..readers.columns import Columns, flag, known_names
+from ..readers.columns import FileColumns, flag, known_names
 from ..readers.containers import read_records
 from ..readers.conversations import to_prompt
 from ..readers.log import reading
@@ -55,7 +55,7 @@ def prompt_ids(prompts: Iterable[str], table: pd.DataFrame) -> list[str]:
 
 
 def _prompts(records: list[Record], name: str | None) -> list[str]:
-    columns = Columns(records)
+    columns = FileColumns(records)
     if not (column := columns.find(name) if name else columns.usual("prompt", [])):
         raise columns.missing(f"column {show(name)}" if name else "prompt column", flag("prompt"))
     texts = []

@@ -15,7 +15,7 @@ from .table import read_table, update_table
 SHARD_ROWS = 256
 
 
-class Scorer(Protocol):
+class PoolScorer(Protocol):
     name: str  # of its columns, unless the user gives another
     settings: dict[str, Any]  # all that decides a score
 
@@ -23,7 +23,7 @@ class Scorer(Protocol):
         """A column for each head, called `_HEAD` or, for the only one, nothing; and `cut`: a text was too long."""
 
 
-def score(path: Path, name: str, scorer: Scorer) -> str:
+def score(path: Path, name: str, scorer: PoolScorer) -> str:
     """Fill `reward_NAME`, or `reward_NAME_HEAD` for each head, in the rows that have none, and say what that took."""
     table = read_table(path, scored=False)
     rows = table.loc[table[_own_columns(table, path, name, scorer)].isna().all(axis=1), ["prompt", "response"]]
@@ -54,7 +54,7 @@ def score(path: Path, name: str, scorer: Scorer) -> str:
     )
 
 
-def _own_columns(table: pd.DataFrame, path: Path, name: str, scorer: Scorer) -> list[str]:
+def _own_columns(table: pd.DataFrame, path: Path, name: str, scorer: PoolScorer) -> list[str]:
     """The columns that this scorer wrote before. A name that could overwrite any others is refused."""
     earlier = table.attrs["scorers"].get(name, {"columns": []})
     own = [column for column in earlier["columns"] if column in table]

@@ -8,7 +8,7 @@ from tqdm import tqdm
 from ..modeling.errors import InputError
 from ..readers.records import show
 from .client import KEY_VARIABLE, ChatClient, ServerError
-from .llm import LLM, Reply, Request
+from .llm import LLM, GenerationRequest, Reply
 
 
 class ServerGenerator:
@@ -18,11 +18,11 @@ class ServerGenerator:
         self.llm = llm
         self._client = ChatClient(url, llm.model, warn=lambda text: tqdm.write(f"warning: {text}", sys.stderr))
 
-    def __call__(self, requests: list[Request]) -> list[Reply]:
+    def __call__(self, requests: list[GenerationRequest]) -> list[Reply]:
         with ThreadPoolExecutor(len(requests)) as threads:
             return list(threads.map(self._ask, requests))
 
-    def _ask(self, request: Request) -> Reply:
+    def _ask(self, request: GenerationRequest) -> Reply:
         llm = self.llm
         try:
             return self._client.ask(

@@ -7,7 +7,7 @@ import pandas as pd
 from .table import read_info, read_table, reward_columns
 
 
-def summarise(path: Path) -> tuple[list[str], pd.DataFrame]:
+def summarise_pool(path: Path) -> tuple[list[str], pd.DataFrame]:
     """Lines about the whole pool, and a table with a row for each system."""
     table, info = read_table(path, scored=False), read_info(path)
     rewards = table[reward_columns(table)].astype(float)

@@ -98,7 +98,7 @@ def reward_columns(table: pd.DataFrame) -> list[str]:
     return [name for name in table if name.startswith("reward_")]
 
 
-def fingerprint(path: Path) -> str:
+def pool_fingerprint(path: Path) -> str:
     """The SHA-256 of the file's SHA-256. Records and the cache's folder names hold it, so it cannot change."""
     with path.open("rb") as file:
         return hashlib.sha256(hashlib.file_digest(file, "sha256").digest()).hexdigest()

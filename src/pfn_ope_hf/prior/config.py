@@ -8,11 +8,11 @@ Chance = Annotated[float, Field(ge=0, le=1)]
 Size = Annotated[float, Field(ge=0)]
 
 
-class Settings(BaseModel):
+class ConfigSection(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
-class PriorConfig(Settings):
+class PriorConfig(ConfigSection):
     group_weights: dict[str, Size] = {}  # multiply the chances of groups of pools
 
     # The table. Its rows are log-normal in number, and clipped. Its number of systems is drawn evenly from the list.

@@ -19,7 +19,7 @@ from ..study.comparison import Comparison, Settings
 from ..study.deciding import decide_study, forecast_study, with_costs_minimised
 from .contents import Contents
 from .journal import LABELS, Journal
-from .studies import Selection, read_study
+from .studies import Selection, project_study
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def _prepare(contents: Contents, motion: Motion, scorer: str | None) -> tuple[st
         ascii([*identity, IN_PYTHON if (scorer or "").startswith(IN_PYTHON) else scorer]).encode()
     ).hexdigest()
     file = f"{digest[:16]}.jsonl"
-    study = read_study(contents, motion.candidates, motion.selection, scorer, file)
+    study = project_study(contents, motion.candidates, motion.selection, scorer, file)
     stated = {
         name
         for own in contents.additions.values()

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from ..modeling.errors import InputError
 from ..readers.cases import with_cases
 from ..readers.join import KEYS, NothingInCommon, choose_key, join, unit_of
-from ..readers.log import LeftOut, Log, Row, reading
+from ..readers.log import LeftOut, Log, LogRow, reading
 from ..readers.study import checked
 from ..storage.atomic import atomic_path
 from ..table.cases import Case, Fields
@@ -26,7 +26,7 @@ _KEY = attrgetter("id")  # of a failed call
 
 class Stored(NamedTuple):
     key: str  # names the prompt throughout the project
-    row: Row
+    row: LogRow
     own: Fields  # of its case's fields, those that its own file had
     file: str = ""
     source_place: str = ""  # in the file that it was added from
@@ -37,7 +37,7 @@ class Responses(NamedTuple):
     failed: list[LeftOut]  # calls that the file marks as failed; their `id` is the key, where that is known
 
 
-def as_log(name: str, path: Path, rows: Sequence[Row], rewards: Iterable[str], like: Log | None = None) -> Log:
+def as_log(name: str, path: Path, rows: Sequence[LogRow], rewards: Iterable[str], like: Log | None = None) -> Log:
     columns = like.columns if like else {"id": "prompt_id", "response": "response"}
     return Log(path, name, "project", dict(columns), {name: name for name in rewards}, (), list(rows), [], [])
 
@@ -66,7 +66,7 @@ def with_keys(
     return Responses(rows, failed), [*new.warnings, *notes]
 
 
-def _new_key(row: Row, on: str) -> str:
+def _new_key(row: LogRow, on: str) -> str:
     return hashlib.sha256(ascii([unit_of(row, on), KEYS["prompt"](row)]).encode()).hexdigest()[:16]
 
 
@@ -183,9 +183,9 @@ def _read_file(path: Path) -> Responses:
     return found
 
 
-def _row(line: dict[str, Any], place: str) -> Row:
+def _row(line: dict[str, Any], place: str) -> LogRow:
     fields, given_id = line.get("fields", {}) | line.get("inherited_fields", {}), line.get("given_id")
     case = Case(line["prompt_id"], line["prompt"], line["case_context"], fields, given_id and tuple(given_id))
     given = line.get("given", {"id": case.id, "prompt": case.prompt})
     judge, rewards, tools = line.get("judge_score", math.nan), line.get("rewards", {}), tuple(line.get("tools", ()))
-    return Row(place, given["id"], given["prompt"], case, line["response"], "", "", judge, rewards, tools)
+    return LogRow(place, given["id"], given["prompt"], case, line["response"], "", "", judge, rewards, tools)

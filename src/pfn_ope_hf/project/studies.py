@@ -11,7 +11,7 @@ from ..modeling.errors import InputError
 from ..readers.columns import plain
 from ..readers.history import Past, match_paired
 from ..readers.join import pair_up
-from ..readers.log import Log, Row, reading
+from ..readers.log import Log, LogRow, reading
 from ..readers.records import dig, show
 from ..readers.scores import read_scores, scores_at
 from ..readers.study import Study
@@ -35,7 +35,7 @@ class Selection:
     compute_signals: Any = None  # as in a `Study`
 
 
-def read_study(
+def project_study(
     contents: Contents, candidates: Sequence[str], selection: Selection, scorer: str | None, own_file: str
 ) -> Study:
     """`own_file` holds this very decision's labels, which it replays. A `scorer` of None takes anyone's labels."""
@@ -113,7 +113,7 @@ def _log(
     rewards, signals = ({name: scores[name] for name in names} for names in (selection.rewards, selection.signals))
     taken = set(map(plain, scores))
 
-    def row(index: int, one: Stored) -> Row:
+    def row(index: int, one: Stored) -> LogRow:
         given = {reward: score for reward, score in scores_at(rewards, index).items() if one.file not in stale[reward]}
         saved = labels.get(one.row.cell.id, ()) if labels else ()
         bought = {reward: score for file, own in saved for reward, score in own.items() if file not in stale[reward]}

@@ -10,7 +10,7 @@ SUMMARY_VERSION = 1
 
 
 @dataclass(frozen=True)
-class Mean:
+class SystemScore:
     value: float
     interval: tuple[float, float] | None  # None where every response came with its reward
 
@@ -21,7 +21,7 @@ class SystemSummary:
     added: str  # the date
     role: str  # "baseline", "former baseline", "not shipped", "passed" or "not decided"
     prompts: int
-    means: dict[str, Mean]  # by reward: that of its file, or else a decision's estimate
+    means: dict[str, SystemScore]  # by reward: that of its file, or else a decision's estimate
     labels: int  # that were bought for it, without rechecks
 
 
@@ -95,27 +95,27 @@ def summarise(contents: Contents) -> Summary:
     )
 
 
-def _estimates(decisions: list[dict[str, Any]]) -> dict[str, dict[str, Mean]]:
+def _estimates(decisions: list[dict[str, Any]]) -> dict[str, dict[str, SystemScore]]:
     """By system and reward: of those that rest on labels, the one with the narrowest interval."""
-    found: dict[str, dict[str, Mean]] = defaultdict(dict)
+    found: dict[str, dict[str, SystemScore]] = defaultdict(dict)
     for decision in decisions:
         for check in (check for check in decision["checks"] if check["baseline_interval"] and not check["predicted"]):
             for side, name in (("baseline", decision["baseline"]), ("candidate", check["candidate"])):
                 low, high = check[f"{side}_interval"]
-                mean = Mean(check[f"{side}_mean"], (low, high))
+                mean = SystemScore(check[f"{side}_mean"], (low, high))
                 found[name][check["reward"]] = min(mean, found[name].get(check["reward"], mean), key=_width)
     return found
 
 
-def _width(mean: Mean) -> float:
+def _width(mean: SystemScore) -> float:
     return mean.interval[1] - mean.interval[0] if mean.interval else 0.0
 
 
-def _means(contents: Contents, name: str, estimates: dict[str, Mean]) -> dict[str, Mean]:
+def _means(contents: Contents, name: str, estimates: dict[str, SystemScore]) -> dict[str, SystemScore]:
     """Some of a system's rewards are no sample of the rest, so only a file that scores all of its responses counts."""
     prompts = sum(event["prompts"] for event in contents.additions[name])
     given = {
-        reward: Mean(found["mean"], None)
+        reward: SystemScore(found["mean"], None)
         for event in contents.additions[name]
         for reward, found in event["rewards"].items()
         if found["count"] == event["responses"] >= prompts and event["file"] not in contents.stale_files(name, reward)

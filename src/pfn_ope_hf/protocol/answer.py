@@ -13,7 +13,7 @@ from ..modeling.table import CANDIDATE, LOG, Floats, Table
 from ..result.doubts import find_doubts
 from ..result.prediction import predict
 from ..stats.conclusion import conclude_rows
-from .tasks import Case
+from .tasks import BenchmarkTask
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def answer_with(model: Any, processor: Any, doubts: bool = True) -> Baseline:
     return answer
 
 
-def answer_all(estimate: Baseline, cases: Sequence[Case], level: float, title: str) -> dict[str, Floats]:
+def answer_all(estimate: Baseline, cases: Sequence[BenchmarkTask], level: float, title: str) -> dict[str, Floats]:
     """By task: the fields of `Answer` that the estimator fills, with `row_error` for `rewards`, and its `seconds`."""
     rows = []
     for case in tqdm(cases, title, leave=False, mininterval=1):

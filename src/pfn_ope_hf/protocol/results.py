@@ -11,7 +11,7 @@ from ..modeling.table import CANDIDATE, LOG, is_flat
 from .answer import scored_mean
 from .metrics import bootstrap, resample
 from .table import BEST, Answers, Figure, figures, lowest, resampled_means, score_tables
-from .tasks import Case
+from .tasks import BenchmarkTask
 
 OURS, OTHER = "pfn_ope", "other_checkpoint"
 PAPERS_BASELINES = ("dm_ridge", "dm_kernel", "dm_mlp", "dm_tabpfn", "dm_tabicl", "mips")
@@ -32,7 +32,7 @@ class Results:
         self.seed, self.level = seed, level
         self.pools: dict[str, Means] = {}
 
-    def add(self, pool: str, cases: Sequence[Case], answers: Answers) -> None:
+    def add(self, pool: str, cases: Sequence[BenchmarkTask], answers: Answers) -> None:
         """A score that ends in `_ratio` is the estimator's over ours, so above 1 is in our favour.
 
         `gain` is the MSE of the scored cells' mean over the estimator's. `row_gain` is the variance of a candidate's

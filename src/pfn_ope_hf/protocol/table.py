@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from ..modeling.table import Floats
 from .metrics import bootstrap, task_scores, with_interval
-from .tasks import Case
+from .tasks import BenchmarkTask
 
 BEST = "best_baseline"
 
@@ -21,7 +21,7 @@ Answers = Mapping[str, dict[str, Floats]]  # by estimator, the output of `answer
 Figure = list[float]  # [estimate, low, high]
 
 
-def score_tables(cases: Sequence[Case], answers: Answers, level: float) -> dict[str, pd.DataFrame]:
+def score_tables(cases: Sequence[BenchmarkTask], answers: Answers, level: float) -> dict[str, pd.DataFrame]:
     """A table for each score, with the estimators whose answers allow it."""
     values, differences = np.array([(case.value, case.difference) for case in cases]).T
     columns: dict[str, dict[str, Floats]] = defaultdict(dict)

@@ -41,7 +41,7 @@ class Setting:
 
 
 @dataclass(frozen=True)
-class Case:
+class BenchmarkTask:
     table: Table  # its records are the pool's own, which must not be changed
     value: float
     difference: float
@@ -67,7 +67,7 @@ def eligible_systems(pool: Pool, setting: Setting) -> list[int]:
     return systems if len(systems) >= fewest else []
 
 
-def draw_cases(pool: Pool, setting: Setting, count: int, seed: int) -> Iterator[Case]:
+def draw_cases(pool: Pool, setting: Setting, count: int, seed: int) -> Iterator[BenchmarkTask]:
     """The eligible systems take turns as the candidate. The log and the history are random others."""
     systems, seeds = np.array(eligible_systems(pool, setting)), [seed, zlib.crc32(pool.name.encode())]
     slots = np.where(np.isnan(pool.rewards[pool.slots, 0]), -1, pool.slots)  # only responses with a reward
@@ -105,7 +105,9 @@ def _choose_systems(pool: Pool, setting: Setting, systems: Indices, candidate: i
     return chosen
 
 
-def _draw_case(pool: Pool, setting: Setting, slots: Indices, asked: Indices, systems: Indices, rng: Generator) -> Case:
+def _draw_case(
+    pool: Pool, setting: Setting, slots: Indices, asked: Indices, systems: Indices, rng: Generator
+) -> BenchmarkTask:
     """`slots` [P, S, K] are those of `systems`, and `asked` are the prompts that the log and each candidate answer."""
     prompts = rng.permutation(asked)[: setting.rows] if setting.history else rng.choice(asked, setting.rows)
     cells, n = _one_of(slots[prompts], rng), len(prompts)  # [n, S] -> the pool's rows
@@ -141,7 +143,7 @@ def _draw_case(pool: Pool, setting: Setting, slots: Indices, asked: Indices, sys
         weights=np.ones(n),
         population=not setting.history or setting.scenario == "null",
     )
-    return Case(table, float(value), float(value - logged), systems, rewards.copy())
+    return BenchmarkTask(table, float(value), float(value - logged), systems, rewards.copy())
 
 
 def _one_of(slots: Indices, rng: Generator) -> Indices:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .join import KEYS, Join, unit_of
-from .log import Row
+from .log import LogRow
 
 _SHARE_REPEATED = 0.1  # of the prompts. A candidate that repeats more of them is expected to repeat all.
 _NEARLY_ALL = 0.97  # the quantile of its responses to a prompt that is taken for the number of its calls
@@ -15,7 +15,7 @@ class Absence(NamedTuple):
     key: str  # as in a `Pair`
     segment: str
     share: float  # of the prompt's calls
-    logged: list[Row]  # the log's rows, where the candidate has no answer at all
+    logged: list[LogRow]  # the log's rows, where the candidate has no answer at all
 
 
 def absences(join: Join, is_random_subset: bool) -> list[Absence]:

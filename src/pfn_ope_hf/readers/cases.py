@@ -19,7 +19,7 @@ from ..table.cases import (
     with_contexts,
 )
 from .formats import HAVE_FIELDS_OF_THEIR_OWN
-from .log import LeftOut, Log, Row
+from .log import LeftOut, Log, LogRow
 from .records import CASE_CONTEXT, UNANSWERED_TURN
 from .text import decoded, prompt_key
 
@@ -51,7 +51,7 @@ def with_prompts(logged: Log, candidates: list[Log]) -> Log:
     return _with_these_cases(logged, cases)
 
 
-def match_cases(logged: Log, other: Log, key: Callable[[Row], str]) -> Log:
+def match_cases(logged: Log, other: Log, key: Callable[[LogRow], str]) -> Log:
     """Rows that answer a case of the log get that very case, and the fields of it that their own file lacks."""
     other, asked, answered = with_cases(other), defaultdict(list), defaultdict(list)
     for row in logged.rows:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from statistics import fmean, pstdev
 
 from .join import Join
-from .log import Log, Row
+from .log import Log, LogRow
 from .records import RECHECK, show, show_all, show_places
 from .text import prompt_key
 
@@ -65,7 +65,7 @@ def _new_tools(join: Join) -> list[str]:
     ]
 
 
-def _prompt_means(rows: Iterable[Row], reward: str) -> list[float]:
+def _prompt_means(rows: Iterable[LogRow], reward: str) -> list[float]:
     scores = defaultdict(list)
     for row in rows:
         if reward in row.rewards:

@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from ..modeling.errors import InputError
 from . import limits
 from .paths import likely_paths
-from .records import Fields, Record, dig, show, show_all
+from .records import JsonObject, Record, dig, show, show_all
 
 # The first name of each role is the contract's own. It wins over the others, which are equals.
 USUAL_NAMES = {
@@ -72,7 +72,7 @@ class Column:
         return ".".join(map(str, self.path)).strip()
 
 
-class Columns:
+class FileColumns:
     """Every field of a file's records, nested ones included, by dotted name."""
 
     def __init__(self, records: list[Record]) -> None:
@@ -84,7 +84,7 @@ class Columns:
         for column in map(Column, self._paths):
             self._by_name.setdefault(plain(column.name), []).append(column)
 
-    def _collect(self, fields: Fields, parent: tuple[str, ...], place: str) -> None:
+    def _collect(self, fields: JsonObject, parent: tuple[str, ...], place: str) -> None:
         if len(parent) >= limits.MAX_NESTING:
             raise InputError(f"{place} {limits.TOO_DEEP}")
         for key, value in fields.items():

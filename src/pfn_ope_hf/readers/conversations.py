@@ -9,7 +9,7 @@ from ..table.cases import NO_FIELDS, Fields
 from ..table.chat import prompt_fields, prompt_text, response_parts, response_text, split_turns
 from ..table.parts import read_call, read_parts
 from ..table.turns import ASSISTANT, ROLES, SYSTEM, TOOL, USER, Turn, is_envelope, read_turns, role_of
-from .records import as_dict, as_list, dig, show
+from .records import dict_or_empty, dig, list_or_empty, show
 from .text import decoded, tidied, to_text
 
 FAILED_FINISHES = ("error", "abort")
@@ -38,7 +38,7 @@ def is_reply(value: Any) -> bool:
     """Whether a list or an object is a chat, or the parts of a message."""
     if is_conversation(value):
         return True
-    if not as_list(value) or not all(dig(item, "type") for item in value):
+    if not list_or_empty(value) or not all(dig(item, "type") for item in value):
         return False
     try:
         parts = read_parts(value, "")
@@ -60,7 +60,7 @@ def response_cell(value: Any) -> Any:
     parsed = _parsed(value)
     if parsed is value or not is_reply(parsed):
         return value
-    messages = as_list(dig(parsed, "messages")) or as_list(parsed) or [parsed]
+    messages = list_or_empty(dig(parsed, "messages")) or list_or_empty(parsed) or [parsed]
     return value if any(role_of(message) in (USER, SYSTEM) for message in messages) else parsed
 
 
@@ -70,7 +70,7 @@ def cell_turns(value: Any, path: str, speaker: str) -> list[Turn]:
 
 def listed_calls(value: Any, path: str) -> list[Turn]:
     """The calls that a column lists beside the response. A count of calls, or a list of their names, is none."""
-    items = as_list(decoded(value))
+    items = list_or_empty(decoded(value))
     if not items or not all(dig(item, "name") or dig(item, "function") for item in items):
         return []
     return [Turn(ASSISTANT, tuple(read_call(item, f"{path}.{index}") for index, item in enumerate(items)))]
@@ -108,7 +108,7 @@ def reply_failure(reply: Any) -> str:
     """Why a provider's reply is a failed call, if it is. A refusal, a block or spent tokens is the model's answer."""
     if not isinstance(reply, list | dict):
         return ""
-    reply = as_dict(reply[-1] if isinstance(reply, list) and reply else reply)
+    reply = dict_or_empty(reply[-1] if isinstance(reply, list) and reply else reply)
     if reply.get("status") in ("failed", "cancelled", "queued", "in_progress") and reply.get("object") == "response":
         return f"the request's status is {show(reply['status'])}"
     if reply.get("error") and reply.get("type") in (None, "error"):  # other types are parts, such as a call that failed

@@ -9,7 +9,7 @@ from ..modeling.errors import InputError
 from ..modeling.limits import MAX_HISTORY
 from .checks import compare_prompts, left_out_warnings
 from .join import Join, NothingInCommon, Pair, join, pair_up
-from .log import Layout, Log, Row, read_log
+from .log import Layout, Log, LogRow, read_log
 from .records import show, show_all
 from .systems import as_one_system, compares_systems, named_apart, split_systems
 
@@ -18,16 +18,16 @@ from .systems import as_one_system, compares_systems, named_apart, split_systems
 class Past:
     log: Log
     # By the identity of a logged row: its responses to that prompt, scored if any is.
-    by_logged_row: dict[int, list[Row]]
+    by_logged_row: dict[int, list[LogRow]]
     prompts: int  # that it shares with the log, and has a reward on
     unused_rows: int  # those of prompts that the log lacks, and those without a reward beside one with
     warnings: list[str]
-    elsewhere: list[Row]  # its scored responses to prompts that the log lacks
+    elsewhere: list[LogRow]  # its scored responses to prompts that the log lacks
 
-    def beside(self, pairs: Sequence[Pair]) -> list[Row | None]:
+    def beside(self, pairs: Sequence[Pair]) -> list[LogRow | None]:
         """One of its responses for each pair, or None for a gap. Several to one prompt take turns."""
         turns: Counter[int] = Counter()
-        found: list[Row | None] = []
+        found: list[LogRow | None] = []
         for pair in pairs:
             rows = self.by_logged_row.get(key := id(pair.logged))
             found.append(rows[turns[key] % len(rows)] if rows else None)
@@ -35,7 +35,7 @@ class Past:
         return found
 
 
-def read_history(
+def load_history(
     paths: Sequence[Path], names: Sequence[str], layout: Layout, logged: Log, candidates: Sequence[Log]
 ) -> tuple[list[Log], list[str]]:
     """The past systems in `paths`, or only those of `names`, which may be in the log's file too; and warnings."""

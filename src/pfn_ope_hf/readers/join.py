@@ -10,7 +10,7 @@ from ..modeling.errors import InputError
 from ..table.cases import SYSTEM_PROMPT, Case, part_of
 from .cases import match_cases
 from .columns import plain
-from .log import LeftOut, Log, Row
+from .log import LeftOut, Log, LogRow
 from .records import show
 from .text import prompt_key
 
@@ -25,8 +25,8 @@ class NothingInCommon(InputError):
 @dataclass(frozen=True, slots=True)
 class Pair:
     key: str  # pairs with one key are one unit
-    logged: Row
-    target: Row
+    logged: LogRow
+    target: LogRow
 
     @property
     def prompt(self) -> str:
@@ -49,8 +49,8 @@ class Join:
     candidate: Log
     on: str  # "id" or "prompt"
     pairs: list[Pair]
-    unmatched_logged: list[Row]
-    unmatched_candidate: list[Row]
+    unmatched_logged: list[LogRow]
+    unmatched_candidate: list[LogRow]
     notes: list[str]  # warnings about the choice of key
 
     @property
@@ -67,13 +67,13 @@ def is_judged(pairs: list[Pair]) -> bool:
     return any(not math.isnan(pair.logged.judge + pair.target.judge) for pair in pairs)
 
 
-KEYS: dict[str, Callable[[Row | LeftOut], str]] = {
+KEYS: dict[str, Callable[[LogRow | LeftOut], str]] = {
     "id": lambda row: row.id,
     "prompt": lambda row: prompt_key(row.prompt),
 }
 
 
-def unit_of(row: Row, on: str) -> str:
+def unit_of(row: LogRow, on: str) -> str:
     """Rows with one prompt text are apart if their system prompt, options or the like differ."""
     return row.case.unit if on == "prompt" and row.case.context else KEYS[on](row)
 
@@ -157,7 +157,7 @@ def _ids_say_more_than_texts(logged: Log, candidate: Log) -> bool:
 
 
 def _doubt_ids(log: Log) -> str:
-    first: dict[str, Row] = {}
+    first: dict[str, LogRow] = {}
     for row in log.rows:
         if not row.id:
             return f"{log.path}, {row.place} has no id"
@@ -167,14 +167,14 @@ def _doubt_ids(log: Log) -> str:
     return ""
 
 
-def _group(log: Log, on: str) -> dict[str, list[Row]]:
+def _group(log: Log, on: str) -> dict[str, list[LogRow]]:
     groups = defaultdict(list)
     for row in log.rows:
         groups[KEYS[on](row)].append(row)
     return groups
 
 
-def _split_by_case(logged: dict[str, list[Row]], answers: dict[str, list[Row]]) -> None:
+def _split_by_case(logged: dict[str, list[LogRow]], answers: dict[str, list[LogRow]]) -> None:
     """Where the log has several cases under one prompt text, and each answer says which it is to."""
     for key in [key for key, rows in logged.items() if key and len(rows) > 1 and key in answers]:
         units = {row.case: row.case.unit for row in logged[key]}
@@ -184,7 +184,7 @@ def _split_by_case(logged: dict[str, list[Row]], answers: dict[str, list[Row]]) 
                     side[units[row.case]].append(row)
 
 
-def _pair(key: str, logged: list[Row], targets: list[Row]) -> list[Pair]:
+def _pair(key: str, logged: list[LogRow], targets: list[LogRow]) -> list[Pair]:
     """Both sides are cycled through in an order that their content fixes, so a copy of the log meets itself."""
     if len(logged) == len(targets) == 1:
         return [Pair(key, logged[0], targets[0])]
@@ -195,6 +195,6 @@ def _pair(key: str, logged: list[Row], targets: list[Row]) -> list[Pair]:
     return [Pair(key, logged[i % len(logged)], targets[i % len(targets)]) for i in range(count)]
 
 
-def _content(row: Row) -> tuple[object, ...]:
+def _content(row: LogRow) -> tuple[object, ...]:
     texts = row.case.id, row.case.context, row.prompt, row.response
     return *texts, sorted(row.rewards.items()), repr(row.judge), row.segment, row.signals, row.cluster

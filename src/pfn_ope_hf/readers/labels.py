@@ -16,20 +16,20 @@ from ..decide import identity
 from ..decide.identity import LOG_NAME, OLDER_PLAN_START, draw_code, fingerprint, read_draws, tidy, write_draw
 from ..modeling.errors import InputError
 from .join import Join
-from .log import Layout, Log, Row, reading
+from .log import Layout, Log, LogRow, reading
 from .records import show_all
-from .sheet import Entry, SheetRow, read_sheet, write_sheet
+from .sheet import SheetEntry, SheetRow, read_sheet, write_sheet
 
 _WORD = re.compile(r"\w+")
 _CODED = "-d"  # ends the label_id of a row of `plan` with `draws`, so that a lost column is noticed
 _SAME_FILES = "Pass the files that the rows were drawn from."
 
-Found = dict[int, tuple[Entry, float]]  # by the identity of a row: its entry, and its chance in one draw
+Found = dict[int, tuple[SheetEntry, float]]  # by the identity of a row: its entry, and its chance in one draw
 
 
 class Drawn(NamedTuple):
     join: Join | None  # None for a response of the log
-    row: Row
+    row: LogRow
     chance: float | None  # in one draw; None where all rows had the same
 
 
@@ -75,7 +75,7 @@ def add_labels(joins: list[Join], path: Path, layout: Layout) -> list[Log]:
     return [_labelled(log, own) for log, own in zip([logged, *(j.candidate for j in joins)], found, strict=True)]
 
 
-def _with_gaps_skipped(entries: list[Entry], rewards: list[str]) -> list[Entry]:
+def _with_gaps_skipped(entries: list[SheetEntry], rewards: list[str]) -> list[SheetEntry]:
     """A rater may stop early, but a blank above the last label is a row that was passed over."""
     last = {name: max((i for i, entry in enumerate(entries) if name in entry.labels), default=0) for name in rewards}
     gaps = (tuple(name for name in rewards if i < last[name] and name not in e.labels) for i, e in enumerate(entries))
@@ -86,11 +86,11 @@ def _fingerprint(join: Join) -> str:
     return fingerprint({pair.target.cell.id for pair in join.pairs})
 
 
-def _older_plan_id(row: Row) -> str:
+def _older_plan_id(row: LogRow) -> str:
     return identity.older_plan_id(row.id, row.prompt, row.response)
 
 
-def _by_draws(entries: list[Entry], joins: list[Join]) -> list[Found]:
+def _by_draws(entries: list[SheetEntry], joins: list[Join]) -> list[Found]:
     """Rows of a system that is not among these are passed over. Of two lines for one draw, the later holds."""
     draws = {
         (entry.id.removesuffix(_CODED), code): (entry, chance)
@@ -109,7 +109,7 @@ def _by_draws(entries: list[Entry], joins: list[Join]) -> list[Found]:
     return found
 
 
-def _to_whoever_has_all(sample: list[Entry], joins: list[Join], found: list[Found]) -> Entry | None:
+def _to_whoever_has_all(sample: list[SheetEntry], joins: list[Join], found: list[Found]) -> SheetEntry | None:
     """For a system that has only some of a sample's rows, they are no random sample. Returns a row that none has."""
     by_id, system = {entry.id: entry for entry in sample}, sample[0].system
     places = [0] if system == LOG_NAME else list(range(1, 1 + len(joins)))
@@ -121,7 +121,7 @@ def _to_whoever_has_all(sample: list[Entry], joins: list[Join], found: list[Foun
     return None if owners else next(entry for entry in sample if entry.id in min(lacking.values(), key=len))
 
 
-def _entries_of(by_id: dict[str, Entry], join: Join, is_log: bool) -> dict[int, Entry]:
+def _entries_of(by_id: dict[str, SheetEntry], join: Join, is_log: bool) -> dict[int, SheetEntry]:
     """By the identity of a row, under its label_id or the one that an earlier release gave it.
 
     Release 0.1 spelled calls, roles and promptfoo's ids in other ways. Its entries are known by their line and texts.
@@ -141,7 +141,7 @@ def _entries_of(by_id: dict[str, Entry], join: Join, is_log: bool) -> dict[int, 
     return found
 
 
-def _shows(entry: Entry, row: Row) -> bool:
+def _shows(entry: SheetEntry, row: LogRow) -> bool:
     last_turn = tidy(row.prompt).rpartition(": ")[2]
     if (
         not entry.id.startswith(OLDER_PLAN_START)
@@ -166,7 +166,7 @@ def _refuse_another_scorer(logged: Log, found: Found) -> None:
 
 
 def _labelled(log: Log, found: Found) -> Log:
-    def labelled(row: Row) -> Row:
+    def labelled(row: LogRow) -> LogRow:
         entry, chance = found[id(row)]
         unscored = tuple(name for name in {*row.unscored, *entry.skipped} if name not in entry.labels)
         chance = chance if entry.labels or math.isnan(row.chance) else row.chance

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from ..modeling.errors import InputError
 from . import formats, limits
-from .columns import FEEDBACK_NAMES, USUAL_NAMES, Column, Columns, flag, known_names, plain
+from .columns import FEEDBACK_NAMES, USUAL_NAMES, Column, FileColumns, flag, known_names, plain
 from .containers import read_shards
 from .containers.compressed import unpacked_name
 from .records import Record, show, show_all, show_places
 from .rows import LeftOut as LeftOut
-from .rows import Row as Row
-from .rows import read_rows
+from .rows import LogRow as LogRow
+from .rows import parse_records
 from .scores import WordScores
 
 ROLES = ("id", "prompt", "response", "system", "judge", "segment", "cluster")
@@ -32,7 +32,7 @@ class Log:
     columns: dict[str, str]  # role -> the column that it was read from
     rewards: dict[str, str]  # a reward's name, which is its column in the scored log -> its column here
     synonyms: tuple[str, ...]  # other names under which a candidate's labels are looked for
-    rows: list[Row]
+    rows: list[LogRow]
     left_out: list[LeftOut]
     warnings: list[str]
     doubtful: tuple[str, ...] = ()  # roles whose column was guessed, and may as well hold the data set's reference
@@ -90,7 +90,7 @@ def read_log(path: Path, layout: Layout | None = None, scored: Log | None = None
         del shards
         if all(record.failure for record in records):
             raise InputError(f"read as {format}, no row can be used. At {records[0].place}: {records[0].failure}.")
-        columns, choices = Columns([record for record in records if not record.failure]), list[str]()
+        columns, choices = FileColumns([record for record in records if not record.failure]), list[str]()
         # A format that adds the prompt and response beside the file's own fields has made the choice.
         roles = _roles(columns, layout, [] if format in formats.INFERRED else choices)
         rewards = (
@@ -108,7 +108,7 @@ def read_log(path: Path, layout: Layout | None = None, scored: Log | None = None
             guessed["reward"] = next(iter(rewards.values()))
         doubtful = tuple(role for role, column in guessed.items() if _may_be_the_reference(columns, role, column))
         lower_is_better = _directions(records)
-        table = read_rows(
+        table = parse_records(
             records,
             roles | details,
             rewards,
@@ -135,7 +135,7 @@ def read_log(path: Path, layout: Layout | None = None, scored: Log | None = None
     )
 
 
-def _may_be_the_reference(columns: Columns, role: str, column: Column) -> bool:
+def _may_be_the_reference(columns: FileColumns, role: str, column: Column) -> bool:
     """`answer` and `label` often are, and are refused beside a rival. `output` seldom is, and only beside one."""
     rivals = columns.rivals(role)
     if plain(column.name) not in ("answer", "label"):
@@ -154,14 +154,14 @@ def _directions(records: list[Record]) -> dict[str, bool]:
     return {plain(name): votes[name, True] > votes[name, False] for name, _ in votes}
 
 
-def _about_the_response(columns: Columns, response: Column, named: str | None) -> dict[str, Column]:
+def _about_the_response(columns: FileColumns, response: Column, named: str | None) -> dict[str, Column]:
     """A column that the user names may be one of several responses, of which a row's calls or error describe one."""
     if named and columns.find(named) and plain(response.name) not in USUAL_NAMES["response"]:
         return {}
     return {role: column for role in _ABOUT_THE_RESPONSE if (column := columns.usual(role, []))}
 
 
-def _roles(columns: Columns, layout: Layout, choices: list[str]) -> dict[str, Column]:
+def _roles(columns: FileColumns, layout: Layout, choices: list[str]) -> dict[str, Column]:
     roles = {}
     for role in ROLES:
         if role == "system" and layout.one_system:
@@ -181,7 +181,7 @@ def _roles(columns: Columns, layout: Layout, choices: list[str]) -> dict[str, Co
     return roles
 
 
-def _rewards(columns: Columns, records: list[Record], layout: Layout, choices: list[str]) -> dict[str, Column]:
+def _rewards(columns: FileColumns, records: list[Record], layout: Layout, choices: list[str]) -> dict[str, Column]:
     if layout.required:
         return {column.name: column for column in columns.present(layout.required)}
     for name in (named := layout.rewards):
@@ -205,7 +205,7 @@ def _apart_from_signals(rewards: dict[str, Column], signals: dict[str, Column], 
     return kept
 
 
-def _synonyms(columns: Columns, rewards: list[str]) -> tuple[str, ...]:
+def _synonyms(columns: FileColumns, rewards: list[str]) -> tuple[str, ...]:
     """What else a candidate may call the log's only reward: not a name that the log uses for something else."""
     if len(rewards) != 1:
         return ()
@@ -213,7 +213,7 @@ def _synonyms(columns: Columns, rewards: list[str]) -> tuple[str, ...]:
     return tuple(name for name in names if not columns.find(name))
 
 
-def _labels(columns: Columns, scored: Log, is_trusted: bool) -> dict[str, Column]:
+def _labels(columns: FileColumns, scored: Log, is_trusted: bool) -> dict[str, Column]:
     found = {name: column for name in scored.rewards if (column := columns.find(name))}
     if found or not (others := columns.present(scored.synonyms)):
         return found

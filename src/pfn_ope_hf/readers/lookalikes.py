@@ -10,7 +10,7 @@ from ..table.cases import value_text
 from ..table.sentinels import likely_sentinel
 from .columns import plain
 from .join import Join
-from .log import Log, Row
+from .log import Log, LogRow
 from .records import show, show_all
 
 FEWEST_COPIED = 10  # rewards of changed responses that equal the log's, before that is taken for a copy
@@ -67,7 +67,7 @@ def without_copied_rewards(join: Join) -> Log:
 def refuse_sentinels(logged: Log, others: list[Log], ranges: Mapping[str, object]) -> None:
     """For each reward that has no stated range."""
     for log, reward in product([logged, *others], [name for name in logged.rewards if not ranges.get(name)]):
-        rows: list[Row] = [row for row in log.rows if reward in row.rewards]
+        rows: list[LogRow] = [row for row in log.rows if reward in row.rewards]
         scores = [row.rewards[reward] for row in rows]
         beside = [] if log is logged else [row.rewards[reward] for row in logged.rows if reward in row.rewards]
         if (sentinel := likely_sentinel(scores, beside)) is not None:

@@ -4,7 +4,7 @@ import reprlib
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-Fields = dict[str, Any]
+JsonObject = dict[str, Any]
 
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 70
@@ -35,7 +35,7 @@ class Void:
 @dataclass(frozen=True, slots=True)
 class Record:
     place: str  # where a person finds it in the file: "line 7"
-    fields: Fields
+    fields: JsonObject
     scores: tuple[str, ...] = ()  # the fields that the tool which wrote it calls rewards
     failure: str = ""  # why it cannot be used, if it cannot
     caveat: Caveat | None = None
@@ -54,11 +54,11 @@ def dig(value: Any, *path: str | int) -> Any:
     return value
 
 
-def as_dict(value: Any) -> Fields:
+def dict_or_empty(value: Any) -> JsonObject:
     return value if isinstance(value, dict) else {}
 
 
-def as_list(value: Any) -> list[Any]:
+def list_or_empty(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
 

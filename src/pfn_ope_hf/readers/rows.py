@@ -42,7 +42,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class LogRow:
     place: str
     id: str  # as in its own file; the id and the prompt of its `case` may be the log's
     prompt: str
@@ -82,13 +82,13 @@ class LeftOut:
 
 
 @dataclass
-class Table:
-    rows: list[Row] = field(default_factory=list)
+class ParsedRows:
+    rows: list[LogRow] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
     caveats: dict[Caveat, list[str]] = field(default_factory=lambda: defaultdict(list))  # the places of each
 
 
-def read_rows(
+def parse_records(
     records: list[Record],
     roles: dict[str, Column],
     rewards: dict[str, Column],
@@ -96,12 +96,12 @@ def read_rows(
     void_scores: tuple[float, ...],
     word_scores: WordScores,
     needs_score: bool,
-) -> Table:
+) -> ParsedRows:
     """Empties `records` as it goes, so that a large file is not in memory twice.
 
     A row whose every score is void is left out if it `needs_score`. A candidate's is an answer without a label.
     """
-    table = Table()
+    table = ParsedRows()
     score_columns = {*rewards.values(), *signals.values(), *([roles["judge"]] if "judge" in roles else [])}
     cells: dict[Column, list[Any]] = {column: [] for column in score_columns}
     used = [*score_columns, *(roles[role] for role in ("id", "prompt", "response", "system") if role in roles)]
@@ -134,7 +134,7 @@ def _with_its_prompt(row: LeftOut, record: Record, roles: dict[str, Column]) -> 
     return row
 
 
-def _read_row(record: Record, roles: dict[str, Column], taken: set[str | int]) -> Row | LeftOut:
+def _read_row(record: Record, roles: dict[str, Column], taken: set[str | int]) -> LogRow | LeftOut:
     """The row, as yet without its scores. Its case holds the fields that are not `taken`."""
 
     def cell(role: str) -> Any:
@@ -173,7 +173,7 @@ def _read_row(record: Record, roles: dict[str, Column], taken: set[str | int]) -
     given_id = (roles["id"].name, cell("id")) if id else None
     case = Case(id, exchange.prompt if asks else "", "", fields or NO_FIELDS, given_id)
     about = case, exchange.response, system, segment
-    return Row(record.place, id, case.prompt, *about, math.nan, {}, exchange.tools, cluster=cluster)
+    return LogRow(record.place, id, case.prompt, *about, math.nan, {}, exchange.tools, cluster=cluster)
 
 
 def _name(value: Any) -> str:
@@ -209,7 +209,7 @@ def _why_no_answer(response: str, cell: Callable[[str], Any], column: str) -> st
 
 
 def _add_scores(
-    table: Table,
+    table: ParsedRows,
     cells: dict[Column, list[Any]],
     judge: Column | None,
     rewards: dict[str, Column],

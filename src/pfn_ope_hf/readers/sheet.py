@@ -15,7 +15,7 @@ from ..modeling.errors import InputError
 from ..storage.atomic import atomic_path
 from ..table.cases import value_text
 from ..table.parts import json_text
-from .columns import Column, Columns, known_names, plain
+from .columns import Column, FileColumns, known_names, plain
 from .containers import read_records
 from .exported_sheet import annotated_rows
 from .formats import label_studio
@@ -38,7 +38,7 @@ class SheetRow(NamedTuple):
     cell: Cell
 
 
-class Entry(NamedTuple):
+class SheetEntry(NamedTuple):
     """A row of a sheet, or a line of the labels file of `decide`."""
 
     id: str
@@ -92,11 +92,11 @@ def _texts(cell: Cell, blanks: Sequence[str]) -> dict[str, Any]:
     return named | {"prompt": case.prompt or case.id} | parts | {"response": cell.response}
 
 
-def read_sheet(path: Path, rewards: list[str], encoding: str, word_scores: WordScores = NO_WORDS) -> list[Entry]:
+def read_sheet(path: Path, rewards: list[str], encoding: str, word_scores: WordScores = NO_WORDS) -> list[SheetEntry]:
     records = read_records(path, known_names(["label_id", *rewards]), encoding)
     if is_exported := label_studio.recognises(records[0].fields):
         records = annotated_rows(records, rewards)
-    columns = Columns(records)
+    columns = FileColumns(records)
 
     def values(name: str) -> list[Any]:
         column = columns.find(name) or columns.find(_spreadsheet_text(name))
@@ -112,7 +112,7 @@ def read_sheet(path: Path, rewards: list[str], encoding: str, word_scores: WordS
         placed = [(record.place, None if skip else value) for record, value, skip in given]
         scores[name] = read_scores(placed, name, word_scores)
 
-    entries: list[Entry] = []
+    entries: list[SheetEntry] = []
     free = {
         kind: columns.present(name for name in names if name not in map(plain, rewards))
         for kind, names in RATERS_COLUMNS.items()
@@ -130,7 +130,7 @@ def read_sheet(path: Path, rewards: list[str], encoding: str, word_scores: WordS
         skipped = tuple(name for name in rewards if skips[name][index])
         notes = {kind: text for kind, own in free.items() if (text := _filled_in(record, own))}
         labels = scores_at(scores, index)
-        entry = Entry(id, record.place, labels, skipped, source, prompt, response, draws, notes, is_exported)
+        entry = SheetEntry(id, record.place, labels, skipped, source, prompt, response, draws, notes, is_exported)
         if "labels_version" in record.fields:
             entry = _with_its_draw(entry, record)
         elif not is_exported and first.setdefault(id, record.place) != record.place:
@@ -144,7 +144,7 @@ def _filled_in(record: Record, columns: list[Column]) -> str:
     return "\n".join(dict.fromkeys(filter(None, texts)))
 
 
-def _one_for_each_id(entries: list[Entry]) -> list[Entry]:
+def _one_for_each_id(entries: list[SheetEntry]) -> list[SheetEntry]:
     """A response may have several annotators, or have been imported twice."""
     by_id = defaultdict(list)
     for entry in entries:
@@ -152,7 +152,7 @@ def _one_for_each_id(entries: list[Entry]) -> list[Entry]:
     return [_averaged([one for one in own if one.labels or one.skipped] or own[:1]) for own in by_id.values()]
 
 
-def _averaged(entries: list[Entry]) -> Entry:
+def _averaged(entries: list[SheetEntry]) -> SheetEntry:
     """A reward is skipped only where nobody gave it."""
     if len(entries) == 1:
         return entries[0]
@@ -166,7 +166,7 @@ def _averaged(entries: list[Entry]) -> Entry:
     return entries[0]._replace(labels=labels, skipped=skipped, notes=notes | {"ratings": ratings})
 
 
-def _with_its_draw(entry: Entry, line: Record) -> Entry:
+def _with_its_draw(entry: SheetEntry, line: Record) -> SheetEntry:
     fields = line.fields
     try:
         return entry._replace(

@@ -10,10 +10,10 @@ from ..modeling.errors import InputError
 from ..modeling.limits import is_outside
 from . import limits
 from .cases import with_cases, with_prompts
-from .history import Past, match, on_other_prompts, read_history
+from .history import Past, load_history, match, on_other_prompts
 from .join import Join, NothingInCommon, join, pair_up, scored_prompts
 from .labels import add_labels
-from .log import Layout, Log, Row, read_log
+from .log import Layout, Log, LogRow, read_log
 from .lookalikes import refuse_references, refuse_turned_metrics, without_copied_rewards
 from .records import show, show_all
 from .systems import as_one_system, compares_systems, named_apart, split_systems
@@ -83,7 +83,7 @@ def load_study(sources: Sources) -> Study:
         if not any(name in dict(row.signals) for row in log.rows):
             raise InputError(f"{log.path}: {show(log.name)} has no score in a column {show(name)}. Check --signal.")
     layout = replace(sources.candidate_layout, format=None, columns={}, trust_labels=True)
-    past, warnings = read_history(sources.history, sources.history_systems, layout, logged, candidates)
+    past, warnings = load_history(sources.history, sources.history_systems, layout, logged, candidates)
     refuse_turned_metrics(logged, [*candidates, *past])
     history = []
     for system in past:
@@ -138,7 +138,7 @@ def check_estimable(
             _check_range(rows, reward, *bounds)
 
 
-def _check_range(rows: list[tuple[Log, Row]], reward: str, low: float, high: float) -> None:
+def _check_range(rows: list[tuple[Log, LogRow]], reward: str, low: float, high: float) -> None:
     for log, row in rows:
         if reward in row.rewards and is_outside(row.rewards[reward], low, high):
             raise InputError(

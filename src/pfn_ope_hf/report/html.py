@@ -10,7 +10,7 @@ from .wording import visible
 _SHOWN_CHARS = 3000
 
 
-def fill(template: str, **values: Any) -> str:
+def fill_template(template: str, **values: Any) -> str:
     environment = Environment(
         loader=PackageLoader("pfn_ope_hf.report"),
         autoescape=True,

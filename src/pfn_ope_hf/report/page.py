@@ -6,7 +6,7 @@ from datetime import date
 from ..readers.join import Pair
 from ..study.comparison import Comparison, Finding, Ranking
 from . import deciding, wording
-from .html import fill
+from .html import fill_template
 from .plots import difference_plot, track_record_plot
 from .tool_use import tool_use
 
@@ -15,7 +15,7 @@ _PAIRS_EACH_WAY = 3
 
 def render_page(comparison: Comparison) -> str:
     settings = comparison.settings
-    return fill(
+    return fill_template(
         "decision.html" if comparison.decision else "estimate.html",
         comparison=comparison,
         wording=wording,

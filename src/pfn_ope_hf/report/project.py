@@ -4,7 +4,7 @@ import textwrap
 
 from rich.text import Text
 
-from ..project.summary import Mean, Summary
+from ..project.summary import Summary, SystemScore
 from .console import plain_table, print_line, printing
 from .wording import number, one_line
 
@@ -35,7 +35,7 @@ def _tables(summary: Summary) -> list[tuple[str, list[str], list[list[str]]]]:
     return [table for table in tables if table[2]]
 
 
-def _mean(mean: Mean | None) -> str:
+def _mean(mean: SystemScore | None) -> str:
     if mean is None:
         return ""
     low, high = mean.interval or (0, 0)
@@ -63,9 +63,9 @@ def print_summary(summary: Summary) -> None:
 
 
 def render_summary(summary: Summary) -> str:
-    from .html import fill
+    from .html import fill_template
 
-    return fill(
+    return fill_template(
         "project.html",
         summary=summary,
         tables=_tables(summary),

@@ -30,7 +30,7 @@ _SCHEMA = {
 _STRUCTURED = {"type": "json_schema", "json_schema": {"name": "judgment", "strict": True, "schema": _SCHEMA}}
 
 
-def fill(rubric: str, cell: Cell, fields: Iterable[str] = ()) -> str:
+def fill_rubric(rubric: str, cell: Cell, fields: Iterable[str] = ()) -> str:
     """In one pass, so that other braces in the rubric, and placeholders in the texts, stay as they are."""
     values = {name: _field(cell.case, name) for name in fields} | {
         "prompt": cell.case.prompt,
@@ -85,7 +85,7 @@ class Judge:
 
     def __call__(self, request: Request) -> Score | Failure:
         """A reply without one clear score is asked for once more."""
-        question, usage = fill(self._rubric, request.cell, self._fields), Counter[str]()
+        question, usage = fill_rubric(self._rubric, request.cell, self._fields), Counter[str]()
         for text in (question, question if self._pattern else f"{question}\n\n{_ASK_AGAIN}"):
             try:
                 reply = self._client.ask(

@@ -17,7 +17,7 @@ from ..readers.columns import plain
 from ..readers.containers import read_records
 from ..readers.log import reading
 from ..readers.scores import NO_WORDS, WordScores
-from ..readers.sheet import RATERS_COLUMNS, Entry, SheetRow, read_sheet, write_sheet
+from ..readers.sheet import RATERS_COLUMNS, SheetEntry, SheetRow, read_sheet, write_sheet
 
 
 class People:
@@ -39,7 +39,7 @@ class People:
     ) -> None:
         """`ranges` has each reward, with its range if one is stated."""
         self._path, self._encoding, self.workers, self._mode = path, encoding, rows, mode
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, SheetEntry] = {}
         if os.path.lexists(path):
             with reading(path):
                 self._entries = {entry.id: entry for entry in read_sheet(path, list(ranges), encoding, word_scores)}
@@ -90,7 +90,7 @@ class People:
             f"`skip` where you cannot, and run this again.{moved}"
         )
 
-    def _label(self, entry: Entry) -> Rewards:
+    def _label(self, entry: SheetEntry) -> Rewards:
         return {reward: entry.labels.get(reward, math.nan) for reward in self._rewards}
 
     def _saved_notes(self) -> dict[str, dict[str, Any]]:

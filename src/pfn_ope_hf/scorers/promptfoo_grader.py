@@ -16,7 +16,7 @@ from ..readers.containers import read_records
 from ..readers.formats import promptfoo
 from ..readers.log import reading
 from ..readers.origins import Origins
-from ..readers.records import Fields, Void, as_dict, dig
+from ..readers.records import JsonObject, Void, dict_or_empty, dig
 from ..readers.scores import read_scores, scores_at
 
 ROWS_A_RUN = 24  # promptfoo takes seconds to start, so it gets many at once
@@ -28,7 +28,7 @@ _QUIET = ("--no-share", "--no-table", "--no-progress-bar")
 class PromptfooGrader:
     def __init__(self, origins: Origins, config: Path, timeout: float) -> None:
         self._origins, self._config, self._timeout = origins, config, timeout
-        self._results: dict[Path, dict[str, Fields]] = {}
+        self._results: dict[Path, dict[str, JsonObject]] = {}
         with reading(config):
             config.stat()
         places = os.pathsep.join([str(Path("node_modules/.bin").resolve()), os.environ.get("PATH", "")])
@@ -62,7 +62,7 @@ class PromptfooGrader:
             next(graded) if result else Failure("this response is in no JSON file of promptfoo") for result in results
         ]
 
-    def _stored(self, path: Path) -> dict[str, Fields]:
+    def _stored(self, path: Path) -> dict[str, JsonObject]:
         """By their places."""
         if path not in self._results:
             with reading(path):
@@ -73,7 +73,7 @@ class PromptfooGrader:
             }
         return self._results[path]
 
-    def _grade(self, results: Sequence[Fields]) -> list[Score | Failure]:
+    def _grade(self, results: Sequence[JsonObject]) -> list[Score | Failure]:
         with tempfile.TemporaryDirectory() as folder:
             stored, output = Path(folder) / "stored.json", Path(folder) / "graded.json"
             stored.write_text(json.dumps(list(map(_to_replay, results))))
@@ -125,8 +125,8 @@ def _home_in(folder: Path) -> str:
     return str(folder)
 
 
-def _to_replay(result: Fields) -> dict[str, Any]:
-    response = as_dict(result.get("response")) | {
+def _to_replay(result: JsonObject) -> dict[str, Any]:
+    response = dict_or_empty(result.get("response")) | {
         "cached": False,
         "cost": result.get("cost"),
         "latencyMs": result.get("latencyMs"),
@@ -139,7 +139,7 @@ def _to_replay(result: Fields) -> dict[str, Any]:
     }
 
 
-def _as_score(result: Fields) -> Score | Failure:
+def _as_score(result: JsonObject) -> Score | Failure:
     given = promptfoo.scores_of(result)
     if promptfoo.is_an_error(result) or isinstance(given["score"], Void) or given["score"] is None:
         return Failure(f"promptfoo gave no score: {result.get('error') or dig(result, 'gradingResult', 'reason')}")

@@ -14,7 +14,7 @@ from ..readers.absences import Absence, absences
 from ..readers.checks import join_warnings, reward_warnings
 from ..readers.columns import plain
 from ..readers.join import Join, Pair, is_judged, scored_prompts
-from ..readers.log import Row
+from ..readers.log import LogRow
 from ..readers.records import show
 from ..readers.study import Study
 from ..result.diagnostics import Terms
@@ -54,7 +54,7 @@ class Settings:
         return -1.0 if self.lower_is_better else 1.0
 
 
-class Part(NamedTuple):
+class CandidateRows(NamedTuple):
     """One candidate's rows, on all prompts or on one segment."""
 
     join: Join
@@ -117,14 +117,14 @@ def compare(estimator: Estimator, study: Study, settings: Settings) -> Compariso
         settings = replace(settings, gate=replace(settings.gate, checks=checks, candidates=len(study.joins)))
     for reward in study.rewards:
         own = settings.of(reward)
-        parts: dict[str | None, list[Part]] = defaultdict(list)
+        parts: dict[str | None, list[CandidateRows]] = defaultdict(list)
         for join in study.joins:
             absent = absences(join, settings.random_subset)
-            parts[None].append(Part(join, join.pairs, absent))
+            parts[None].append(CandidateRows(join, join.pairs, absent))
             for segment, pairs in _segments(join).items():
                 if scored_prompts(pairs, reward) >= 2:
                     here = [one for one in absent if one.segment == pairs[0].logged.segment]
-                    parts[segment].append(Part(join, pairs, here))
+                    parts[segment].append(CandidateRows(join, pairs, here))
                 else:
                     warnings.append(
                         f"segment_too_small: {show(segment)} has under 2 prompts with a logged {show(reward)} for "
@@ -156,7 +156,7 @@ def read_pairs(
     """
     sign, in_log = settings.sign, pairs[: len(pairs) - only_in_history]
 
-    def signal(rows: Iterable[Row | None], name: str) -> list[float]:
+    def signal(rows: Iterable[LogRow | None], name: str) -> list[float]:
         return [dict(row.signals).get(name, math.nan) if row else math.nan for row in rows]
 
     signals = {
@@ -164,7 +164,7 @@ def read_pairs(
         for name in study.signals
     }
 
-    def computed(rows: Sequence[Row | None]) -> dict[str, list[float]]:
+    def computed(rows: Sequence[LogRow | None]) -> dict[str, list[float]]:
         if not study.compute_signals:
             return {}
         places = [place for place, row in enumerate(rows) if row]
@@ -208,7 +208,7 @@ def read_pairs(
 
 
 def estimate_parts(
-    estimator: Estimator, study: Study, parts: Sequence[Part], reward: str, settings: Settings
+    estimator: Estimator, study: Study, parts: Sequence[CandidateRows], reward: str, settings: Settings
 ) -> list[Estimate]:
     """Under `lower_is_better`, these are estimates of the negated reward."""
     estimator.check_level(settings.level)
@@ -251,7 +251,7 @@ def _segments(join: Join) -> dict[str, list[Pair]]:
     return dict(sorted(segments.items()))
 
 
-def _finding(part: Part, estimate: Estimate, reward: str, settings: Settings, is_whole: bool) -> Finding:
+def _finding(part: CandidateRows, estimate: Estimate, reward: str, settings: Settings, is_whole: bool) -> Finding:
     (join, pairs, absent), gate = part, settings.gate
     notes = [*join_warnings(join), *reward_warnings(join, reward)] if is_whole else []
     is_copy = estimate.difference == 0 and all(pair.logged.response == pair.target.response for pair in pairs)

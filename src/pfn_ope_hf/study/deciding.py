@@ -20,7 +20,7 @@ from ..readers.absences import absences
 from ..readers.checks import join_warnings, reward_warnings
 from ..readers.columns import plain
 from ..readers.join import Join, Pair, unit_of
-from ..readers.log import Row
+from ..readers.log import LogRow
 from ..readers.study import Study
 from ..result.verdicts import GOOD_ENOUGH, UNSURE
 from .comparison import Comparison, Finding, Ranking, Settings, different_prompts, read_pairs, terms_of
@@ -98,7 +98,7 @@ def _with_failed_calls(join: Join, settings: Settings) -> tuple[list[Pair], list
 
 def _with_other_prompts(study: Study) -> tuple[Study, list[Pair]]:
     """A pair without responses for each prompt that only past systems have, and a history that is matched to them."""
-    by_prompt: dict[str, dict[int, Row]] = defaultdict(dict)
+    by_prompt: dict[str, dict[int, LogRow]] = defaultdict(dict)
     for place, past in enumerate(study.history):
         for row in past.elsewhere:
             by_prompt[unit_of(row, "prompt")].setdefault(place, row)
@@ -115,5 +115,5 @@ def _with_other_prompts(study: Study) -> tuple[Study, list[Pair]]:
     return replace(study, history=history), [Pair(f"elsewhere: {key}", row, row) for key, row in blanks.items()]
 
 
-def _blank(row: Row) -> Row:
+def _blank(row: LogRow) -> LogRow:
     return replace(row, response="", rewards={}, judge=math.nan, signals=(), tools=())

@@ -21,7 +21,7 @@ from .draws import Queue
 from .sparse_log import log_rows_to_label
 
 
-class Plan(NamedTuple):
+class LabellingPlan(NamedTuple):
     drawn: list[Drawn]  # so ordered that any beginning is a random sample
     from_log: int
 
@@ -37,7 +37,7 @@ def even_sample(join: Join, estimate: Estimate, reward: str, count: int, seed: i
     return [Drawn(join, pair.target, None) for pair in chosen]
 
 
-def plan_budget(estimator: Estimator, study: Study, settings: Settings, budget: int, seed: int) -> Plan:
+def plan_budget(estimator: Estimator, study: Study, settings: Settings, budget: int, seed: int) -> LabellingPlan:
     """The log's own responses where it is sparse, and then those that tell most."""
     (reward,) = study.rewards
     all_rows = [read_pairs(study, join.pairs, reward, settings) for join in study.joins]
@@ -63,7 +63,7 @@ def plan_budget(estimator: Estimator, study: Study, settings: Settings, budget: 
             drawn.append(Drawn(join, pair.target, float(queues[turn].chances[used])))
             asked.add(pair.target.cell)
             counts[turn] += 1
-    return Plan(mixed(drawn, seed), len(log_pairs))
+    return LabellingPlan(mixed(drawn, seed), len(log_pairs))
 
 
 def mixed(drawn: Sequence[Drawn], seed: int) -> list[Drawn]:

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from ..modeling.errors import InputError
 
-Item = Mapping[str, Any]
+ChatObject = Mapping[str, Any]
 
 
 class Part(NamedTuple):
@@ -62,7 +62,7 @@ def as_items(value: Any) -> list[Any] | None:
     return list(value) if isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1 else None
 
 
-def first_key(item: Item, keys: tuple[str, ...]) -> str | None:
+def first_key(item: ChatObject, keys: tuple[str, ...]) -> str | None:
     """The first of the keys that has a value. Parquet and pydantic write every absent field as a null."""
     return next((key for key in keys if item.get(key) is not None), None)
 
@@ -124,7 +124,7 @@ def json_text(value: Any) -> str:
     return json.dumps(_plain(value), ensure_ascii=False, sort_keys=True, default=str)
 
 
-def _name_from_type(call: Item) -> str | None:
+def _name_from_type(call: ChatObject) -> str | None:
     """OpenAI's own tools are named by the type alone, as in `web_search_call`."""
     kind = str(call.get("type"))
     if kind == "invalid_tool_call":  # LangChain's record of a call that the model got wrong
@@ -133,7 +133,7 @@ def _name_from_type(call: Item) -> str | None:
     return kind.removesuffix("_call") if is_built_in else None
 
 
-def _typed_part(item: Item, path: str) -> list[Part]:
+def _typed_part(item: ChatObject, path: str) -> list[Part]:
     kind = str(item["type"])
     if kind in _TEXTS and (key := first_key(item, ("text", "content", "refusal"))):
         return read_parts(item[key], f"{path}.{key}")
@@ -148,7 +148,7 @@ def _typed_part(item: Item, path: str) -> list[Part]:
     raise not_understood(item, path)
 
 
-def _untyped_part(item: Item, path: str) -> list[Part]:
+def _untyped_part(item: ChatObject, path: str) -> list[Part]:
     if item.get("thought") is True:
         return []
     if key := first_key(item, _GEMINI_CALLS):
@@ -166,7 +166,7 @@ def _untyped_part(item: Item, path: str) -> list[Part]:
     raise not_understood(item, path)
 
 
-def _media(kind: str, item: Item) -> Part:
+def _media(kind: str, item: ChatObject) -> Part:
     """An attached plain text is read. Anything else is only named."""
     source = item.get("source")
     text = source.get("data") if isinstance(source, Mapping) and source.get("type") == "text" else item.get("text")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..modeling.errors import InputError
-from .parts import Item, Part, as_items, first_key, not_understood, read_call, read_parts, read_result
+from .parts import ChatObject, Part, as_items, first_key, not_understood, read_call, read_parts, read_result
 
 USER, ASSISTANT, SYSTEM, TOOL = "user", "assistant", "system", "tool"
 ROLES = {
@@ -97,7 +97,7 @@ def _item_turns(item: Any, path: str, speaker: str) -> list[Turn]:
     return [Turn(role_of_kind.get(part.kind, speaker), (part,)) for part in read_parts(item, path)]
 
 
-def _unwrapped(message: Item) -> Item:
+def _unwrapped(message: ChatObject) -> ChatObject:
     """LangChain's `dumpd` puts a message under `kwargs`, and its `message_to_dict` under `data`."""
     if isinstance(inner := message.get("kwargs"), Mapping) and (class_path := as_items(message.get("id"))):
         return {**inner, "type": str(class_path[-1]).removesuffix("Chunk").removesuffix("Message")}
@@ -106,7 +106,7 @@ def _unwrapped(message: Item) -> Item:
     return message
 
 
-def _message_turn(message: Item, path: str, role: str) -> Turn:
+def _message_turn(message: ChatObject, path: str, role: str) -> Turn:
     if role == SYSTEM:
         return _system_turn(message.get(first_key(message, _CONTENT_KEYS) or ""))
     if role == TOOL and "content" in message:
@@ -128,7 +128,7 @@ def _system_turn(content: Any) -> Turn:
     return Turn(SYSTEM, (Part("text", read_result(content).text),))
 
 
-def _unread(message: Item) -> Item:
+def _unread(message: ChatObject) -> ChatObject:
     """The fields in which a message that seems to say nothing may have its text or its calls."""
     filled = {
         str(key): value
@@ -140,7 +140,7 @@ def _unread(message: Item) -> Item:
     return {key: value for key, value in filled.items() if key.startswith("tool") and not isinstance(value, str)}
 
 
-def _content(message: Item, path: str) -> list[Part]:
+def _content(message: ChatObject, path: str) -> list[Part]:
     parts = []
     if key := first_key(message, _CONTENT_KEYS):
         content = message[key]
@@ -152,7 +152,7 @@ def _content(message: Item, path: str) -> list[Part]:
     return parts + read_parts(message.get("refusal") or _extras(message).get("refusal"), f"{path}.refusal")
 
 
-def _calls(message: Item, path: str) -> list[Part]:
+def _calls(message: ChatObject, path: str) -> list[Part]:
     calls = []
     for key in _CALL_KEYS:
         if (items := as_items(message.get(key))) is not None:
@@ -164,7 +164,7 @@ def _calls(message: Item, path: str) -> list[Part]:
     return calls
 
 
-def _extras(message: Item) -> Item:
+def _extras(message: ChatObject) -> ChatObject:
     """Where LangChain keeps what it has no field for."""
     extras = message.get("additional_kwargs")
     return extras if isinstance(extras, Mapping) else {}
@@ -177,7 +177,7 @@ def _is_choice(item: Any) -> bool:
     return has_message or "finish_reason" in item or "finishReason" in item
 
 
-def _envelope_turns(envelope: Item, path: str, speaker: str) -> list[Turn]:
+def _envelope_turns(envelope: ChatObject, path: str, speaker: str) -> list[Turn]:
     for name in _LISTS_OF_CHOICES:
         if choices := as_items(envelope.get(name)):
             if len(choices) > 1 or not isinstance(choices[0], Mapping):

@@ -17,7 +17,7 @@ from .validation import LEVEL
 COMPARISON_VERSION = 1
 
 
-def compare(
+def compare_checkpoints(
     before: PFNOPEModel,
     after: PFNOPEModel,
     processor: PFNOPEProcessor,

@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError, model_validator
 
 from ..modeling.encoder import Encoder
 from ..modeling.errors import InputError
-from ..prior.config import PriorConfig, Settings
+from ..prior.config import ConfigSection, PriorConfig
 
 # By section, the keys that only the trainer of releases 0.1 and 0.2 had.
 FORMER_KEYS = {
@@ -22,7 +22,7 @@ FORMER_KEYS = {
 }
 
 
-class DataConfig(Settings):
+class DataConfig(ConfigSection):
     include: list[str] | None = None  # names of pools; by default, all but `validation.pools`
     without_prompts: dict[str, re.Pattern[str]] = Field(default={})  # by pool: matches the ids or texts to leave out
     max_prompts: int | None = Field(default=None, ge=2)  # of each pool, chosen by hash
@@ -30,7 +30,7 @@ class DataConfig(Settings):
     held_out_share: float = Field(default=0.2, ge=0, lt=1)  # of the prompts and of the systems
 
 
-class ModelConfig(Settings):
+class ModelConfig(ConfigSection):
     """As in `PFNOPEConfig`."""
 
     tokens: Literal["features", "embeddings"] = "features"
@@ -48,7 +48,7 @@ class ModelConfig(Settings):
         return self
 
 
-class TrainingConfig(Settings):
+class TrainingConfig(ConfigSection):
     steps: int = Field(ge=1)
     batch_size: int = Field(default=8, ge=1)  # tasks in a step, over all ranks
     accumulation: int = Field(default=1, ge=1)  # passes in which a rank works through its share of them
@@ -62,7 +62,7 @@ class TrainingConfig(Settings):
     trackers: list[str] = Field(default=[])  # Accelerate's, such as "tensorboard" or "wandb"
 
 
-class ValidationSetting(Settings):
+class ValidationSetting(ConfigSection):
     """As the options of `pfn-ope benchmark`."""
 
     rows: int = Field(default=96, ge=2)
@@ -70,7 +70,7 @@ class ValidationSetting(Settings):
     scored_each: int | None = Field(default=None, ge=2)
 
 
-class ValidationConfig(Settings):
+class ValidationConfig(ConfigSection):
     pools: list[str] = Field(default=[])  # never trained on. The intervals are calibrated on these, if there are any.
     settings: list[ValidationSetting] = Field(
         default=[ValidationSetting(history=1), ValidationSetting(history=8)], min_length=1
@@ -78,7 +78,7 @@ class ValidationConfig(Settings):
     tasks: int = Field(default=50, ge=1)  # for each pool and setting
 
 
-class ConfigFile(Settings):
+class ConfigFile(ConfigSection):
     @classmethod
     def read(cls, path: Path) -> Self:
         try:

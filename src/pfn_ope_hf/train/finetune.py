@@ -14,7 +14,7 @@ from ..pools.embed import load_pool
 from ..pools.pool import Pool
 from ..prior import Prior
 from ..storage.checkpoints import locate
-from .before_after import compare
+from .before_after import compare_checkpoints
 from .config import DataConfig, ModelConfig, RunConfig
 from .finetune_config import FinetuneConfig
 from .holdout import divide
@@ -66,7 +66,7 @@ def finetune(checkpoint: str | Path, paths: list[Path], config: FinetuneConfig, 
     if accelerator.is_main_process:
         # A few systems are thin evidence: they may widen the intervals, but not narrow them.
         model.config.width_factor = max(fit_width_factor(trials), base.model.config.width_factor)
-        comparison = compare(base.model, model, base.processor, kept, held_out, config)
+        comparison = compare_checkpoints(base.model, model, base.processor, kept, held_out, config)
         save_checkpoint(model, base.processor, record | {"comparison": comparison}, output / "checkpoint")
     accelerator.wait_for_everyone()
     accelerator.end_training()

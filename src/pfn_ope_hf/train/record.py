@@ -7,7 +7,7 @@ from typing import Any
 
 from ..modeling.errors import InputError
 from ..pools.pool import HELD_OUT_SHARE
-from ..pools.table import fingerprint, read_info
+from ..pools.table import pool_fingerprint, read_info
 from .config import RunConfig
 
 RECORD_VERSION = 2
@@ -19,7 +19,7 @@ def new_record(run: RunConfig, pools: list[Path]) -> dict[str, Any]:
 
 
 def describe_pools(paths: list[Path]) -> dict[str, dict[str, Any]]:
-    return {path.stem: read_info(path) | {"fingerprint": fingerprint(path)} for path in paths}
+    return {path.stem: read_info(path) | {"fingerprint": pool_fingerprint(path)} for path in paths}
 
 
 def trained_pools(record: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -12,7 +12,7 @@ from ..modeling.processing_pfn_ope import PFNOPEProcessor
 from ..modeling.table import Floats
 from ..pools.pool import Pool
 from ..protocol.answer import Answer, Baseline, answer_with, scored_mean
-from ..protocol.tasks import Case, Setting, draw_cases, eligible_systems
+from ..protocol.tasks import BenchmarkTask, Setting, draw_cases, eligible_systems
 from .config import ValidationConfig
 
 LEVEL = 0.9
@@ -67,7 +67,7 @@ def fit_width_factor(trials: Sequence[Trial]) -> float:
     return float(np.ceil(1000 * np.clip(factor, *FACTOR_LIMITS)) / 1000)
 
 
-def _try(answer: Baseline, case: Case) -> tuple[float, float]:
+def _try(answer: Baseline, case: BenchmarkTask) -> tuple[float, float]:
     """The miss, and how much wider the network's own part of the interval would have had to be to hold the truth.
 
     The other part, for a population, is the error of sampling its prompts. The two add in squares.

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from ...modeling.errors import InputError
 from .. import limits
-from ..records import Fields, Record, as_list, dig
+from ..records import JsonObject, Record, dig, list_or_empty
 
 
 def read_parquet(path: Path) -> Iterator[Record]:
@@ -45,16 +45,16 @@ def _opened(path: Path) -> Iterator[pq.ParquetFile]:
         raise InputError(f"the Parquet file is damaged or cut off ({str(error).strip()}). Export it again.") from None
 
 
-def _rows(file: pq.ParquetFile) -> Iterator[Fields]:
+def _rows(file: pq.ParquetFile) -> Iterator[JsonObject]:
     encoded = [(field.name, field.type) for field in file.schema_arrow if "arrow.json" in str(field.type)]
     for batch in file.iter_batches(batch_size=1024, use_threads=False):
         for row in batch.to_pylist(maps_as_pydicts="lossy"):
             yield row | {name: _decoded(row[name], kind) for name, kind in encoded}
 
 
-def _range_indexes(schema: pa.Schema) -> list[Fields]:
+def _range_indexes(schema: pa.Schema) -> list[JsonObject]:
     """pandas stores an index of evenly spaced integers, as `prompt_id` often is, in the metadata alone."""
-    indexes = as_list(dig(schema.pandas_metadata, "index_columns"))
+    indexes = list_or_empty(dig(schema.pandas_metadata, "index_columns"))
     return [index for index in indexes if dig(index, "name") and dig(index, "kind") == "range"]
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from ...modeling.errors import InputError
-from ..columns import Columns, plain
-from ..records import Fields, Record
+from ..columns import FileColumns, plain
+from ..records import JsonObject, Record
 from . import (
     anthropic_batch,
     api_log,
@@ -35,7 +35,7 @@ from . import (
 
 
 class Format(Protocol):
-    def recognises(self, fields: Fields) -> bool: ...
+    def recognises(self, fields: JsonObject) -> bool: ...
 
     def convert(self, records: list[Record]) -> Iterable[Record]: ...
 
@@ -108,7 +108,7 @@ def _recognise_all(shards: list[list[Record]], response_column: str | None) -> s
 
 def _recognise(records: list[Record], response_column: str | None) -> str:
     first = records[:_DECIDING_RECORDS]
-    column = Columns(first).find(response_column) if response_column else None
+    column = FileColumns(first).find(response_column) if response_column else None
     is_named = column and plain(column.name) not in ("response", "output")
     names = (name for name in FORMATS if not (is_named and name in INFERRED))
     return next((name for name in names if any(FORMATS[name].recognises(record.fields) for record in first)), "flat")

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from ...table.turns import ASSISTANT
-from ..records import Fields, Record, dig, show
+from ..records import JsonObject, Record, dig, show
 from ..text import decoded
 from .common import has, pick, turns_at, with_fields
 
 _OUTCOMES = ("succeeded", "errored", "canceled", "expired")
 
 
-def recognises(fields: Fields) -> bool:
+def recognises(fields: JsonObject) -> bool:
     return has(fields, "custom_id") and dig(decoded(pick(fields, "result")), "type") in _OUTCOMES
 
 

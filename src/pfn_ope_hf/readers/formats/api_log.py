@@ -6,12 +6,12 @@ from typing import Any
 from ...table.turns import is_envelope
 from ..columns import USUAL_NAMES
 from ..conversations import is_conversation
-from ..records import Fields, Record, dig
+from ..records import JsonObject, Record, dig
 from ..text import decoded
 from .common import has, pick, with_fields
 
 
-def recognises(fields: Fields) -> bool:
+def recognises(fields: JsonObject) -> bool:
     if _own_reply(fields):
         return not has(fields, *USUAL_NAMES["response"])
     return bool(_request(fields)) and has(fields, "response") and not has(fields, *USUAL_NAMES["prompt"])
@@ -23,7 +23,7 @@ def convert(records: list[Record]) -> Iterator[Record]:
         yield Record(record.place, with_fields(record.fields, {name: value for name, value in added.items() if value}))
 
 
-def _request(fields: Fields) -> Any:
+def _request(fields: JsonObject) -> Any:
     request = decoded(pick(fields, "request", "contents"))
     if is_conversation(request):
         return request
@@ -31,7 +31,7 @@ def _request(fields: Fields) -> Any:
     return text if isinstance(text, str) else None
 
 
-def _own_reply(fields: Fields) -> Fields | None:
+def _own_reply(fields: JsonObject) -> JsonObject | None:
     """Where the record is itself the reply, with the prompt or an id added to it."""
-    reply: Fields = {name: decoded(fields[name]) for name in ("choices", "candidates") if name in fields}
+    reply: JsonObject = {name: decoded(fields[name]) for name in ("choices", "candidates") if name in fields}
     return reply if is_envelope(reply) else None

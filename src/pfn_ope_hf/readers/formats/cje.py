@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 
-from ..records import Fields, Record, as_dict, dig
+from ..records import JsonObject, Record, dict_or_empty, dig
 
 _OWN = ("oracle_label", "target_policy", "draw_idx")
 
 
-def recognises(fields: Fields) -> bool:
-    return "reward" not in fields and any(name in fields or name in as_dict(fields.get("metadata")) for name in _OWN)
+def recognises(fields: JsonObject) -> bool:
+    return "reward" not in fields and any(
+        name in fields or name in dict_or_empty(fields.get("metadata")) for name in _OWN
+    )
 
 
 def convert(records: list[Record]) -> Iterator[Record]:

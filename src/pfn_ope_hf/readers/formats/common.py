@@ -8,7 +8,7 @@ from ...table.parts import json_text
 from ...table.turns import Turn, read_turns
 from ..columns import USUAL_NAMES, plain
 from ..conversations import is_conversation, is_reply
-from ..records import Fields, Record, Void, as_list, show
+from ..records import JsonObject, Record, Void, list_or_empty, show
 from ..scores import is_score
 from ..text import decoded, is_missing
 
@@ -30,24 +30,24 @@ def pick(fields: Any, *names: str) -> Any:
     return next((value for name in names if (value := spelled.get(spelling(name))) is not None), None)
 
 
-def has(fields: Fields, *names: str) -> bool:
+def has(fields: JsonObject, *names: str) -> bool:
     """Whether any of the names is a field, even a null one."""
     return not set(map(spelling, fields)).isdisjoint(map(spelling, names))
 
 
-def with_fields(fields: Fields, added: Fields) -> Fields:
+def with_fields(fields: JsonObject, added: JsonObject) -> JsonObject:
     """The record's own fields, which flags may name, under those that the format adds."""
     names = set(map(plain, added))
     return {name: value for name, value in fields.items() if plain(name) not in names} | added
 
 
-def default_scores(fields: Fields, scores: Iterable[str]) -> tuple[str, ...]:
+def default_scores(fields: JsonObject, scores: Iterable[str]) -> tuple[str, ...]:
     """The tool's scores are the rewards, unless the user added a column with one of the usual names."""
     has_own = has(fields, *USUAL_NAMES["reward"]) or any(plain(name).startswith("reward_") for name in fields)
     return () if has_own else tuple(scores)
 
 
-def gather_scores(named: Iterable[tuple[Any, Any]]) -> Fields:
+def gather_scores(named: Iterable[tuple[Any, Any]]) -> JsonObject:
     """Scores by name. Several of one name, as from several raters, are a list; a void one counts only if all are."""
     gathered: dict[str, list[Any]] = {}
     for name, value in named:
@@ -58,7 +58,7 @@ def gather_scores(named: Iterable[tuple[Any, Any]]) -> Fields:
     }
 
 
-def with_numbers(scores: Fields) -> list[str]:
+def with_numbers(scores: JsonObject) -> list[str]:
     """The names of gathered scores, less those in words. These are read where --reward names them."""
     return [name for name, values in scores.items() if isinstance(values, Void) or any(map(is_score, values))]
 
@@ -76,7 +76,7 @@ def turns_at(record: Record, value: Any, path: str, speaker: str) -> list[Turn]:
         raise InputError(f"{record.place}, column {show(path.partition('.')[0])} {error}") from None
 
 
-def variables_text(variables: Fields) -> str:
+def variables_text(variables: JsonObject) -> str:
     """A prompt made of named values: a lone one as it is, and several a line each."""
     given = {str(name): value for name, value in variables.items() if not is_missing(value) and value != ""}
     texts = {name: value if isinstance(value, str) else json_text(value) for name, value in given.items()}
@@ -93,7 +93,9 @@ def application_input(value: Any) -> Any:
     if isinstance(parsed, list):
         arguments = {str(position): item for position, item in enumerate(parsed)}
     elif parsed.keys() == {"args", "kwargs"} and isinstance(parsed["kwargs"], dict):  # Langfuse's @observe
-        arguments = {str(position): item for position, item in enumerate(as_list(parsed["args"]))} | parsed["kwargs"]
+        arguments = {str(position): item for position, item in enumerate(list_or_empty(parsed["args"]))} | parsed[
+            "kwargs"
+        ]
     else:
         arguments = parsed
     if len(arguments) == 1:
@@ -117,4 +119,4 @@ def application_output(value: Any) -> Any:
 
 def _has_parts(value: Any) -> bool:
     """A list with a known part beside an unknown one must be refused, not taken for the application's own data."""
-    return any(is_reply([item]) for item in as_list(value))
+    return any(is_reply([item]) for item in list_or_empty(value))

@@ -7,13 +7,13 @@ from ...modeling.errors import InputError
 from ...table.turns import role_of
 from ..columns import plain
 from ..containers.json_text import as_record
-from ..records import Fields, Record, as_list, show_all
+from ..records import JsonObject, Record, list_or_empty, show_all
 from .common import inside
 
 _DEEPEST_TABLE = 4  # levels of objects above a list of rows
 
 
-def recognises(fields: Fields) -> bool:
+def recognises(fields: JsonObject) -> bool:
     return True
 
 
@@ -54,9 +54,9 @@ def _is_table(value: Any) -> bool:
     return "role" not in value[0] and not role_of(value[0])
 
 
-def _split_rows(fields: Fields) -> list[Fields] | None:
+def _split_rows(fields: JsonObject) -> list[JsonObject] | None:
     """pandas' `orient="split"`, in which MLflow stores its tables."""
-    names, rows = as_list(fields.get("columns")), as_list(fields.get("data"))
+    names, rows = list_or_empty(fields.get("columns")), list_or_empty(fields.get("data"))
     if not (names and rows and all(isinstance(row, list) for row in rows)):
         return None
     for number, row in enumerate(rows, 1):
@@ -65,17 +65,17 @@ def _split_rows(fields: Fields) -> list[Fields] | None:
     return [dict(zip(map(str, names), row, strict=True)) for row in rows]
 
 
-def _names_a_column(fields: Fields, known: frozenset[str]) -> bool:
+def _names_a_column(fields: JsonObject, known: frozenset[str]) -> bool:
     return not {name.partition(".")[0] for name in known}.isdisjoint(map(plain, fields))
 
 
-def _nested_tables(fields: Fields, known: frozenset[str]) -> dict[str, list[Any]]:
+def _nested_tables(fields: JsonObject, known: frozenset[str]) -> dict[str, list[Any]]:
     """The lists of objects by their paths. If some have columns with known names, only those."""
     tables = dict(_tables(fields, ()))
     return {path: rows for path, rows in tables.items() if _names_a_column(rows[0], known)} or tables
 
 
-def _tables(fields: Fields, parent: tuple[str, ...]) -> Iterator[tuple[str, list[Any]]]:
+def _tables(fields: JsonObject, parent: tuple[str, ...]) -> Iterator[tuple[str, list[Any]]]:
     for name, value in fields.items():
         if _is_table(value):
             yield ".".join((*parent, name)), value

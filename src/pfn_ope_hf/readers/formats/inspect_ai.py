@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...table.turns import ASSISTANT, role_of
-from ..records import WITHDRAWN, Fields, Record, Void, as_dict, as_list, dig, show
+from ..records import WITHDRAWN, JsonObject, Record, Void, dict_or_empty, dig, list_or_empty, show
 from ..text import is_missing
 from .common import GRADER_FAILED, inside
 
@@ -14,17 +14,17 @@ _UNSCORED = Void("Inspect marks the sample as unscored")
 _OF_THE_RESPONSE = ("input", "messages", "output")
 
 
-def recognises(fields: Fields) -> bool:
-    return "task" in as_dict(fields.get("eval")) or ("eval" in fields and "samples" in fields)
+def recognises(fields: JsonObject) -> bool:
+    return "task" in dict_or_empty(fields.get("eval")) or ("eval" in fields and "samples" in fields)
 
 
 def convert(records: list[Record]) -> Iterator[Record]:
     for log in records:
-        samples = as_list(log.fields.get("samples"))
+        samples = list_or_empty(log.fields.get("samples"))
         if not samples and len(records) > 1:
             yield Record(log.place, {}, failure="it holds no samples")
-        for sample in map(as_dict, samples):
-            scores, attachments = dict(scores_of(sample)), as_dict(sample.get("attachments"))
+        for sample in map(dict_or_empty, samples):
+            scores, attachments = dict(scores_of(sample)), dict_or_empty(sample.get("attachments"))
             fields = {
                 "prompt_id": sample.get("id"),
                 "prompt": _resolve(sample.get("input"), attachments),
@@ -36,37 +36,37 @@ def convert(records: list[Record]) -> Iterator[Record]:
             yield Record(place, scores | fields, tuple(scores), _failure(sample))
 
 
-def _failure(sample: Fields) -> str:
+def _failure(sample: JsonObject) -> str:
     if sample.get("invalidation"):
         return WITHDRAWN
     return "the sample failed" if sample.get("error") else ""
 
 
-def _response(sample: Fields) -> Any:
+def _response(sample: JsonObject) -> Any:
     """The output or, where tools were called, all of the assistant's turns after the input's own.
 
     A user's turn among them is the solver's prod to go on, so it does not start a new prompt.
     """
     completion = dig(sample, "output", "completion")
     last = dig(sample, "output", "choices", 0, "message")
-    given = sum(role_of(message) == ASSISTANT for message in as_list(sample.get("input")))
-    steps = [message for message in as_list(sample.get("messages")) if role_of(message) == ASSISTANT][given:]
+    given = sum(role_of(message) == ASSISTANT for message in list_or_empty(sample.get("input")))
+    steps = [message for message in list_or_empty(sample.get("messages")) if role_of(message) == ASSISTANT][given:]
     steps = steps or [last]
     if not any(map(_calls_a_tool, steps)):
         return completion or last or ""
-    texts = [dig(part, "text") for part in as_list(dig(steps[-1], "content"))] or [dig(steps[-1], "content")]
+    texts = [dig(part, "text") for part in list_or_empty(dig(steps[-1], "content"))] or [dig(steps[-1], "content")]
     if completion and completion != "\n".join(text for text in texts if isinstance(text, str)):
         steps.append({"role": ASSISTANT, "content": completion})  # an agent submitted it through a tool
     return steps
 
 
 def _calls_a_tool(message: Any) -> bool:
-    parts = as_list(dig(message, "content"))
+    parts = list_or_empty(dig(message, "content"))
     return bool(dig(message, "tool_calls")) or any(dig(part, "type") == "tool_use" for part in parts)
 
 
-def scores_of(sample: Fields) -> Iterator[tuple[str, Any]]:
-    for scorer, score in as_dict(sample.get("scores")).items():
+def scores_of(sample: JsonObject) -> Iterator[tuple[str, Any]]:
+    for scorer, score in dict_or_empty(sample.get("scores")).items():
         value = dig(score, "value")
         named = {f"{scorer}.{key}": part for key, part in value.items()} if isinstance(value, dict) else {scorer: value}
         for name, part in named.items():
@@ -80,7 +80,7 @@ def _void(score: Any, value: Any) -> Void | None:
     return _UNSCORED if is_missing(value) or dig(score, "reason") == "excluded" else None
 
 
-def _resolve(value: Any, attachments: Fields) -> Any:
+def _resolve(value: Any, attachments: JsonObject) -> Any:
     """Inspect may store a long text once, and refer to it."""
     if isinstance(value, str) and value.startswith("attachment://"):
         return attachments.get(value.removeprefix("attachment://"), value)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ...table.cases import is_blank, value_text
 from ..columns import RANKED_NAMES, USUAL_NAMES, plain
-from ..records import Fields, Record, Void, as_dict, as_list, dig
+from ..records import JsonObject, Record, Void, dict_or_empty, dig, list_or_empty
 from ..scores import is_score
 from ..text import decoded, to_id
 from . import openai_chat
@@ -26,18 +26,18 @@ class Annotation(NamedTuple):
 
     place: str
     task_id: str
-    data: Fields
+    data: JsonObject
     answers: dict[str, list[Any]]  # the ratings, numbers and choices, by the name of their control
     comments: list[str]
     rater: str
     is_skipped: bool = False
 
 
-def recognises(fields: Fields) -> bool:
+def recognises(fields: JsonObject) -> bool:
     return is_task(fields) or {"annotator", "annotation_id", "lead_time"} <= set(map(plain, fields))
 
 
-def is_task(fields: Fields) -> bool:
+def is_task(fields: JsonObject) -> bool:
     return isinstance(fields.get("data"), dict) and isinstance(fields.get("annotations"), list)
 
 
@@ -64,15 +64,15 @@ def annotations(record: Record) -> list[Annotation]:
     if not is_task(record.fields):
         return [_from_a_row(record)]
     task = Annotation(record.place, to_id(record.fields.get("id")), record.fields["data"], {}, [], "")
-    return [_from_a_task(task, as_dict(annotation)) for annotation in record.fields["annotations"]] or [task]
+    return [_from_a_task(task, dict_or_empty(annotation)) for annotation in record.fields["annotations"]] or [task]
 
 
-def _from_a_task(task: Annotation, annotation: Fields) -> Annotation:
+def _from_a_task(task: Annotation, annotation: JsonObject) -> Annotation:
     is_skipped = bool(annotation.get("was_cancelled") or annotation.get("skipped"))
     answers: dict[str, list[Any]] = defaultdict(list)
     comments: list[str] = []
-    for result in as_list(annotation.get("result")):
-        comments += map(str, as_list(dig(result, "value", "text")))
+    for result in list_or_empty(annotation.get("result")):
+        comments += map(str, list_or_empty(dig(result, "value", "text")))
         if not is_skipped and (values := _values(dig(result, "value"))):
             answers[str(result.get("from_name"))] += values
     rater = annotation.get("completed_by")
@@ -83,8 +83,10 @@ def _from_a_task(task: Annotation, annotation: Fields) -> Annotation:
 def _from_a_row(record: Record) -> Annotation:
     answers, data, comments = {}, {}, list[str]()
     for name, cell in record.fields.items():
-        results, texts = as_list(parsed := decoded(cell)), as_list(dig(parsed, "text"))
-        if results and all(len(as_dict(result)) == 1 and result.keys() <= {"rating", "number"} for result in results):
+        results, texts = list_or_empty(parsed := decoded(cell)), list_or_empty(dig(parsed, "text"))
+        if results and all(
+            len(dict_or_empty(result)) == 1 and result.keys() <= {"rating", "number"} for result in results
+        ):
             answers[name] = [value for result in results for value in _values(result)]
         elif texts and plain(name) in ("comment", "comments", "note", "notes"):  # several, in one control
             comments += map(str, texts)
@@ -107,9 +109,9 @@ def _task_key(record: Record, annotation: Annotation) -> tuple[str, ...]:
     return (annotation.task_id, *texts)
 
 
-def _data(task: list[Annotation]) -> Fields:
+def _data(task: list[Annotation]) -> JsonObject:
     """A column in which the annotations differ holds their choices, and becomes a list."""
-    fields: Fields = {}
+    fields: JsonObject = {}
     for name in dict.fromkeys(name for one in task for name in one.data):
         values = [one.data[name] for one in task if not is_blank(one.data.get(name))]
         if len(set(map(value_text, values))) > 1:

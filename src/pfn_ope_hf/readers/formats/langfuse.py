@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from ..records import Fields, Record, as_list, dig
+from ..records import JsonObject, Record, dig, list_or_empty
 from ..scores import is_score
 from ..text import decoded
 from .common import (
@@ -23,7 +23,7 @@ _OWN_COLUMNS = ("bookmarked", "htmlPath", "projectId", "parentObservationId")
 _OTHER_LISTS = {"input", "output", "tags", "tracetags", "comments", "metadata", "toolcalls", "toolcallnames"}
 
 
-def recognises(fields: Fields) -> bool:
+def recognises(fields: JsonObject) -> bool:
     if not could_read(fields):
         return False
     is_trace = has(fields, "timestamp", "startTime") and has(fields, "sessionId", "traceId")
@@ -31,7 +31,7 @@ def recognises(fields: Fields) -> bool:
     return has(fields, *_OWN_COLUMNS) or (has(fields, "name") and (is_trace or is_scored))
 
 
-def could_read(fields: Fields) -> bool:
+def could_read(fields: JsonObject) -> bool:
     return all(has(fields, name) for name in ("id", "input", "output")) and not has(fields, "prompt", "response")
 
 
@@ -54,15 +54,17 @@ def convert(records: list[Record]) -> Iterator[Record]:
         yield Record(record.place, fields, default_scores(record.fields, with_numbers(scores)), failure)
 
 
-def _listed_scores(fields: Fields) -> Fields:
-    lists = {name: as_list(decoded(value)) for name, value in fields.items() if spelling(name) not in _OTHER_LISTS}
+def _listed_scores(fields: JsonObject) -> JsonObject:
+    lists = {
+        name: list_or_empty(decoded(value)) for name, value in fields.items() if spelling(name) not in _OTHER_LISTS
+    }
     return {name: values for name, values in lists.items() if values and all(map(is_score, values))}
 
 
-def _api_scores(fields: Fields) -> Fields:
+def _api_scores(fields: JsonObject) -> JsonObject:
     """A category has a number only where its configuration gives it one. Without, its `value` is a stand-in."""
     named = []
-    for score in as_list(decoded(pick(fields, "scores"))):
+    for score in list_or_empty(decoded(pick(fields, "scores"))):
         is_label = pick(score, "dataType") == "CATEGORICAL" and not pick(score, "configId")
         value = pick(score, "stringValue", "value") if is_label else pick(score, "value")
         if dig(score, "name") and isinstance(value, int | float | str):
@@ -70,11 +72,11 @@ def _api_scores(fields: Fields) -> Fields:
     return gather_scores(named)
 
 
-def _calls(fields: Fields) -> list[Fields]:
-    tools = [step for step in as_list(decoded(pick(fields, "observations"))) if dig(step, "type") == "TOOL"]
+def _calls(fields: JsonObject) -> list[JsonObject]:
+    tools = [step for step in list_or_empty(decoded(pick(fields, "observations"))) if dig(step, "type") == "TOOL"]
     tools.sort(key=lambda step: str(pick(step, "startTime")))
     return [{"name": step.get("name"), "arguments": step.get("input")} for step in tools]
 
 
 def _is_json_string(value: Any) -> bool:
-    return isinstance(value, str) and value.startswith('"') and len(as_list(decoded(f"[{value}]"))) == 1
+    return isinstance(value, str) and value.startswith('"') and len(list_or_empty(decoded(f"[{value}]"))) == 1

@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import Any
 
 from ...modeling.errors import InputError
-from ..records import Caveat, Fields, Record, as_list, dig
+from ..records import Caveat, JsonObject, Record, dig, list_or_empty
 from ..text import decoded, to_id
 
 _SHARED_SCORE = Caveat(
@@ -15,13 +15,13 @@ _SHARED_SCORE = Caveat(
 )
 
 
-def recognises(fields: Fields) -> bool:
+def recognises(fields: JsonObject) -> bool:
     return {"doc_id", "resps", "arguments"} <= fields.keys()
 
 
 def convert(records: list[Record]) -> Iterator[Record]:
     several_filters = len({str(record.fields.get("filter")) for record in records}) > 1
-    documents: dict[tuple[str, str], tuple[Record, Fields]] = {}
+    documents: dict[tuple[str, str], tuple[Record, JsonObject]] = {}
     for record in records:
         sample = _sample(record)
         fields = {"prompt_id": sample.get("doc_id")} | (_generated(sample) or _chosen(sample, record.place))
@@ -38,21 +38,21 @@ def convert(records: list[Record]) -> Iterator[Record]:
             yield Record(place, scores | row.fields | {"response": response}, tuple(scores), caveat=caveat)
 
 
-def _sample(record: Record) -> Fields:
+def _sample(record: Record) -> JsonObject:
     """A table holds the nested fields as text."""
     return record.fields | {name: decoded(record.fields.get(name)) for name in ("doc", "arguments", "resps", "metrics")}
 
 
-def _requests(sample: Fields) -> list[tuple[Any, Any]]:
+def _requests(sample: JsonObject) -> list[tuple[Any, Any]]:
     """Each request's context, and its continuation or settings."""
     if isinstance(requests := sample["arguments"], dict):
         requests = [requests.get(f"gen_args_{number}") for number in range(len(requests))]
         return [(dig(request, "arg_0"), dig(request, "arg_1")) for request in requests]
-    return [(dig(request, 0), dig(request, 1)) for request in as_list(requests)]
+    return [(dig(request, 0), dig(request, 1)) for request in list_or_empty(requests)]
 
 
-def _generated(sample: Fields) -> Fields | None:
-    responses = as_list(dig(sample, "resps", 0))
+def _generated(sample: JsonObject) -> JsonObject | None:
+    responses = list_or_empty(dig(sample, "resps", 0))
     if not responses or not all(isinstance(response, str) for response in responses):
         return None
     prompt = next((context for context, _ in _requests(sample)), None)
@@ -60,9 +60,9 @@ def _generated(sample: Fields) -> Fields | None:
     return {"prompt": prompt, "response": responses}
 
 
-def _chosen(sample: Fields, place: str) -> Fields:
+def _chosen(sample: JsonObject, place: str) -> JsonObject:
     """The response is the likeliest choice, and then any other that one of the metrics takes for the answer."""
-    requests, results = _requests(sample), as_list(sample["resps"])
+    requests, results = _requests(sample), list_or_empty(sample["resps"])
     if len(requests) < 2 or not all(isinstance(text, str) for request in requests for text in request):
         raise InputError(
             f"{place} holds neither generated text nor choices, as in a task that measures a text's likelihood. "
@@ -100,9 +100,9 @@ def _question(requests: list[tuple[str, str]]) -> tuple[str, list[str]]:
     return f"{start}_{requests[0][1]}", [context.removeprefix(start) for context in contexts]
 
 
-def _metrics(sample: Fields) -> list[str]:
+def _metrics(sample: JsonObject) -> list[str]:
     """Older releases do not list their metrics."""
     numbers = [
         key for key, value in sample.items() if isinstance(value, int | float) and key not in ("doc_id", "target")
     ]
-    return list(map(str, as_list(sample.get("metrics")))) or numbers
+    return list(map(str, list_or_empty(sample.get("metrics")))) or numbers

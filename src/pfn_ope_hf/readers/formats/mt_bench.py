@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from ..columns import plain
-from ..records import Fields, Record, Void
+from ..records import JsonObject, Record, Void
 from ..text import to_id
 from .common import has, pick
 
 _NO_RATING = Void("-1 is MT-Bench's mark for a judge that gave no rating")
 
 
-def recognises(fields: Fields) -> bool:
+def recognises(fields: JsonObject) -> bool:
     return all(has(fields, name) for name in ("question_id", "turn", "score"))
 
 

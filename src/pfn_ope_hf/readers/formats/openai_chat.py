@@ -8,7 +8,7 @@ from ...table.chat import prompt_text, split_turns
 from ...table.turns import ASSISTANT, USER, role_of
 from ..columns import USUAL_NAMES, plain
 from ..conversations import is_conversation
-from ..records import UNANSWERED_TURN, Caveat, Fields, Record, as_list
+from ..records import UNANSWERED_TURN, Caveat, JsonObject, Record, list_or_empty
 from ..text import decoded
 from .common import has, turns_at, with_fields
 
@@ -16,7 +16,7 @@ _OTHER_NAMES = ("contents", "conversation", "conversations")  # Gemini's and Sha
 _UNANSWERED = Caveat("unanswered_turn", "end with a user's turn that has no answer, so the exchange before it is read")
 
 
-def recognises(fields: Fields) -> bool:
+def recognises(fields: JsonObject) -> bool:
     name, messages = _messages(fields)
     if not any(role_of(message) == ASSISTANT or _is_call(message) for message in messages):
         return False
@@ -45,10 +45,10 @@ def split_conversation(record: Record, messages: list[Any], path: str) -> Record
     return replace(record, fields=fields)
 
 
-def _messages(fields: Fields) -> tuple[str, list[Any]]:
+def _messages(fields: JsonObject) -> tuple[str, list[Any]]:
     names = {plain(name): name for name in fields}
     for name in (names[usual] for usual in ("messages", *_OTHER_NAMES) if usual in names):
-        if (messages := as_list(decoded(fields[name]))) and any(is_conversation([item]) for item in messages):
+        if (messages := list_or_empty(decoded(fields[name]))) and any(is_conversation([item]) for item in messages):
             return name, messages
     return "messages", []
 

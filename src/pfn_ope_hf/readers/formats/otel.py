@@ -9,7 +9,7 @@ from ...table.chat import prompt_text, split_turns
 from ...table.turns import ASSISTANT, USER, Turn
 from ..columns import USUAL_NAMES
 from ..conversations import reply_failure
-from ..records import NO_CONTENT, Fields, Record, as_list, dig
+from ..records import NO_CONTENT, JsonObject, Record, dig, list_or_empty
 from ..text import decoded
 from .common import GRADER_FAILED, default_scores, gather_scores, has, pick, turns_at, with_fields
 from .otel_spans import Span, attributes_of, is_otlp, read_spans
@@ -31,7 +31,7 @@ class _Call(NamedTuple):
         return self.span.attributes.get(_OPERATION) in _WHOLE_RUNS
 
 
-def recognises(fields: Fields) -> bool:
+def recognises(fields: JsonObject) -> bool:
     if has(fields, *USUAL_NAMES["response"]):
         return False
     is_span = has(fields, "attributes") and bool(pick(pick(fields, "context"), "span_id") or pick(fields, "span_id"))
@@ -103,7 +103,7 @@ def _rows(call: _Call, related: list[Span]) -> Iterator[Record]:
     scores = gather_scores(score for span in related for score in _scores(span))
     added = {"attributes": attributes, "prompt": call.asked, "tool_calls": _tool_calls(related)}
     if instructions := attributes.get("gen_ai.system_instructions"):
-        texts = [str(dig(part, "content")) for part in as_list(decoded(instructions))]
+        texts = [str(dig(part, "content")) for part in list_or_empty(decoded(instructions))]
         added[SYSTEM_PROMPT] = "\n".join(texts) or instructions
     if model := attributes.get("gen_ai.request.model"):
         added["model"] = model
@@ -122,7 +122,7 @@ def _rows(call: _Call, related: list[Span]) -> Iterator[Record]:
 def _choices(call: _Call) -> list[Any]:
     """Each output message of a model is a response of its own. An agent's are its steps."""
     output = decoded(call.span.attributes.get(_OUTPUT))
-    messages = as_list(output)
+    messages = list_or_empty(output)
     are_choices = all(dig(message, "finish_reason") not in (None, "tool_call", "tool_calls") for message in messages)
     return messages if len(messages) > 1 and are_choices and not call.is_whole_run else [output]
 
@@ -135,11 +135,11 @@ def _scores(span: Span) -> Iterator[tuple[Any, Any]]:
     yield from ((name, span.attributes[name]) for name in USUAL_NAMES["reward"] if name in span.attributes)
 
 
-def _tool_calls(spans: list[Span]) -> list[Fields]:
+def _tool_calls(spans: list[Span]) -> list[JsonObject]:
     """What the model asked for at each step or, where that is not recorded, what the tools' own spans say."""
     in_order = sorted(spans, key=lambda span: span.start)
     tools = [span.attributes for span in in_order if span.attributes.get(_OPERATION) == "execute_tool"]
     ran = [{"name": t.get("gen_ai.tool.name"), "arguments": t.get("gen_ai.tool.call.arguments")} for t in tools]
-    messages = [message for span in in_order for message in as_list(decoded(span.attributes.get(_OUTPUT)))]
-    asked = [part for m in messages for part in as_list(dig(m, "parts")) if dig(part, "type") == "tool_call"]
+    messages = [message for span in in_order for message in list_or_empty(decoded(span.attributes.get(_OUTPUT)))]
+    asked = [part for m in messages for part in list_or_empty(dig(m, "parts")) if dig(part, "type") == "tool_call"]
     return asked or ran

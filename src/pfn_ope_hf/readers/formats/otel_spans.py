@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ..records import Fields, Record, as_dict, as_list, dig
+from ..records import JsonObject, Record, dict_or_empty, dig, list_or_empty
 from ..text import decoded
 from .common import pick
 
@@ -19,12 +19,12 @@ class Span:
     id: str
     parent: str
     start: str
-    attributes: Fields
-    events: list[Fields]  # the attributes of each
+    attributes: JsonObject
+    events: list[JsonObject]  # the attributes of each
     failed: bool
 
 
-def is_otlp(fields: Fields) -> bool:
+def is_otlp(fields: JsonObject) -> bool:
     return any(isinstance(pick(fields, resources), list) for resources, _, _ in _SIGNALS)
 
 
@@ -34,20 +34,20 @@ def read_spans(record: Record) -> Iterator[Span]:
         yield _span(record)
         return
     found = [
-        as_dict(span)
+        dict_or_empty(span)
         for resources, scopes, spans in _SIGNALS
-        for resource in as_list(pick(record.fields, resources))
-        for scope in as_list(pick(resource, scopes))
-        for span in as_list(pick(scope, spans))
+        for resource in list_or_empty(pick(record.fields, resources))
+        for scope in list_or_empty(pick(resource, scopes))
+        for span in list_or_empty(pick(scope, spans))
     ]
     for number, span in enumerate(found, 1):
         yield _span(Record(f"{record.place}, span {number}", span))
 
 
-def attributes_of(fields: Fields) -> Fields:
+def attributes_of(fields: JsonObject) -> JsonObject:
     """In a table, each attribute may be a column of its own."""
     attributes = decoded(pick(fields, "attributes"))
-    nested = _key_values(attributes) if isinstance(attributes, list) else as_dict(attributes)
+    nested = _key_values(attributes) if isinstance(attributes, list) else dict_or_empty(attributes)
     names = {name.strip().casefold(): name for name in fields}
     columns = {
         name.removeprefix("attributes."): fields[column]
@@ -72,19 +72,19 @@ def _span(record: Record) -> Span:
         parent=str(pick(fields, "parent_id", "parent_span_id") or ""),
         start=str(pick(fields, "start_time", "start_time_unix_nano") or ""),
         attributes=attributes,
-        events=[attributes_of(as_dict(event)) for event in as_list(decoded(pick(fields, "events")))],
+        events=[attributes_of(dict_or_empty(event)) for event in list_or_empty(decoded(pick(fields, "events")))],
         failed=str(code).upper() in _ERROR_CODES or "error.type" in attributes,
     )
 
 
-def _key_values(pairs: Any) -> Fields:
-    return {str(dig(pair, "key")): _any_value(dig(pair, "value")) for pair in as_list(pairs)}
+def _key_values(pairs: Any) -> JsonObject:
+    return {str(dig(pair, "key")): _any_value(dig(pair, "value")) for pair in list_or_empty(pairs)}
 
 
 def _any_value(value: Any) -> Any:
     """OTLP wraps each value in an object that names its type, and writes a whole number as a string."""
     if (items := pick(value, "arrayValue")) is not None:
-        return [_any_value(item) for item in as_list(dig(items, "values"))]
+        return [_any_value(item) for item in list_or_empty(dig(items, "values"))]
     if (pairs := pick(value, "kvlistValue")) is not None:
         return _key_values(dig(pairs, "values"))
     if (number := pick(value, "intValue")) is not None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ...table.turns import USER, role_of
 from ..columns import USUAL_NAMES, plain
-from ..records import Fields, Record, as_list
+from ..records import JsonObject, Record, list_or_empty
 from ..text import decoded
 from .common import has, pick, with_fields
 from .openai_chat import split_conversation
@@ -15,7 +15,7 @@ _REWARDS = {"chosen": 1.0, "rejected": 0.0}
 _SPEAKER = re.compile(r"(?:^|\n\n)(Human|Assistant):")  # a whole conversation as one text, as in HH-RLHF
 
 
-def recognises(fields: Fields) -> bool:
+def recognises(fields: JsonObject) -> bool:
     return has(fields, "chosen") and has(fields, "rejected") and not has(fields, *USUAL_NAMES["response"])
 
 
@@ -37,7 +37,7 @@ def convert(records: list[Record]) -> Iterator[Record]:
                 yield Record(place, fields | {"response": response}, ("reward",))
 
 
-def _own_fields(fields: Fields, side: str) -> Fields:
+def _own_fields(fields: JsonObject, side: str) -> JsonObject:
     """`score_chosen` and `chosen_rating` are the chosen row's `score` and `rating`."""
     own = {plain(name).removeprefix(f"{side}_").removesuffix(f"_{side}"): name for name in fields}
     return {short: fields[name] for short, name in own.items() if short in ("score", "rating") and short != plain(name)}
@@ -49,5 +49,5 @@ def _conversation(response: Any) -> list[Any]:
         _, *pieces = _SPEAKER.split(response.replace("\r\n", "\n").lstrip())
         messages = [{"role": who, "content": text.strip()} for who, text in zip(pieces[::2], pieces[1::2], strict=True)]
     else:
-        messages = as_list(decoded(response))
+        messages = list_or_empty(decoded(response))
     return messages if any(role_of(message) == USER for message in messages) else []

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..conversations import is_reply
-from ..records import Fields, Record, as_dict, as_list, dig
+from ..records import JsonObject, Record, dict_or_empty, dig, list_or_empty
 from ..text import to_id
 from .common import GRADER_FAILED, inside, variables_text
 
@@ -19,9 +19,9 @@ GRADER_FAILURES = (
 _RUN_TIME_VARIABLES = ("sessionId", "sessionIds", "_conversation")  # and all that start with two underscores
 
 
-def recognises(fields: Fields) -> bool:
+def recognises(fields: JsonObject) -> bool:
     first = next(iter(_nested(fields)), fields)
-    return {"provider", "prompt"} <= as_dict(first).keys() and bool(first.keys() & {"testIdx", "gradingResult"})
+    return {"provider", "prompt"} <= dict_or_empty(first).keys() and bool(first.keys() & {"testIdx", "gradingResult"})
 
 
 def convert(records: list[Record]) -> Iterator[Record]:
@@ -51,28 +51,28 @@ def convert(records: list[Record]) -> Iterator[Record]:
 def results_of(record: Record) -> list[Record]:
     if "results" not in record.fields:
         return [record]
-    return [Record(inside(record, f"result {n}"), as_dict(r)) for n, r in enumerate(_nested(record.fields), 1)]
+    return [Record(inside(record, f"result {n}"), dict_or_empty(r)) for n, r in enumerate(_nested(record.fields), 1)]
 
 
-def is_an_error(result: Fields) -> bool:
+def is_an_error(result: JsonObject) -> bool:
     return result.get("failureReason") in _ERROR
 
 
-def _nested(fields: Fields) -> list[Any]:
-    return as_list(dig(fields, "results", "results") or fields.get("results"))
+def _nested(fields: JsonObject) -> list[Any]:
+    return list_or_empty(dig(fields, "results", "results") or fields.get("results"))
 
 
-def _column(result: Fields) -> tuple[str, str]:
+def _column(result: JsonObject) -> tuple[str, str]:
     """The provider, and the number of the prompt's template."""
     return str(dig(result, "provider", "label") or dig(result, "provider", "id")), to_id(result.get("promptIdx"))
 
 
-def variables_of(result: Fields) -> Fields:
-    variables = as_dict(dig(result, "testCase", "vars") or result.get("vars"))
+def variables_of(result: JsonObject) -> JsonObject:
+    variables = dict_or_empty(dig(result, "testCase", "vars") or result.get("vars"))
     return {k: v for k, v in variables.items() if not k.startswith("__") and k not in _RUN_TIME_VARIABLES}
 
 
-def variables_id(variables: Fields) -> str:
+def variables_id(variables: JsonObject) -> str:
     return json.dumps(variables, sort_keys=True, default=str)
 
 
@@ -85,7 +85,7 @@ def _columns_with_a_placeholder(results: list[Record]) -> set[tuple[str, str]]:
     return {column for column in prompts if len(prompts[column]) == 1 and len(tests[column]) > 1}
 
 
-def _response(result: Fields) -> Any:
+def _response(result: JsonObject) -> Any:
     response = result.get("response")
     output = dig(response, "output")
     if output is None and isinstance(response, dict) and not response.get("error"):
@@ -95,8 +95,8 @@ def _response(result: Fields) -> Any:
     return output
 
 
-def scores_of(result: Fields) -> Fields:
-    named = as_dict(result.get("namedScores"))
+def scores_of(result: JsonObject) -> JsonObject:
+    named = dict_or_empty(result.get("namedScores"))
     if broken := list(_broken_graders(result.get("gradingResult"))):
         metrics = {str(metric): GRADER_FAILED for part in broken if (metric := dig(part, "assertion", "metric"))}
         return {"score": GRADER_FAILED, "success": GRADER_FAILED, "namedScores": named | metrics}
@@ -107,5 +107,5 @@ def scores_of(result: Fields) -> Fields:
 def _broken_graders(grading: Any) -> Iterator[Any]:
     if dig(grading, "metadata", "graderError") or str(dig(grading, "reason")).startswith(GRADER_FAILURES):
         yield grading
-    for part in as_list(dig(grading, "componentResults")):
+    for part in list_or_empty(dig(grading, "componentResults")):
         yield from _broken_graders(part)

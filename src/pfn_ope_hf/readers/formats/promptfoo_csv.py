@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ...modeling.errors import InputError
 from ..columns import plain
-from ..records import Caveat, Fields, Record, show
+from ..records import Caveat, JsonObject, Record, show
 from ..text import tidied, to_text
 from .common import GRADER_FAILED, variables_text
 from .promptfoo import GRADER_FAILURES, variables_id
@@ -33,12 +33,12 @@ _MAY_BE_VOID = Caveat(
 class _Result(NamedTuple):
     status: str
     score: Any
-    named_scores: Fields
+    named_scores: JsonObject
     output: str
     reason: str
 
 
-def recognises(fields: Fields) -> bool:
+def recognises(fields: JsonObject) -> bool:
     outputs = [name for name in fields if _OUTPUT_COLUMN.fullmatch(name)]
     has_status = {"status", "grader_reason"} <= set(map(plain, fields))
     return any(has_status or _STATUS.match(str(fields[name])) for name in outputs)
@@ -69,9 +69,9 @@ def convert(records: list[Record]) -> Iterator[Record]:
             yield Record(record.place, fields, ("score",), failure, caveat)
 
 
-def _split(fields: Fields) -> tuple[Fields, list[tuple[str, str, dict[str, str]]]]:
+def _split(fields: JsonObject) -> tuple[JsonObject, list[tuple[str, str, dict[str, str]]]]:
     """The test's variables, and for each column of outputs its provider, its template and the cells that follow it."""
-    variables: Fields = {}
+    variables: JsonObject = {}
     columns: list[tuple[str, str, dict[str, str]]] = []
     for name, value in fields.items():
         text = to_text(value)
@@ -115,7 +115,7 @@ def _score(result: _Result) -> Any:
     return None if result.reason.startswith("No assertions") else result.score
 
 
-def _prompt(template: str, variables: Fields) -> str:
+def _prompt(template: str, variables: JsonObject) -> str:
     """The header has the template's label, which is the template itself unless it was given a name."""
     used = set(_PLACEHOLDER.findall(template))
     if variables and not used & variables.keys():

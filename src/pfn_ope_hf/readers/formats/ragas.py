@@ -6,7 +6,7 @@ from typing import Any
 
 from ..columns import RANKED_NAMES, USUAL_NAMES, plain
 from ..conversations import is_conversation
-from ..records import Fields, Record, Void, as_list
+from ..records import JsonObject, Record, Void, list_or_empty
 from ..scores import is_score
 from ..text import decoded, is_missing
 from .common import default_scores, has, pick, with_fields
@@ -22,7 +22,7 @@ _NOT_METRICS = {
 }
 
 
-def recognises(fields: Fields) -> bool:
+def recognises(fields: JsonObject) -> bool:
     if all(has(fields, name) for name in _OLD_COLUMNS):
         return bool(default_scores(fields, _metrics(fields)))
     if not has(fields, "user_input") or has(fields, *USUAL_NAMES["prompt"]):
@@ -38,7 +38,7 @@ def convert(records: list[Record]) -> Iterator[Record]:
         costs = tuple((name, True) for name in scores if plain(name).startswith(_LOWER_IS_BETTER))
         record = Record(record.place, record.fields | failed, scores, lower_is_better=costs)
         given = pick(record.fields, "user_input", "question")
-        if not has(record.fields, *USUAL_NAMES["response"]) and (messages := as_list(decoded(given))):
+        if not has(record.fields, *USUAL_NAMES["response"]) and (messages := list_or_empty(decoded(given))):
             yield split_conversation(record, messages, "user_input")
         else:
             yield replace(record, fields=with_fields(record.fields, {"prompt": given}))
@@ -48,6 +48,6 @@ def _is_blank(value: Any) -> bool:
     return is_missing(value) or value == ""
 
 
-def _metrics(fields: Fields) -> list[str]:
+def _metrics(fields: JsonObject) -> list[str]:
     names = [name for name in fields if plain(name) not in _NOT_METRICS and not plain(name).startswith("unnamed:")]
     return [name for name in names if is_score(fields[name])]

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from ..records import RECHECK, Fields, Record
+from ..records import RECHECK, JsonObject, Record
 
 
-def recognises(fields: Fields) -> bool:
+def recognises(fields: JsonObject) -> bool:
     return {"labels_version", "label_id"} <= fields.keys()
 
 

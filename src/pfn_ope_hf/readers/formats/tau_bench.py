@@ -10,14 +10,14 @@ from typing import Any
 from ...table.turns import ASSISTANT, USER, role_of
 from ..columns import USUAL_NAMES, plain
 from ..conversations import is_conversation
-from ..records import Fields, Record, as_dict, as_list, dig, show
+from ..records import JsonObject, Record, dict_or_empty, dig, list_or_empty, show
 from ..text import decoded, to_id
 from .common import has, inside, pick, turns_at, variables_text, with_fields
 
 _EPISODE_NAMES = ("traj", "trajectory")
 
 
-def recognises(fields: Fields) -> bool:
+def recognises(fields: JsonObject) -> bool:
     if {"simulations", "tasks"} <= fields.keys():
         return True
     return not has(fields, *USUAL_NAMES["response"]) and any(is_conversation([item]) for item in _messages(fields))
@@ -31,14 +31,14 @@ def convert(records: list[Record]) -> Iterator[Record]:
             yield _result(record)
 
 
-def _messages(fields: Fields) -> list[Any]:
-    return as_list(decoded(pick(fields, *_EPISODE_NAMES)))
+def _messages(fields: JsonObject) -> list[Any]:
+    return list_or_empty(decoded(pick(fields, *_EPISODE_NAMES)))
 
 
 def _result(record: Record) -> Record:
     """`info` and `trial` describe one run, and as fields they would make each run a case of its own."""
-    info, messages = as_dict(decoded(pick(record.fields, "info"))), _messages(record.fields)
-    task = as_dict(info.get("task"))
+    info, messages = dict_or_empty(decoded(pick(record.fields, "info"))), _messages(record.fields)
+    task = dict_or_empty(info.get("task"))
     fields = {k: v for k, v in record.fields.items() if plain(k) not in (*_EPISODE_NAMES, "info", "trial")}
     if has(fields, "task_id"):
         fields = with_fields(fields, {"prompt_id": pick(fields, "task_id")})
@@ -52,8 +52,8 @@ def _result(record: Record) -> Record:
 
 
 def _simulations(document: Record) -> Iterator[Record]:
-    tasks = {to_id(dig(task, "id")): task for task in as_list(document.fields.get("tasks"))}
-    for number, run in enumerate(as_list(document.fields["simulations"]), 1):
+    tasks = {to_id(dig(task, "id")): task for task in list_or_empty(document.fields.get("tasks"))}
+    for number, run in enumerate(list_or_empty(document.fields["simulations"]), 1):
         task = tasks.get(to_id(dig(run, "task_id")))
         instructions = dig(task, "user_scenario", "instructions")
         fields = {
@@ -66,7 +66,7 @@ def _simulations(document: Record) -> Iterator[Record]:
         }
         failure = "the run ended with an error" if dig(run, "termination_reason") == "infrastructure_error" else ""
         record = Record(inside(document, f"simulation {number}"), fields, failure=failure)
-        yield _episode(record, as_list(dig(run, "messages")), "messages")
+        yield _episode(record, list_or_empty(dig(run, "messages")), "messages")
 
 
 def _episode(record: Record, messages: list[Any], path: str) -> Record:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from ..records import Fields, Record
+from ..records import JsonObject, Record
 
 _NOT_REWARDS = ("step", "advantage", "prompt", "completion", "prompt_id", "judge_score")
 
 
-def recognises(fields: Fields) -> bool:
+def recognises(fields: JsonObject) -> bool:
     return {"prompt", "completion"} <= fields.keys() and (
         "advantage" in fields or isinstance(fields.get("label"), bool)
     )
