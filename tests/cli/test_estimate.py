@@ -157,6 +157,42 @@ def test_several_rewards_equal_a_run_for_each(run, estimate, write, candidate, l
     assert both == [estimate(logged, candidate, "--reward", name) for name in ("reward", "tone")]
 
 
+@pytest.fixture
+def with_tone(write, logged_rows):
+    """A log whose second reward tells much of its first."""
+    return write("two.jsonl", [row | {"tone": row["reward"] + row["prompt_id"] % 2} for row in logged_rows])
+
+
+BOTH_REWARDS = ("--reward", "reward", "--reward", "tone")
+
+
+def test_another_reward_that_the_candidate_has_is_a_signal(estimate, write, with_tone, candidate_rows):
+    values = []
+    for tone in (0, 4):
+        candidate = write("toned.jsonl", [row | {"tone": tone + row["prompt_id"] % 2} for row in candidate_rows])
+        entry = estimate(with_tone, candidate, *BOTH_REWARDS)
+        assert entry == estimate(with_tone, candidate, "--reward", "reward", "--signal", "tone")
+        values.append(entry["value"])
+    assert values[0] < 1 and values[1] > 3
+
+
+def test_rewards_on_the_labelled_rows_alone_are_no_signals(run, estimate, write, with_tone, candidate_rows):
+    """On 30 rows of 40, the network would take one reward for the other, and the labels could not check it."""
+    labelled = [row | {"reward": i % 5, "tone": i % 5} for i, row in enumerate(candidate_rows[:30])]
+    candidate = write("rated.jsonl", [*labelled, *candidate_rows[30:]])
+    both = run("estimate", with_tone, candidate, *BOTH_REWARDS, "--json").json["candidates"]
+    assert both == [estimate(with_tone, candidate, "--reward", name) for name in ("reward", "tone")]
+
+
+def test_the_judges_column_is_no_signal_of_itself(estimate, write, logged_rows, candidate_rows):
+    entries = []
+    for name in ("reward", "judge_score"):
+        logged = [{**row, "reward": None, name: row["reward"]} for row in logged_rows]
+        rated = [row | {name: i % 5 if i < 30 else None} for i, row in enumerate(candidate_rows)]
+        entries.append(estimate(write("log.jsonl", logged), write("rated.jsonl", rated), "--reward", name))
+    assert entries[0]["interval"] == entries[1]["interval"]
+
+
 def test_a_segment_equals_a_run_on_its_rows(run, estimate, write, candidate, logged_rows):
     rows = [
         row | {"meta": {"topic": "small" if i < 20 else "large" if i < 39 else None}}

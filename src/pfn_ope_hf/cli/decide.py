@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     from ..decide.purchases import Purchases, Scorer
     from ..decide.question import Question
     from ..estimator import Estimator
-    from ..study.comparison import Comparison, Settings
+    from ..study.comparison import Comparison
+    from ..study.settings import StudySettings
 
 NOT_SHOWN_GOOD, WAITING_FOR_RATERS = 1, 4
 FORECAST_VERSION = 1
@@ -208,7 +209,7 @@ def _in_a_project(arguments: argparse.Namespace) -> "Forecast | tuple[Comparison
         return decide_in(journal, estimator, motion, named.scorer, named.name)
 
 
-def _settings(arguments: argparse.Namespace, lower_is_better: dict[str, bool]) -> "Settings":
+def _settings(arguments: argparse.Namespace, lower_is_better: dict[str, bool]) -> "StudySettings":
     absent = {"count_failed_calls": arguments.failed_calls == "worst", "random_subset": arguments.random_subset}
     return options.settings(arguments, lower_is_better, **absent)
 

@@ -76,12 +76,13 @@ def _play_a_season(estimator: "Estimator") -> None:
 def _estimate(estimator: "Estimator") -> None:
     from ..readers.study import Sources, load_study
     from ..report.terminal import print_comparison
-    from ..study.comparison import Settings, compare
+    from ..study.comparison import compare
+    from ..study.settings import StudySettings
 
     logged, candidate, history = (EXAMPLE / f"{name}.jsonl" for name in ("logged", "candidate", "history"))
     print("\nAn estimate before any label, from earlier systems that were scored in full:\n")
     print(f"$ cd {EXAMPLE}\n$ pfn-ope estimate {logged.name} {candidate.name} --history {history.name}\n", flush=True)
-    comparison = compare(estimator, load_study(Sources(logged, [candidate], history=[history])), Settings())
+    comparison = compare(estimator, load_study(Sources(logged, [candidate], history=[history])), StudySettings())
     print_comparison(comparison)
 
     estimate, truth = comparison.rankings[0].findings[0].estimate, fmean(row["reward"] for row in _rows("truth"))

@@ -24,7 +24,7 @@ from ..storage.atomic import mode_like
 
 if TYPE_CHECKING:
     from ..estimator import Estimator
-    from ..study.comparison import Settings
+    from ..study.settings import StudySettings
 
 Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
@@ -197,10 +197,10 @@ def file_mode(arguments: argparse.Namespace) -> int:
     return mode_like([arguments.logged, *arguments.candidates, *arguments.history])
 
 
-def settings(arguments: argparse.Namespace, lower_is_better: Mapping[str, bool], **more: Any) -> "Settings":
-    from ..study.comparison import Settings
+def settings(arguments: argparse.Namespace, lower_is_better: Mapping[str, bool], **more: Any) -> "StudySettings":
+    from ..study.settings import StudySettings
 
-    return Settings(
+    return StudySettings(
         level=arguments.level,
         reward_range=reward_range(arguments),
         lower_is_better=arguments.lower_is_better,

@@ -15,8 +15,9 @@ from ..readers.lookalikes import refuse_sentinels
 from ..readers.records import show
 from ..readers.study import Study, check_estimable
 from ..storage.atomic import mode_like
-from ..study.comparison import Comparison, Settings
+from ..study.comparison import Comparison
 from ..study.deciding import decide_study, forecast_study, with_costs_minimised
+from ..study.settings import StudySettings
 from .contents import Contents
 from .journal import LABELS, Journal
 from .studies import Selection, project_study
@@ -28,7 +29,7 @@ class Motion:
 
     candidates: Sequence[str]
     question: Question
-    settings: Settings
+    settings: StudySettings
     selection: Selection
     budget: int | None
     names_rewards: bool  # the user has named them, so that a name such as `cost` gives a reward's direction
@@ -67,7 +68,7 @@ def forecast_in(journal: Journal, estimator: Estimator, motion: Motion, scorer_n
     return forecast_study(estimator, study, settings, question, motion.budget, list(contents.additions))
 
 
-def _prepare(contents: Contents, motion: Motion, scorer: str | None) -> tuple[str, Question, Study, Settings]:
+def _prepare(contents: Contents, motion: Motion, scorer: str | None) -> tuple[str, Question, Study, StudySettings]:
     """The first is the name of the decision's labels file, which a second run of the same decision takes up."""
     baseline, question = contents.baseline, motion.question
     if not motion.candidates or len(set(motion.candidates)) < len(motion.candidates):

@@ -13,11 +13,12 @@ from ..decide.decision import Decision
 from ..decide.forecast import Forecast
 from ..decide.limits import TIMEOUT
 from ..estimator import Estimator
-from ..modeling.columns import SCOPES, as_range
+from ..modeling.columns import as_range
 from ..modeling.errors import InputError
 from ..readers.columns import plain
 from ..readers.log import Layout
-from ..study.comparison import Settings
+from ..study.settings import StudySettings
+from ..table.rows import check_scope
 from .adding import add_table
 from .changes import only_reward, promote, retire
 from .contents import Contents
@@ -128,8 +129,7 @@ class Project:
         clusters: str | None = None,
         signals: Sequence[str] | None = None,
     ) -> Motion:
-        if scope not in SCOPES:
-            raise InputError(f'scope is {scope!r}. Pass "population", or "prompts" for the mean on these very prompts.')
+        check_scope(scope)
         reward = only_reward(Contents(self._journal)) if require is None else ""
         question = self.estimator.question(require, margin, level, seed, budget, reward)
         if unknown := [name for name in _as_names(minimise) if name not in question.rewards]:
@@ -138,7 +138,7 @@ class Project:
             plain(name): ends for name in question.rewards if (ends := as_range(range_of(reward_range, name), {}))
         }
         minimised = set(map(plain, _as_names(minimise)))
-        settings = Settings(
+        settings = StudySettings(
             level, scope=scope, count_failed_calls=True, random_subset=random_subset, ranges=ranges, minimised=minimised
         )
         selection = Selection(question.rewards, _as_names(signals or ()), by, clusters)

@@ -1,57 +1,25 @@
 """Every candidate of a study against its log, for each reward and segment."""
 
-import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
-
-import numpy as np
 
 from ..decide.decision import Decision
 from ..estimator import Estimator
 from ..readers.absences import Absence, absences
 from ..readers.checks import join_warnings, reward_warnings
-from ..readers.columns import plain
-from ..readers.join import Join, Pair, is_judged, scored_prompts
-from ..readers.log import LogRow
+from ..readers.join import Join, Pair, scored_prompts
 from ..readers.records import show
 from ..readers.study import Study
 from ..result.diagnostics import Terms
 from ..result.estimate import Estimate
 from ..result.failed_calls import Extremes, with_failures
 from ..result.track_record import TrackRecord
-from ..result.verdicts import BETTER, Gate, verdict, what_would_settle
-from ..table.rows import CasesBySystem, Rows, read_rows
+from ..result.verdicts import BETTER, verdict, what_would_settle
 from .failures import failed_calls, unscored_labels
-
-
-@dataclass(frozen=True)
-class Settings:
-    level: float = 0.9
-    reward_range: tuple[float, float] | None = None
-    lower_is_better: bool = False
-    gate: Gate | None = None
-    scope: str = "population"
-    count_failed_calls: bool = False
-    random_subset: bool = False  # a prompt that a candidate's file lacks is no failed call
-    # What differs for single rewards, by their plain names.
-    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    minimised: Collection[str] = ()
-    margins: Mapping[str, float] = field(default_factory=dict)
-
-    def of(self, reward: str) -> "Settings":
-        name = plain(reward)
-        return replace(
-            self,
-            reward_range=self.ranges.get(name, self.reward_range),
-            lower_is_better=self.lower_is_better or name in self.minimised,
-            gate=self.gate and replace(self.gate, margin=self.margins.get(name, self.gate.margin)),
-        )
-
-    @property
-    def sign(self) -> float:
-        return -1.0 if self.lower_is_better else 1.0
+from .pairs import read_pairs
+from .settings import StudySettings
 
 
 class CandidateRows(NamedTuple):
@@ -82,7 +50,7 @@ class Ranking:
     reward: str
     segment: str | None
     findings: list[Finding]  # in the order given
-    settings: Settings  # this reward's
+    settings: StudySettings  # this reward's
 
     @property
     def best_first(self) -> list[Finding]:
@@ -97,7 +65,7 @@ class Ranking:
 @dataclass(frozen=True)
 class Comparison:
     study: Study
-    settings: Settings
+    settings: StudySettings
     checkpoint_sha256: str
     rankings: list[Ranking]
     warnings: list[str]  # those that concern no single finding
@@ -110,7 +78,7 @@ class Comparison:
         return all(finding.passed is not False for ranking in self.rankings for finding in ranking.findings)
 
 
-def compare(estimator: Estimator, study: Study, settings: Settings) -> Comparison:
+def compare(estimator: Estimator, study: Study, settings: StudySettings) -> Comparison:
     rankings, warnings = [], list(study.warnings)
     if settings.gate:
         checks = len(study.rewards) * sum(1 + len(_segments(join)) for join in study.joins)
@@ -142,77 +110,14 @@ def compare(estimator: Estimator, study: Study, settings: Settings) -> Compariso
     return Comparison(study, settings, estimator.checkpoint_sha256, rankings, warnings + different_prompts(study))
 
 
-def read_pairs(
-    study: Study,
-    pairs: list[Pair],
-    reward: str,
-    settings: Settings,
-    needs_rewards: bool = True,
-    only_in_history: int = 0,
-) -> Rows:
-    """The model takes higher for better, so under `lower_is_better` these rows hold the negated reward.
-
-    So many of the last pairs are `only_in_history`, and stand for no response.
-    """
-    sign, in_log = settings.sign, pairs[: len(pairs) - only_in_history]
-
-    def signal(rows: Iterable[LogRow | None], name: str) -> list[float]:
-        return [dict(row.signals).get(name, math.nan) if row else math.nan for row in rows]
-
-    signals = {
-        name: (signal((pair.logged for pair in pairs), name), signal((pair.target for pair in pairs), name))
-        for name in study.signals
-    }
-
-    def computed(rows: Sequence[LogRow | None]) -> dict[str, list[float]]:
-        if not study.compute_signals:
-            return {}
-        places = [place for place, row in enumerate(rows) if row]
-        found = study.compute_signals(
-            [(pair.prompt, row.response) for pair, row in zip(pairs, rows, strict=True) if row]
-        )
-        by_place = {name: dict(zip(places, scores, strict=True)) for name, scores in found.items()}
-        return {name: [own.get(place, math.nan) for place in range(len(rows))] for name, own in by_place.items()}
-
-    of_the_log, of_the_target = (computed([getattr(pair, side) for pair in pairs]) for side in ("logged", "target"))
-    signals |= {name: (scores, of_the_target[name]) for name, scores in of_the_log.items()}
-    history, past_cases = {}, {}
-    for past in study.history:
-        own = past.beside(pairs)
-        rewards = [sign * row.rewards.get(reward, math.nan) if row else math.nan for row in own]
-        own_signals = {name: signal(own, name) for name in study.signals} | computed(own)
-        if is_judged(pairs):
-            own_signals["judge_score"] = [sign * row.judge if row else math.nan for row in own]
-        if not all(map(math.isnan, rewards)):
-            history[past.log.name] = ([row.response if row else None for row in own], rewards, own_signals)
-            past_cases[past.log.name] = [(row or pair.logged).case for row, pair in zip(own, pairs, strict=True)]
-    rows = read_rows(
-        prompts=[pair.prompt for pair in pairs],
-        logged_responses=[pair.logged.response for pair in pairs],
-        rewards=[sign * pair.logged.rewards.get(reward, math.nan) for pair in pairs],
-        target_responses=[pair.target.response for pair in pairs],
-        target_rewards=[sign * pair.target.rewards.get(reward, math.nan) for pair in pairs],
-        prompt_ids=[pair.key for pair in pairs],
-        reward_range=sorted(sign * bound for bound in settings.reward_range) if settings.reward_range else None,
-        logged_judge_scores=[sign * pair.logged.judge for pair in pairs],
-        target_judge_scores=[sign * pair.target.judge for pair in pairs],
-        history=history,
-        signals=signals,
-        scope=settings.scope,
-        clusters=[pair.logged.cluster for pair in pairs] if _has_clusters(in_log) else None,
-        label_chances=[pair.target.chance for pair in pairs],
-        cases=CasesBySystem([pair.logged_case for pair in pairs], [pair.target.case for pair in pairs], past_cases),
-        needs_rewards=needs_rewards,
-    )
-    return rows.only(np.arange(len(pairs)) < len(in_log)) if only_in_history else rows
-
-
 def estimate_parts(
-    estimator: Estimator, study: Study, parts: Sequence[CandidateRows], reward: str, settings: Settings
+    estimator: Estimator, study: Study, parts: Sequence[CandidateRows], reward: str, settings: StudySettings
 ) -> list[Estimate]:
     """Under `lower_is_better`, these are estimates of the negated reward."""
     estimator.check_level(settings.level)
-    all_rows, estimates = [read_pairs(study, part.pairs, reward, settings).for_screening() for part in parts], []
+    others = [name for name in study.rewards if name != reward] if estimator.processor.reads_any_cell else ()
+    all_rows = [read_pairs(study, part.pairs, reward, settings, other_rewards=others).for_screening() for part in parts]
+    estimates = []
     for (join, pairs, absent), rows, reading in zip(parts, all_rows, estimator.read(all_rows), strict=True):
         estimate = reading.estimate(rows, settings.level, terms_of(join, pairs, settings))
         if settings.count_failed_calls:
@@ -220,11 +125,6 @@ def estimate_parts(
             estimate = with_failures(estimate, failed, unscored_labels(join, pairs, reward), Extremes.of_rows(rows))
         estimates.append(estimate)
     return estimates
-
-
-def _has_clusters(pairs: list[Pair]) -> bool:
-    """A segment that is one cluster is asked about by itself."""
-    return len({pair.logged.cluster for pair in pairs}) > 1
 
 
 def different_prompts(study: Study) -> list[str]:
@@ -236,7 +136,7 @@ def different_prompts(study: Study) -> list[str]:
     ]
 
 
-def terms_of(join: Join, pairs: list[Pair], settings: Settings) -> Terms:
+def terms_of(join: Join, pairs: list[Pair], settings: StudySettings) -> Terms:
     def place(row: int) -> str:
         return f"{join.logged.path}, {pairs[row].logged.place} with {join.candidate.path}, {pairs[row].target.place}"
 
@@ -251,7 +151,7 @@ def _segments(join: Join) -> dict[str, list[Pair]]:
     return dict(sorted(segments.items()))
 
 
-def _finding(part: CandidateRows, estimate: Estimate, reward: str, settings: Settings, is_whole: bool) -> Finding:
+def _finding(part: CandidateRows, estimate: Estimate, reward: str, settings: StudySettings, is_whole: bool) -> Finding:
     (join, pairs, absent), gate = part, settings.gate
     notes = [*join_warnings(join), *reward_warnings(join, reward)] if is_whole else []
     is_copy = estimate.difference == 0 and all(pair.logged.response == pair.target.response for pair in pairs)
@@ -270,6 +170,6 @@ def _finding(part: CandidateRows, estimate: Estimate, reward: str, settings: Set
     )
 
 
-def _shown(estimate: Estimate, settings: Settings, notes: list[str]) -> Estimate:
+def _shown(estimate: Estimate, settings: StudySettings, notes: list[str]) -> Estimate:
     shown = estimate.negated() if settings.lower_is_better else estimate
     return replace(shown, warnings=[*notes, *shown.warnings])

@@ -23,12 +23,14 @@ from ..readers.join import Join, Pair, unit_of
 from ..readers.log import LogRow
 from ..readers.study import Study
 from ..result.verdicts import GOOD_ENOUGH, UNSURE
-from .comparison import Comparison, Finding, Ranking, Settings, different_prompts, read_pairs, terms_of
+from .comparison import Comparison, Finding, Ranking, different_prompts, terms_of
+from .pairs import read_pairs
+from .settings import StudySettings
 
 MOST_OTHER_PROMPTS = 1000  # that only past systems have, and that the network learns from
 
 
-def with_costs_minimised(settings: Settings, study: Study) -> Settings:
+def with_costs_minimised(settings: StudySettings, study: Study) -> StudySettings:
     """For rewards that the user has named in requirements."""
     rows = [row for log in (study.logged, *(join.candidate for join in study.joins)) for row in log.rows]
     costs = [name for name in study.rewards if is_a_cost(name, [row.rewards.get(name, 0) for row in rows])]
@@ -36,7 +38,7 @@ def with_costs_minimised(settings: Settings, study: Study) -> Settings:
 
 
 def decide_study(
-    estimator: Estimator, study: Study, settings: Settings, purchases: Purchases, question: Question
+    estimator: Estimator, study: Study, settings: StudySettings, purchases: Purchases, question: Question
 ) -> tuple[Comparison, Outcome]:
     purchases.ranges = {reward: settings.of(reward).reward_range for reward in question.rewards}
     entries = read_entries(study, settings, question.rewards)
@@ -57,7 +59,7 @@ def decide_study(
 def forecast_study(
     estimator: Estimator,
     study: Study,
-    settings: Settings,
+    settings: StudySettings,
     question: Question,
     budget: int | None,
     order: Sequence[str] = (),
@@ -70,7 +72,7 @@ def forecast_study(
     )
 
 
-def read_entries(study: Study, settings: Settings, rewards: Sequence[str]) -> Entries:
+def read_entries(study: Study, settings: StudySettings, rewards: Sequence[str]) -> Entries:
     if len(study.joins) > MAX_CANDIDATES:
         raise InputError(f"decide takes up to {MAX_CANDIDATES} candidates. Screen them with `estimate` first.")
     study, elsewhere = _with_other_prompts(study)
@@ -88,7 +90,7 @@ def read_entries(study: Study, settings: Settings, rewards: Sequence[str]) -> En
     return entries
 
 
-def _with_failed_calls(join: Join, settings: Settings) -> tuple[list[Pair], list[float]]:
+def _with_failed_calls(join: Join, settings: StudySettings) -> tuple[list[Pair], list[float]]:
     """The pairs, with one more for each logged row that has no answer; and each one's share of failed calls."""
     absent = absences(join, settings.random_subset) if settings.count_failed_calls else []
     pairs = [*join.pairs, *(Pair(one.key, row, _blank(row)) for one in absent for row in one.logged)]

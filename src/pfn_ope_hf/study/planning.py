@@ -16,8 +16,9 @@ from ..result.estimate import Estimate
 from ..stats.conclusion import conclude_rows
 from ..stats.race import chances_of_being_best
 from .allocation import importance, next_candidate
-from .comparison import Settings, read_pairs
 from .draws import Queue
+from .pairs import read_pairs
+from .settings import StudySettings
 from .sparse_log import log_rows_to_label
 
 
@@ -37,12 +38,12 @@ def even_sample(join: Join, estimate: Estimate, reward: str, count: int, seed: i
     return [Drawn(join, pair.target, None) for pair in chosen]
 
 
-def plan_budget(estimator: Estimator, study: Study, settings: Settings, budget: int, seed: int) -> LabellingPlan:
+def plan_budget(estimator: Estimator, study: Study, settings: StudySettings, budget: int, seed: int) -> LabellingPlan:
     """The log's own responses where it is sparse, and then those that tell most."""
     (reward,) = study.rewards
     all_rows = [read_pairs(study, join.pairs, reward, settings) for join in study.joins]
     widest = max(range(len(all_rows)), key=lambda place: len(all_rows[place].prompts))
-    chosen, _ = log_rows_to_label(all_rows[widest], len(all_rows), budget, seed)
+    chosen = log_rows_to_label(all_rows[widest], len(all_rows), budget, seed)
     log_pairs = [study.joins[widest].pairs[row] for row in chosen]
     drawn = [Drawn(None, replace(pair.logged, case=pair.logged_case), None) for pair in log_pairs]
 

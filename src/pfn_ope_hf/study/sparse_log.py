@@ -6,8 +6,8 @@ from ..decide.identity import Cell
 from ..table.rows import Rows
 
 
-def log_rows_to_label(rows: Rows, candidates: int, budget: int, seed: int) -> tuple[list[int], float]:
-    """A random few rows without a logged reward, and the chance of each in one draw.
+def log_rows_to_label(rows: Rows, candidates: int, budget: int, seed: int) -> list[int]:
+    """A random few rows without a logged reward.
 
     They bring the log up to as many labels as the rest of the budget can buy for each candidate.
     """
@@ -21,4 +21,4 @@ def log_rows_to_label(rows: Rows, candidates: int, budget: int, seed: int) -> tu
     fair_share = (budget + len(scored)) // (candidates + 1)  # of all scores, for the log and for each candidate
     count = max(fair_share - len(scored), 0)
     order = np.random.default_rng([seed, 1]).permutation(len(choices))
-    return [choices[place] for place in order[:count]], 1 / max(len(choices), 1)
+    return [choices[place] for place in order[:count]]

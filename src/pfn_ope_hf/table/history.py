@@ -28,11 +28,7 @@ class PastRows:
     cases: list[Case]
 
 
-def read_history(history: Any, cases: list[Case], own_cases: Mapping[str, list[Case]]) -> list[PastRows]:
-    """In an order that depends on the systems' texts: neither on the caller's order, nor on any reward.
-
-    A system answered the log's `cases`, unless it is in `own_cases`.
-    """
+def read_history(history: Any, cases: list[Case]) -> list[PastRows]:
     if history is None:
         return []
     if not isinstance(history, Mapping):
@@ -41,13 +37,17 @@ def read_history(history: Any, cases: list[Case], own_cases: Mapping[str, list[C
         )
     if len(history) > MAX_HISTORY:
         raise InputError(f"history has {len(history):,} systems, and the limit is {MAX_HISTORY}. Pass the latest ones.")
+    return [_read_system(str(name), entry, cases) for name, entry in history.items()]
+
+
+def in_order_of_content(history: list[PastRows], cases: list[Case]) -> list[PastRows]:
+    """The order depends on the systems' texts: neither on the caller's order, nor on any reward."""
 
     def content(past: PastRows) -> tuple[int, str]:
         rows = zip(cases, past.responses, strict=True)
         return sum(zlib.crc32(f"{case.prompt}\0{response}".encode()) for case, response in rows), past.name
 
-    systems = (_read_system(str(name), entry, own_cases.get(name, cases)) for name, entry in history.items())
-    return sorted(systems, key=content)
+    return sorted(history, key=content)
 
 
 def _read_system(name: str, entry: Any, cases: list[Case]) -> PastRows:
@@ -66,8 +66,8 @@ def _read_system(name: str, entry: Any, cases: list[Case]) -> PastRows:
     return PastRows(name, texts, present, rewards, scores, cases)
 
 
-def read_signals(signals: Any, judge: Floats | None, history: list[PastRows], n: int) -> dict[str, Floats]:
-    """Each signal as [systems, n]: the log, the target and then the history. `judge` is the one called judge_score."""
+def read_signals(signals: Any, judge: Floats | None, n: int) -> dict[str, Floats]:
+    """Each signal as [2, n]: the log and the target. `judge` is the one called judge_score."""
     sides = {} if judge is None else {"judge_score": judge}
     for name, pair in _named("signals", signals, '{"judge": (logged_scores, target_scores)}').items():
         if name in sides:
@@ -75,6 +75,11 @@ def read_signals(signals: Any, judge: Floats | None, history: list[PastRows], n:
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise InputError(f"signals[{name!r}] is not a pair. Pass (logged_scores, target_scores).")
         sides[name] = np.stack([as_numbers(f"signals[{name!r}]", scores, n) for scores in pair])
+    return sides
+
+
+def with_past_signals(sides: dict[str, Floats], history: list[PastRows], n: int) -> dict[str, Floats]:
+    """From [2, n] to [systems, n]: the log, the target and then the history."""
     if len(sides) > MAX_SIGNALS:
         raise InputError(f"There are {len(sides)} signals, and the limit is {MAX_SIGNALS}. Pass the best ones.")
     for past in history:

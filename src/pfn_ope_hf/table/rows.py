@@ -1,10 +1,9 @@
 """A caller's rows: checked, grouped into units, and put in an order that depends on their content alone."""
 
 import zlib
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,17 +14,9 @@ from ..modeling.limits import MAX_TEXTS_READ
 from ..modeling.table import Floats, bounded_mean
 from .cases import Case
 from .columns import as_cases, as_texts
-from .history import PastRows, read_history, read_signals
+from .history import PastRows, in_order_of_content, read_history, read_signals, with_past_signals
 from .history_checks import Unused, screen_history
 from .sentinels import likely_sentinel
-
-
-class CasesBySystem(NamedTuple):
-    """Files may put one prompt to each system in another way, as with shuffled options."""
-
-    logged: list[Case]
-    target: list[Case]
-    history: Mapping[str, list[Case]]
 
 
 @dataclass(frozen=True)
@@ -127,67 +118,76 @@ def read_rows(
     signals: Any = None,
     scope: str = "population",
     clusters: Any = None,
-    label_chances: Any = None,
     fields: Any = None,
-    cases: CasesBySystem | None = None,
     needs_rewards: bool = True,
 ) -> Rows:
-    """Without `cases`, every system answered those that `prompts`, `prompt_ids` and `fields` make."""
-    is_from_files = cases is not None  # whose readers have looked for sentinels, and can name the line
-    if cases:
-        prompts = as_texts("prompts", prompts)
-    else:
-        cases = CasesBySystem(shared := as_cases(prompts, prompt_ids, fields), shared, {})
-        prompts = [case.prompt for case in shared]
-        prompt_ids = None if prompt_ids is None else [case.id for case in shared]
-    if not (n := len(prompts)):
+    """From the columns that a program passes. Every system answered the cases that the prompts and `fields` make."""
+    cases = as_cases(prompts, prompt_ids, fields)
+    if not (n := len(cases)):
         raise InputError("The input is empty. Pass at least 2 rows, and 50 or more for a useful answer.")
-    if scope not in SCOPES:
-        raise InputError(f'scope is {scope!r}. Pass "population", or "prompts" for the mean on these very prompts.')
+    check_scope(scope)
     logged_responses = as_list("logged_responses", logged_responses, n)
     rewards, labels = as_numbers("rewards", rewards, n), as_numbers("target_rewards", target_rewards, n)
-    past_systems = read_history(history, cases.logged, cases.history)
+    past_systems = read_history(history, cases)
     only_in_history = np.array([bool(past_systems) and is_missing(response) for response in logged_responses])
     in_log = ~only_in_history | ~np.isnan(rewards)
-    logged = as_texts(
-        "logged_responses", [text if given else "" for text, given in zip(logged_responses, in_log, strict=True)]
-    )
-    target = as_texts("target_responses", target_responses, n)
-    units = _units(cases.logged) if prompt_ids is None else as_ids(prompt_ids, n)
-    judge = _judge(logged_judge_scores, target_judge_scores, n)
-    past_rewards = {f"history[{past.name!r}] rewards": past.rewards for past in past_systems}
-    every_reward = {"rewards": rewards, "target_rewards": labels, **past_rewards}
-    if not (bounds := as_range(reward_range, every_reward)) and not is_from_files:
-        _refuse_sentinels(every_reward)
-
-    scored = ~np.isnan(rewards) if needs_rewards else in_log
-    if not scored.any():
-        raise InputError(f"rewards, rows 0 to {n - 1}: there is no logged reward. Score at least 2 logged responses.")
-    if needs_rewards and len({units[row] for row in np.flatnonzero(scored)}) < 2:
-        raise InputError(
-            f"Only the prompt of row {scored.argmax()} has a logged reward, and at least 2 prompts are needed. "
-            "Add rows or, if rows with one prompt text are separate cases, give each its own id."
-        )
-    past_systems, unused = screen_history(past_systems, logged, rewards, range_is_stated=bounds is not None)
-    named = read_signals(signals, judge, past_systems, n)
-    return Rows(
-        prompts=prompts,
-        logged=logged,
-        target=target,
-        logged_cases=cases.logged,
-        target_cases=cases.target,
-        units=units,
+    logged = [text if given else "" for text, given in zip(logged_responses, in_log, strict=True)]
+    rows = Rows(
+        prompts=[case.prompt for case in cases],
+        logged=as_texts("logged_responses", logged),
+        target=as_texts("target_responses", target_responses, n),
+        logged_cases=cases,
+        target_cases=cases,
+        units=_units(cases) if prompt_ids is None else [case.id for case in cases],
         rewards=rewards,
         labels=labels,
-        reward_range=bounds,
+        reward_range=reward_range,
         in_log=in_log,
         history=past_systems,
-        unused_history=unused,
-        signals=named,
+        signals=read_signals(signals, _judge(logged_judge_scores, target_judge_scores, n), n),
         scope=scope,
-        clusters=_clusters(clusters, n, scored),
-        label_chances=_chances(label_chances, n),
-    ).with_rewards(rewards)
+        clusters=None if clusters is None else as_ids(clusters, n, "clusters"),
+    )
+    if reward_range is None:
+        _refuse_sentinels(_every_reward(rows))
+    return prepare_rows(rows, needs_rewards)
+
+
+def prepare_rows(rows: Rows, needs_rewards: bool) -> Rows:
+    """The last step for a program's columns and for files alike: the checks of the whole, and the choice of rows.
+
+    `rows` has every past system, and only the log's and the target's part of each signal.
+    """
+    n, bounds = len(rows.prompts), as_range(rows.reward_range, _every_reward(rows))
+    scored = np.flatnonzero(~np.isnan(rows.rewards) if needs_rewards else rows.in_log)
+    if not len(scored):
+        raise InputError(f"rewards, rows 0 to {n - 1}: there is no logged reward. Score at least 2 logged responses.")
+    if needs_rewards and len({rows.units[row] for row in scored}) < 2:
+        raise InputError(
+            f"Only the prompt of row {scored[0]} has a logged reward, and at least 2 prompts are needed. "
+            "Add rows or, if rows with one prompt text are separate cases, give each its own id."
+        )
+    if rows.clusters and len({rows.clusters[row] for row in scored}) < 2:
+        raise InputError(
+            f"Every scored row is of the cluster {rows.clusters[scored[0]]!r}, and one cluster says nothing of "
+            'others. Leave the clusters out, or ask about these prompts alone, with the scope "prompts".'
+        )
+    history = in_order_of_content(rows.history, rows.logged_cases)
+    history, unused = screen_history(history, rows.logged, rows.rewards, range_is_stated=bounds is not None)
+    signals = with_past_signals(rows.signals, history, n)
+    rows = replace(rows, reward_range=bounds, history=history, unused_history=unused, signals=signals)
+    return rows.with_rewards(rows.rewards)
+
+
+def check_scope(scope: str) -> None:
+    if scope not in SCOPES:
+        raise InputError(f'scope is {scope!r}. Pass "population", or "prompts" for the mean on these very prompts.')
+
+
+def _every_reward(rows: Rows) -> dict[str, Floats]:
+    """By the name of its argument."""
+    past_rewards = {f"history[{past.name!r}] rewards": past.rewards for past in rows.history}
+    return {"rewards": rows.rewards, "target_rewards": rows.labels, **past_rewards}
 
 
 def _units(cases: list[Case]) -> list[str]:
@@ -195,26 +195,6 @@ def _units(cases: list[Case]) -> list[str]:
     first: dict[str, Case] = {}
     several = {case.prompt for case in cases if first.setdefault(case.prompt, case) != case}
     return [case.unit if case.prompt in several else case.prompt for case in cases]
-
-
-def _clusters(column: Any, n: int, scored: NDArray[np.bool_]) -> list[str] | None:
-    if column is None:
-        return None
-    clusters = as_ids(column, n, "clusters")
-    if len({clusters[row] for row in np.flatnonzero(scored)}) < 2:
-        raise InputError(
-            f"Every scored row is of the cluster {clusters[scored.argmax()]!r}, and one cluster says nothing of "
-            'others. Leave the clusters out, or ask about these prompts alone, with the scope "prompts".'
-        )
-    return clusters
-
-
-def _chances(column: Any, n: int) -> Floats | None:
-    chances = as_numbers("label_chances", column, n)
-    if (impossible := (chances <= 0) | (chances > 1)).any():
-        row = impossible.argmax()
-        raise InputError(f"label_chances, row {row}: {chances[row]:g} is no chance. Pass one above 0 and at most 1.")
-    return None if np.isnan(chances).all() else chances
 
 
 def _in_order(rows: list[int], texts: list[list[str]], numbers: list[Floats]) -> list[int]:
