@@ -13,7 +13,7 @@ from typing import Any
 
 from ..modeling.errors import InputError
 from ..readers.checks import left_out_warnings
-from ..readers.columns import USUAL_NAMES, plain
+from ..readers.columns import reward_synonyms
 from ..readers.log import Layout, Log, read_log
 from ..readers.records import show, show_all
 from ..readers.systems import as_one_system, compares_systems, split_systems
@@ -79,8 +79,7 @@ def _like(contents: Contents) -> Log | None:
     if not (rewards := contents.rewards):
         return None
     log = as_log(contents.baseline, contents.folder, [], rewards)
-    usual = USUAL_NAMES["reward"] if plain(rewards[0]) in USUAL_NAMES["reward"] else ("reward",)
-    return replace(log, synonyms=tuple(name for name in usual if name != "label" and len(rewards) == 1))
+    return replace(log, synonyms=tuple(name for name in reward_synonyms(rewards) if name != "label"))
 
 
 def _add(journal: Journal, name: str, log: Log, join_on: str | None, trusted: bool, mode: int) -> list[str]:

@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 from ..modeling.errors import InputError
 from ..readers.cases import with_cases
 from ..readers.join import KEYS, NothingInCommon, choose_key, join, unit_of
-from ..readers.log import LeftOut, Log, LogRow, reading
+from ..readers.log import Log, reading
+from ..readers.rows import LeftOut, LogRow
 from ..readers.study import checked
 from ..storage.atomic import atomic_path
 from ..table.cases import Case, Fields

@@ -11,8 +11,9 @@ from ..modeling.errors import InputError
 from ..readers.columns import plain
 from ..readers.history import Past, match_paired
 from ..readers.join import pair_up
-from ..readers.log import Log, LogRow, reading
+from ..readers.log import Log, reading
 from ..readers.records import dig, show
+from ..readers.rows import LogRow
 from ..readers.scores import read_scores, scores_at
 from ..readers.study import Study
 from ..table.cases import value_text

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .join import KEYS, Join, unit_of
-from .log import LogRow
+from .rows import LogRow
 
 _SHARE_REPEATED = 0.1  # of the prompts. A candidate that repeats more of them is expected to repeat all.
 _NEARLY_ALL = 0.97  # the quantile of its responses to a prompt that is taken for the number of its calls

@@ -19,8 +19,9 @@ from ..table.cases import (
     with_contexts,
 )
 from .formats import HAVE_FIELDS_OF_THEIR_OWN
-from .log import LeftOut, Log, LogRow
+from .log import Log
 from .records import CASE_CONTEXT, UNANSWERED_TURN
+from .rows import LeftOut, LogRow
 from .text import decoded, prompt_key
 
 _POSITION = re.compile(r"(^|[\W_])(index|idx|id)($|[\W_])", re.IGNORECASE)  # in its own file, as pandas saves it

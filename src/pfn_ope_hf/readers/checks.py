@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from statistics import fmean, pstdev
 
 from .join import Join
-from .log import Log, LogRow
+from .log import Log
 from .records import RECHECK, show, show_all, show_places
+from .rows import LogRow
 from .text import prompt_key
 
 

@@ -26,13 +26,8 @@ RANKED_NAMES = {
     "finish": ("finish_reason", "stop_reason"),
     "error": ("error",),
 }
-FEEDBACK_NAMES = (
-    "feedback",
-    "user_feedback",
-    "thumbs",
-    "thumb",
-    "vote",
-)  # the reward, where no column has a usual name
+# The reward, where no column has a usual name.
+FEEDBACK_NAMES = ("feedback", "user_feedback", "thumbs", "thumb", "vote")
 # Data sets keep their reference in a column of one of these names, and a system's own text or score stands beside it.
 RIVALS = {
     "response": re.compile(
@@ -54,6 +49,13 @@ def flag(role: str) -> str:
 def plain(name: str) -> str:
     """A column's name without its case and spacing, so that `Prompt ID ` is `prompt_id`."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+def reward_synonyms(rewards: list[str]) -> tuple[str, ...]:
+    """What else another file may call the only reward."""
+    if len(rewards) != 1:
+        return ()
+    return USUAL_NAMES["reward"] if plain(rewards[0]) in USUAL_NAMES["reward"] else ("reward",)
 
 
 def known_names(named: Iterable[str]) -> frozenset[str]:

@@ -9,8 +9,9 @@ from ..modeling.errors import InputError
 from ..modeling.limits import MAX_HISTORY
 from .checks import compare_prompts, left_out_warnings
 from .join import Join, NothingInCommon, Pair, join, pair_up
-from .log import Layout, Log, LogRow, read_log
+from .log import Layout, Log, read_log
 from .records import show, show_all
+from .rows import LogRow
 from .systems import as_one_system, compares_systems, named_apart, split_systems
 
 

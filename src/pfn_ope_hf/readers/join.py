@@ -10,8 +10,9 @@ from ..modeling.errors import InputError
 from ..table.cases import SYSTEM_PROMPT, Case, part_of
 from .cases import match_cases
 from .columns import plain
-from .log import LeftOut, Log, LogRow
+from .log import Log
 from .records import show
+from .rows import LeftOut, LogRow
 from .text import prompt_key
 
 _MAX_REPEATS = 16  # of one row, to weigh the responses to a prompt exactly alike

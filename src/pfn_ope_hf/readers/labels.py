@@ -16,8 +16,9 @@ from ..decide import identity
 from ..decide.identity import LOG_NAME, OLDER_PLAN_START, draw_code, fingerprint, read_draws, tidy, write_draw
 from ..modeling.errors import InputError
 from .join import Join
-from .log import Layout, Log, LogRow, reading
+from .log import Layout, Log, reading
 from .records import show_all
+from .rows import LogRow
 from .sheet import SheetEntry, SheetRow, read_sheet, write_sheet
 
 _WORD = re.compile(r"\w+")

@@ -8,13 +8,11 @@ from pathlib import Path
 
 from ..modeling.errors import InputError
 from . import formats, limits
-from .columns import FEEDBACK_NAMES, USUAL_NAMES, Column, FileColumns, flag, known_names, plain
+from .columns import FEEDBACK_NAMES, USUAL_NAMES, Column, FileColumns, flag, known_names, plain, reward_synonyms
 from .containers import read_shards
 from .containers.compressed import unpacked_name
 from .records import Record, show, show_all, show_places
-from .rows import LeftOut as LeftOut
-from .rows import LogRow as LogRow
-from .rows import parse_records
+from .rows import LeftOut, LogRow, parse_records
 from .scores import WordScores
 
 ROLES = ("id", "prompt", "response", "system", "judge", "segment", "cluster")
@@ -102,13 +100,13 @@ def read_log(path: Path, layout: Layout | None = None, scored: Log | None = None
             rewards = _apart_from_signals(rewards, signals, layout.needs_rewards)
         names = [getattr(columns.find(name), "name", name) for name in layout.required]
         names = names or list(rewards) or ["reward"] * (not scored)
-        synonyms = _synonyms(columns, names)
+        synonyms = tuple(name for name in reward_synonyms(names) if not columns.find(name))
         guessed = {} if columns.find(named.get("response", "")) else {"response": roles["response"]}
         if rewards and not (scored or layout.rewards or layout.required or format == "trl"):
             guessed["reward"] = next(iter(rewards.values()))
         doubtful = tuple(role for role, column in guessed.items() if _may_be_the_reference(columns, role, column))
         lower_is_better = _directions(records)
-        table = parse_records(
+        parsed = parse_records(
             records,
             roles | details,
             rewards,
@@ -118,7 +116,7 @@ def read_log(path: Path, layout: Layout | None = None, scored: Log | None = None
             needs_score=layout.needs_rewards and not scored,
         )
     warnings = [f"column_choice: in {path}, {choice}." for choice in choices]
-    for caveat, places in table.caveats.items():
+    for caveat, places in parsed.caveats.items():
         warnings.append(f"{caveat.code}: {len(places):,} row(s) of {path} {caveat.words} ({show_places(places)}).")
     return Log(
         path=path,
@@ -127,8 +125,8 @@ def read_log(path: Path, layout: Layout | None = None, scored: Log | None = None
         columns={role: column.name for role, column in roles.items()},
         rewards={name: rewards[name].name if name in rewards else name for name in names},
         synonyms=synonyms,
-        rows=table.rows,
-        left_out=table.left_out,
+        rows=parsed.rows,
+        left_out=parsed.left_out,
         warnings=warnings,
         doubtful=doubtful,
         lower_is_better=lower_is_better,
@@ -203,14 +201,6 @@ def _apart_from_signals(rewards: dict[str, Column], signals: dict[str, Column], 
     if needs_one and not kept:
         raise InputError(f"{show_all(list(rewards))} is both the reward and a --signal. Name the reward with --reward.")
     return kept
-
-
-def _synonyms(columns: FileColumns, rewards: list[str]) -> tuple[str, ...]:
-    """What else a candidate may call the log's only reward: not a name that the log uses for something else."""
-    if len(rewards) != 1:
-        return ()
-    names = USUAL_NAMES["reward"] if plain(rewards[0]) in USUAL_NAMES["reward"] else ("reward",)
-    return tuple(name for name in names if not columns.find(name))
 
 
 def _labels(columns: FileColumns, scored: Log, is_trusted: bool) -> dict[str, Column]:

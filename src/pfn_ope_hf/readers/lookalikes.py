@@ -10,8 +10,9 @@ from ..table.cases import value_text
 from ..table.sentinels import likely_sentinel
 from .columns import plain
 from .join import Join
-from .log import Log, LogRow
+from .log import Log
 from .records import show, show_all
+from .rows import LogRow
 
 FEWEST_COPIED = 10  # rewards of changed responses that equal the log's, before that is taken for a copy
 NEARLY_ALL = 0.98  # of the rows. A data set may have had a few references corrected.

@@ -30,7 +30,7 @@ from .conversations import (
 from .paths import likely_paths
 from .records import NO_CONTENT, RECHECK, WITHDRAWN, Caveat, Record, Void, dig, show
 from .scores import WordScores, read_scores, scores_at
-from .text import is_missing, tidied, to_id, to_text
+from .text import is_null, tidied, to_id, to_text
 
 _SUMMARY_LABELS = {"total", "totals", "grand total", "sum", "average", "mean"}
 _NO_PROMPT, _TOTALS, _VOID = "no prompt and no id", "a row of totals", "is void, since"
@@ -101,7 +101,7 @@ def parse_records(
 
     A row whose every score is void is left out if it `needs_score`. A candidate's is an answer without a label.
     """
-    table = ParsedRows()
+    parsed = ParsedRows()
     score_columns = {*rewards.values(), *signals.values(), *([roles["judge"]] if "judge" in roles else [])}
     cells: dict[Column, list[Any]] = {column: [] for column in score_columns}
     used = [*score_columns, *(roles[role] for role in ("id", "prompt", "response", "system") if role in roles)]
@@ -111,19 +111,19 @@ def parse_records(
         record = records.pop()
         row = _read_row(record, roles, taken)
         if isinstance(row, LeftOut):
-            table.left_out.append(_with_its_prompt(row, record, roles))
+            parsed.left_out.append(_with_its_prompt(row, record, roles))
             continue
-        table.rows.append(row)
+        parsed.rows.append(row)
         for column, values in cells.items():
             values.append(dig(record.fields, *column.path))
         if record.caveat:
-            table.caveats[record.caveat].append(record.place)
+            parsed.caveats[record.caveat].append(record.place)
     if cells:
-        _add_scores(table, cells, roles.get("judge"), rewards, signals, void_scores, word_scores, needs_score)
-    if not table.rows:
-        first = table.left_out[0]
+        _add_scores(parsed, cells, roles.get("judge"), rewards, signals, void_scores, word_scores, needs_score)
+    if not parsed.rows:
+        first = parsed.left_out[0]
         raise InputError(f"no row can be used. At {first.place}: {first.reason}. Check the columns.")
-    return table
+    return parsed
 
 
 def _with_its_prompt(row: LeftOut, record: Record, roles: dict[str, Column]) -> LeftOut:
@@ -201,7 +201,7 @@ def _why_no_answer(response: str, cell: Callable[[str], Any], column: str) -> st
         return f"the response is {_FAILED_CALL}, which marks a failed call"
     if response or finish in _OWN_FINISHES:
         return ""
-    if is_missing(cell("response")):
+    if is_null(cell("response")):
         return f"{show(column)} is null or absent"
     if str(cell("error")).strip().casefold() not in _NO_ERROR:
         return "the response is blank beside an error"
@@ -209,7 +209,7 @@ def _why_no_answer(response: str, cell: Callable[[str], Any], column: str) -> st
 
 
 def _add_scores(
-    table: ParsedRows,
+    parsed: ParsedRows,
     cells: dict[Column, list[Any]],
     judge: Column | None,
     rewards: dict[str, Column],
@@ -218,7 +218,7 @@ def _add_scores(
     word_scores: WordScores,
     needs_score: bool,
 ) -> None:
-    rows, table.rows = table.rows, []
+    rows, parsed.rows = parsed.rows, []
     numbers: dict[Column, list[float]] = {}
     voids: dict[int, list[str]] = defaultdict(list)  # a row's index -> why its scores are void
     for column, values in sorted(cells.items(), key=lambda item: item[0].name):
@@ -231,7 +231,7 @@ def _add_scores(
                 scores[index] = math.nan
         if (sentinel := likely_sentinel(scores)) is not None:
             places = [row.place for row, score in zip(rows, scores, strict=True) if score == sentinel]
-            table.caveats[_sentinel_caveat(column, sentinel)] = places
+            parsed.caveats[_sentinel_caveat(column, sentinel)] = places
         numbers[column] = scores
     named = {name: numbers[column] for name, column in rewards.items()}
     cheap = {name: numbers[column] for name, column in signals.items()}
@@ -242,13 +242,13 @@ def _add_scores(
         if signals:
             row = replace(row, signals=tuple(scores_at(cheap, index).items()))
         if index in voids and needs_score and not (row.rewards or row.signals) and math.isnan(row.judge):
-            table.left_out.append(LeftOut(row.place, voids[index][0], row.system))
+            parsed.left_out.append(LeftOut(row.place, voids[index][0], row.system))
             continue
         if index in voids:
             row = replace(row, unscored=tuple(name for name in rewards if name not in row.rewards))
         for reason in voids.get(index, []):
-            table.caveats[Caveat("void_scores", f"are kept without a score: {reason}")].append(row.place)
-        table.rows.append(row)
+            parsed.caveats[Caveat("void_scores", f"are kept without a score: {reason}")].append(row.place)
+        parsed.rows.append(row)
 
 
 def _sentinel_caveat(column: Column, sentinel: float) -> Caveat:

@@ -141,6 +141,11 @@ def scores_at(columns: dict[str, list[float]], index: int) -> dict[str, float]:
     return {name: scores[index] for name, scores in columns.items() if not math.isnan(scores[index])}
 
 
+def read_named_scores(given: Mapping[str, Any]) -> dict[str, float]:
+    """What a tool's grader gave one response, without the blanks."""
+    return scores_at({name: read_scores([("its score", value)], name) for name, value in given.items()}, 0)
+
+
 def _check_one_scale(scores: list[float], scale_of: dict[int, str], cells: list[tuple[str, Any]], column: str) -> None:
     example = {scale: index for index, scale in reversed(scale_of.items())}
     if "yes or no" in example:  # beside true and false, 1 and 0 are the same scale

@@ -13,9 +13,10 @@ from .cases import with_cases, with_prompts
 from .history import Past, load_history, match, on_other_prompts
 from .join import Join, NothingInCommon, join, pair_up, scored_prompts
 from .labels import add_labels
-from .log import Layout, Log, LogRow, read_log
+from .log import Layout, Log, read_log
 from .lookalikes import refuse_references, refuse_turned_metrics, without_copied_rewards
 from .records import show, show_all
+from .rows import LogRow
 from .systems import as_one_system, compares_systems, named_apart, split_systems
 
 

@@ -18,7 +18,7 @@ _LIST_OR_OBJECT = re.compile(r"\s*[\[{]")
 _WHOLE_NUMBER = re.compile(r"(-?)([0-9]+)(?:[.,]0+)?")
 
 
-def is_missing(value: Any) -> bool:
+def is_null(value: Any) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
@@ -26,7 +26,7 @@ def to_text(value: Any) -> str:
     """A cell's text, exactly as written. A missing value is empty."""
     if isinstance(value, list | dict):
         value = prompt_text(read_turns(value, "its value", USER))
-    elif is_missing(value):
+    elif is_null(value):
         return ""
     elif isinstance(value, bytes):
         raise InputError("holds bytes, not text. Store the column as strings.")

@@ -24,7 +24,7 @@ def render_markdown(comparison: Comparison) -> str:
         "|---|---|---|--:|--:|--:|",
     ]
     for check in (check for checks in deciding.by_candidate(decision).values() for check in checks):
-        figures, outcome = deciding.figures(check), f"{_MARKS[deciding.STATES[check.passed]]} {check.outcome}"
+        figures, outcome = deciding.check_figures(check), f"{_MARKS[deciding.STATES[check.passed]]} {check.outcome}"
         cells = check.candidate, check.asks, outcome, figures["baseline"], figures["candidate"], _difference(check)
         lines.append(f"| {' | '.join(map(_text, cells))} |")
     facts = (
@@ -34,7 +34,8 @@ def render_markdown(comparison: Comparison) -> str:
     )
     lines += ["", _text(" ".join(facts)), ""]
     lines += [
-        f"- ⚠️ {_text(f'{names}: {warning}' if names else warning)}" for names, warning in deciding.warnings(comparison)
+        f"- ⚠️ {_text(f'{names}: {warning}' if names else warning)}"
+        for names, warning in deciding.all_warnings(comparison)
     ]
     return "\n".join(["", *lines, ""])
 
@@ -54,7 +55,7 @@ def _text(text: str) -> str:
 
 
 def _difference(check: Check) -> str:
-    figures = deciding.figures(check)
+    figures = deciding.check_figures(check)
     return f"{figures['difference']} ({figures['interval']})" if figures["interval"] else ""
 
 

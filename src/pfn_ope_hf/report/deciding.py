@@ -20,7 +20,7 @@ def by_candidate(decision: Decision) -> dict[str, list[Check]]:
     return checks
 
 
-def figures(check: Check) -> dict[str, str]:
+def check_figures(check: Check) -> dict[str, str]:
     """An interval is shown only where it rests on labels, and with the digits that tell its ends from the margin."""
     counts = {"prompts": f"{check.prompts:,}", "drawn": f"{check.rows_drawn:,}" if check.rows_left else "all"}
     if check.interval is None or check.difference is None:
@@ -69,12 +69,12 @@ def labels_line(comparison: Comparison) -> str:
     return ", ".join([*counts, f"rechecks {sum(label.is_recheck for label in decision.labels):,}"])
 
 
-def blind_spot(decision: Decision, name: str | None) -> str:
+def shipped_blind_spot(decision: Decision, name: str | None) -> str:
     """What the labels could have missed of the candidate that ships."""
     return decision.estimates[name].blind_spot if name == decision.ship and name in decision.estimates else ""
 
 
-def warnings(comparison: Comparison) -> list[tuple[str, str]]:
+def all_warnings(comparison: Comparison) -> list[tuple[str, str]]:
     """(whom it concerns, warning)."""
-    own = [warning for ranking in comparison.rankings for warning in wording.warnings(ranking)]
+    own = [warning for ranking in comparison.rankings for warning in wording.ranking_warnings(ranking)]
     return [*(("", warning) for warning in comparison.warnings), *own]

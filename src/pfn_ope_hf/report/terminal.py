@@ -33,7 +33,7 @@ def _draw_decision(console: Console, comparison: Comparison) -> None:
     for name, checks in deciding.by_candidate(decision).items():
         verdict = decision.verdicts[name]
         for check in checks:
-            figures = deciding.figures(check)
+            figures = deciding.check_figures(check)
             table.add_row(
                 Text.assemble(one_line(name), (f"\n{verdict}", _STYLES.get(verdict, "bold")))
                 if check is checks[0]
@@ -45,10 +45,9 @@ def _draw_decision(console: Console, comparison: Comparison) -> None:
                 Text(f"{figures['prompts']}\n{figures['drawn']}"),
             )
     console.print(table)
-    for names, warning in deciding.warnings(comparison):
-        say(f"warning{f' ({names})' if names else ''}: {warning}", "yellow")
+    _draw_warnings(console, deciding.all_warnings(comparison))
     records = [f"Track record: {one.track_record.sentence()}" for one in comparison.rankings if one.track_record]
-    lines = deciding.blind_spot(decision, decision.ship), wording.history_line(comparison), *records
+    lines = deciding.shipped_blind_spot(decision, decision.ship), wording.history_line(comparison), *records
     for line in filter(None, (*lines, deciding.spending_line(decision))):
         say(line)
     say(decision.advice, _GATE_STYLES[wording.gate_state(comparison)])
@@ -63,11 +62,10 @@ def _draw(console: Console, comparison: Comparison) -> None:
             say(f"Track record: {ranking.track_record.sentence()}")
         for finding in ranking.best_first:
             if finding.advice:
-                say(f"{finding.name}: {wording.verdict(finding)}. {finding.advice}")
-        if line := wording.blind_spot(ranking):
+                say(f"{finding.name}: {wording.verdict_words(finding)}. {finding.advice}")
+        if line := wording.leaders_blind_spot(ranking):
             say(line)
-        for names, warning in wording.warnings(ranking):
-            say(f"warning{f' ({names})' if names else ''}: {warning}", "yellow")
+        _draw_warnings(console, wording.ranking_warnings(ranking))
         console.print()
     if line := wording.history_line(comparison):
         say(line)
@@ -77,6 +75,11 @@ def _draw(console: Console, comparison: Comparison) -> None:
         say(line, _GATE_STYLES[wording.gate_state(comparison)])
 
 
+def _draw_warnings(console: Console, warnings: list[tuple[str, str]]) -> None:
+    for names, warning in warnings:
+        print_line(console, f"warning{f' ({names})' if names else ''}: {warning}", "yellow")
+
+
 def _table(ranking: Ranking, level: float) -> Table:
     table = plain_table()
     interval = f"{level * 100:g}% interval"
@@ -84,7 +87,7 @@ def _table(ranking: Ranking, level: float) -> Table:
     for title in ("verdict\nP(better)", f"estimate\n{interval}", f"difference\n{interval}", "logged\nmean", "prompts"):
         table.add_column(title, justify="right", overflow="fold")
     for finding in ranking.best_first:
-        figures = wording.figures(ranking, finding)
+        figures = wording.finding_figures(ranking, finding)
         table.add_row(
             Text(one_line(finding.name)),
             Text.assemble((figures["verdict"], _STYLES.get(finding.verdict, "bold")), f"\n{figures['chance']}"),

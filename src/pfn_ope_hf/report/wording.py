@@ -30,7 +30,7 @@ def number(value: float, width: float, sign: str = "") -> str:
     return f"{value:{sign}z.{min(max(digits, 1), 15)}e}"
 
 
-def verdict(finding: "Finding") -> str:
+def verdict_words(finding: "Finding") -> str:
     """Without labels, it is worded as a prediction."""
     is_prediction = finding.estimate.predicted and finding.verdict in ("better", "worse")
     return f"predicted {finding.verdict}" if is_prediction else finding.verdict
@@ -81,7 +81,7 @@ def history_line(comparison: "Comparison") -> str:
     return line
 
 
-def figures(ranking: "Ranking", finding: "Finding") -> dict[str, str]:
+def finding_figures(ranking: "Ranking", finding: "Finding") -> dict[str, str]:
     """A finding's numbers, to the place that the narrowest interval beside them supports."""
     spans = [
         span for other in ranking.findings for span in (other.estimate.interval, other.estimate.difference_interval)
@@ -92,7 +92,7 @@ def figures(ranking: "Ranking", finding: "Finding") -> dict[str, str]:
     # A verdict may be withheld for want of labels, or to keep the level over several candidates.
     is_withheld = finding.verdict == "cannot tell" and abs(2 * estimate.prob_better - 1) > estimate.level
     return {
-        "verdict": verdict(finding),
+        "verdict": verdict_words(finding),
         "value": number(estimate.value, width),
         "interval": " to ".join(number(bound, width) for bound in estimate.interval),
         "difference": number(estimate.difference, width, "+"),
@@ -104,7 +104,7 @@ def figures(ranking: "Ranking", finding: "Finding") -> dict[str, str]:
     }
 
 
-def warnings(ranking: "Ranking") -> list[tuple[str, str]]:
+def ranking_warnings(ranking: "Ranking") -> list[tuple[str, str]]:
     """(whom it concerns, warning), with one that every candidate has given once."""
     concerned: dict[str, list[str]] = {}
     for finding in ranking.best_first:
@@ -125,7 +125,7 @@ def gate_state(comparison: "Comparison") -> str:
     return "passed" if comparison.passed else "failed"
 
 
-def blind_spot(ranking: "Ranking") -> str:
+def leaders_blind_spot(ranking: "Ranking") -> str:
     """What the labels of the leading candidate could have missed. Empty where they are none, or all."""
     leader = ranking.best_first[0]
     return leader.estimate.blind_spot and one_line(f"{leader.name}: {leader.estimate.blind_spot}")

@@ -33,8 +33,7 @@ class Estimate:
     quantiles: NDArray[np.float64] = field(repr=False, compare=False)
     difference_quantiles: NDArray[np.float64] = field(repr=False, compare=False)
     row_differences: NDArray[np.float64] = field(repr=False, compare=False)  # predicted; NaN on a row left out
-    row_deviation: float = field(repr=False, compare=False)  # the error to expect of one of those
-    row_deviations: NDArray[np.float64] = field(repr=False, compare=False)  # that for each row; 0 where it is known
+    row_deviations: NDArray[np.float64] = field(repr=False, compare=False)  # the error to expect of each; 0 if known
     label_forecast: LabelForecast = field(repr=False, compare=False)
     response_profile: dict[str, tuple[float, float]] = field(repr=False, compare=False)  # logged and candidate means
     scope: str = "population"

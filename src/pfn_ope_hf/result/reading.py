@@ -61,7 +61,6 @@ class Reading:
             quantiles=answer["quantiles"],
             difference_quantiles=answer["difference_quantiles"],
             row_differences=in_callers_order("row_differences"),
-            row_deviation=float(answer["row_deviation"]),
             row_deviations=in_callers_order("row_deviations"),
             response_profile=response_profile(self.table),
             label_forecast=forecast,

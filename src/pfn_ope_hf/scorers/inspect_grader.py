@@ -10,10 +10,10 @@ from typing import Any
 from ..decide.requests import Failure, Request, Score
 from ..decide.timed import awaited
 from ..modeling.errors import InputError
-from ..readers.formats.inspect_ai import scores_of
+from ..readers.formats.inspect_ai import sample_scores
 from ..readers.origins import Origin, Origins
 from ..readers.records import Void, show_all
-from ..readers.scores import read_scores, scores_at
+from ..readers.scores import read_named_scores
 from ..readers.text import to_id
 
 TESTED_WITH = "0.3.298"
@@ -71,8 +71,8 @@ class InspectGrader:
             cut = header.model_copy(update={"samples": [sample]})
             scoring = score_async(cut, self._scorers, model=self._model, action="overwrite", display="none")
             (graded,) = awaited(scoring, self._timeout).samples
-            given = dict(scores_of(graded.model_dump(include={"scores"})))
-            scores = scores_at({name: read_scores([("its score", value)], name) for name, value in given.items()}, 0)
+            given = dict(sample_scores(graded.model_dump(include={"scores"})))
+            scores = read_named_scores(given)
         except Exception as error:
             return Failure(f"Inspect raised {error!r}")
         if not scores:

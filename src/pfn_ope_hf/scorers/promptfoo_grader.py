@@ -17,7 +17,7 @@ from ..readers.formats import promptfoo
 from ..readers.log import reading
 from ..readers.origins import Origins
 from ..readers.records import JsonObject, Void, dict_or_empty, dig
-from ..readers.scores import read_scores, scores_at
+from ..readers.scores import read_named_scores
 
 ROWS_A_RUN = 24  # promptfoo takes seconds to start, so it gets many at once
 OLDEST = (0, 121)
@@ -146,7 +146,7 @@ def _as_score(result: JsonObject) -> Score | Failure:
     named = {"score": given["score"], "success": given["success"]} | {
         f"namedScores.{name}": one for name, one in given["namedScores"].items()
     }
-    return Score(scores_at({name: read_scores([("its score", one)], name) for name, one in named.items()}, 0))
+    return Score(read_named_scores(named))
 
 
 def _complaint(output: str) -> str:

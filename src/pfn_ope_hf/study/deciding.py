@@ -20,7 +20,7 @@ from ..readers.absences import absences
 from ..readers.checks import join_warnings, reward_warnings
 from ..readers.columns import plain
 from ..readers.join import Join, Pair, unit_of
-from ..readers.log import LogRow
+from ..readers.rows import LogRow
 from ..readers.study import Study
 from ..result.verdicts import GOOD_ENOUGH, UNSURE
 from .comparison import Comparison, Finding, Ranking, different_prompts, terms_of

@@ -39,7 +39,7 @@ def read_pairs(
         raise InputError(f"the files pair up as {len(pairs):,} rows, and the limit is {MAX_ROWS:,}. Pass a sample.")
     sign, in_log = settings.sign, len(pairs) - only_in_history
     logged, target = [pair.logged for pair in pairs], [pair.target for pair in pairs]
-    judge_column = study.logged.columns.get("judge")
+    judge_column = study.logged.columns.get("judge", "judge_score")
     has_judge = is_judged(pairs) and judge_column != reward  # no reward is a signal of itself
     helpful = [name for name in other_rewards if name != judge_column and _can_help(name, target, reward)]
 

@@ -16,14 +16,10 @@ from .json_text import read_json
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[\]{])')
 _PARQUET, _ZIP = b"PAR1", b"PK\x03\x04"
 _TAR_MARK, _TAR_MARK_AT = b"\0ustar", 256
+_PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 _NOT_READ: dict[bytes | tuple[bytes, ...], str] = {
     b"\xd0\xcf\x11\xe0": "is an old or password-protected Excel file. Save it as .xlsx, without a password.",
-    (
-        b"\x80\x02",
-        b"\x80\x03",
-        b"\x80\x04",
-        b"\x80\x05",
-    ): "looks like a pickle, which is never loaded. Save it as Parquet or JSONL.",
+    _PICKLES: "looks like a pickle, which is never loaded. Save it as Parquet or JSONL.",
     b"ARROW1": "is an Arrow file. Save it as Parquet.",
 }
 

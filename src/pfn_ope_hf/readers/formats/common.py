@@ -10,7 +10,7 @@ from ..columns import USUAL_NAMES, plain
 from ..conversations import is_conversation, is_reply
 from ..records import JsonObject, Record, Void, list_or_empty, show
 from ..scores import is_score
-from ..text import decoded, is_missing
+from ..text import decoded, is_null
 
 GRADER_FAILED = Void("the grader failed")
 
@@ -78,7 +78,7 @@ def turns_at(record: Record, value: Any, path: str, speaker: str) -> list[Turn]:
 
 def variables_text(variables: JsonObject) -> str:
     """A prompt made of named values: a lone one as it is, and several a line each."""
-    given = {str(name): value for name, value in variables.items() if not is_missing(value) and value != ""}
+    given = {str(name): value for name, value in variables.items() if not is_null(value) and value != ""}
     texts = {name: value if isinstance(value, str) else json_text(value) for name, value in given.items()}
     if len(texts) == 1:
         return next(iter(texts.values()))

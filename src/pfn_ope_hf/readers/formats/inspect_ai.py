@@ -5,7 +5,7 @@ from typing import Any
 
 from ...table.turns import ASSISTANT, role_of
 from ..records import WITHDRAWN, JsonObject, Record, Void, dict_or_empty, dig, list_or_empty, show
-from ..text import is_missing
+from ..text import is_null
 from .common import GRADER_FAILED, inside
 
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
@@ -24,7 +24,7 @@ def convert(records: list[Record]) -> Iterator[Record]:
         if not samples and len(records) > 1:
             yield Record(log.place, {}, failure="it holds no samples")
         for sample in map(dict_or_empty, samples):
-            scores, attachments = dict(scores_of(sample)), dict_or_empty(sample.get("attachments"))
+            scores, attachments = dict(sample_scores(sample)), dict_or_empty(sample.get("attachments"))
             fields = {
                 "prompt_id": sample.get("id"),
                 "prompt": _resolve(sample.get("input"), attachments),
@@ -65,7 +65,7 @@ def _calls_a_tool(message: Any) -> bool:
     return bool(dig(message, "tool_calls")) or any(dig(part, "type") == "tool_use" for part in parts)
 
 
-def scores_of(sample: JsonObject) -> Iterator[tuple[str, Any]]:
+def sample_scores(sample: JsonObject) -> Iterator[tuple[str, Any]]:
     for scorer, score in dict_or_empty(sample.get("scores")).items():
         value = dig(score, "value")
         named = {f"{scorer}.{key}": part for key, part in value.items()} if isinstance(value, dict) else {scorer: value}
@@ -77,7 +77,7 @@ def _void(score: Any, value: Any) -> Void | None:
     """Older releases score a verdict that they cannot find as incorrect, and say so only in the explanation."""
     if dig(score, "reason") in _GRADER_FAILURES or str(dig(score, "explanation")).startswith("Grade not found"):
         return GRADER_FAILED
-    return _UNSCORED if is_missing(value) or dig(score, "reason") == "excluded" else None
+    return _UNSCORED if is_null(value) or dig(score, "reason") == "excluded" else None
 
 
 def _resolve(value: Any, attachments: JsonObject) -> Any:

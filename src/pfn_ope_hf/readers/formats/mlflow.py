@@ -8,7 +8,7 @@ from typing import Any
 from ..columns import USUAL_NAMES
 from ..records import JsonObject, Record, Void, dict_or_empty, dig, list_or_empty
 from ..scores import is_score
-from ..text import decoded, is_missing
+from ..text import decoded, is_null
 from .common import (
     GRADER_FAILED,
     application_input,
@@ -109,7 +109,7 @@ def _scores_in_columns(fields: JsonObject) -> JsonObject:
     scores = {}
     for column, metric in _score_columns(fields).items():
         error = pick(fields, f"{metric}/error_message")
-        if error and not is_missing(error):
+        if error and not is_null(error):
             scores[column] = GRADER_FAILED
         elif is_score(fields[column]) and not metric.startswith("expected_"):
             scores[column] = fields[column]

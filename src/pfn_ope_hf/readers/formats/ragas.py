@@ -8,7 +8,7 @@ from ..columns import RANKED_NAMES, USUAL_NAMES, plain
 from ..conversations import is_conversation
 from ..records import JsonObject, Record, Void, list_or_empty
 from ..scores import is_score
-from ..text import decoded, is_missing
+from ..text import decoded, is_null
 from .common import default_scores, has, pick, with_fields
 from .openai_chat import split_conversation
 
@@ -45,7 +45,7 @@ def convert(records: list[Record]) -> Iterator[Record]:
 
 
 def _is_blank(value: Any) -> bool:
-    return is_missing(value) or value == ""
+    return is_null(value) or value == ""
 
 
 def _metrics(fields: JsonObject) -> list[str]:
