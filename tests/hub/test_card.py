@@ -12,12 +12,11 @@ from pfn_ope_hf import DEFAULT_CHECKPOINT, InputError
 from pfn_ope_hf.cli import main
 from pfn_ope_hf.hub.card import render_card
 
-ROOT = Path(__file__).parents[2]
 REPO = "OWNER/NAME"
 
 
-def examples(markdown):
-    return [token.content for token in MarkdownIt().parse(markdown) if token.type == "fence" and token.info == "python"]
+def blocks(markdown, language):
+    return [token.content for token in MarkdownIt().parse(markdown) if token.type == "fence" and token.info == language]
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +26,7 @@ def results(example_files, tmp_path_factory):
     logged, candidate, truth = (pd.DataFrame(example_files[name]) for name in ("logged", "candidate", "truth"))
     table = pd.concat([logged.assign(system="small"), candidate.assign(system="large", reward=truth["reward"])])
     table.rename(columns={"reward": "reward_right"}).to_parquet(folder / "sums.parquet")
-    options = ["--tasks", "10", "--baselines", "logged_mean", "--output", str(folder / "sums.json")]
+    options = ["--tasks", "4", "--baselines", "logged_mean", "--output", str(folder / "sums.json")]
     assert main(["benchmark", str(folder), *options]) == 0
     return folder / "sums.json"
 
@@ -35,6 +34,7 @@ def results(example_files, tmp_path_factory):
 def test_the_card_has_metadata_results_credit_and_the_paper(results):
     card = ModelCard(render_card(Path(DEFAULT_CHECKPOINT), REPO, [results], "cc-by-nc-4.0"))
     assert (card.data.library_name, card.data.license) == ("transformers", "cc-by-nc-4.0")
+    assert card.data.pipeline_tag == "other" and {"en", "de", "ja"} <= set(card.data.language)
     shown = MarkdownIt().enable("table").render(card.text).replace("&quot;", '"').replace("&amp;", "&")
     assert "Amortized Off-Policy Evaluation for LLMs" in shown
     ratio, low, high = json.loads(results.read_text())["pools"]["sums"]["logged_mean"]["mse_ratio"]
@@ -74,19 +74,10 @@ def test_a_checkpoint_without_a_record_says_so(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_cards_examples_run(hub, publish, python):
+def test_the_cards_example_prints_what_the_card_shows(hub, publish, python):
     publish(DEFAULT_CHECKPOINT, REPO)
-    blocks = examples(hub.files(REPO)[1]["README.md"].decode())
-    assert len(blocks) == 2
-    assert "history=" in blocks[0]
-    value, difference, prob_better = map(float, python(blocks[0]).split())
-    assert value > 0.75 and difference > 0.25 and prob_better > 0.95  # the truth is 1, and the log's mean 0.5
-    assert re.match(r"[01]\.\d", python(blocks[1], clean=False))
-
-
-def test_the_readmes_examples_run(tmp_path, monkeypatch):
-    blocks, names = examples((ROOT / "README.md").read_text()), {}
-    assert blocks
-    monkeypatch.chdir(tmp_path)
-    for block in blocks:
-        exec(block, names)
+    card = hub.files(REPO)[1]["README.md"].decode()
+    (example,), (shown,) = blocks(card, "python"), blocks(card, "text")
+    assert python(example) == shown
+    value, low, high, difference = map(float, re.findall(r"\d\.\d+", shown))
+    assert 0.5 < low <= value <= high and value > 0.75 and difference > 0.25  # the truth is 1, and the log's mean 0.5

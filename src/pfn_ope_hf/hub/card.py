@@ -1,14 +1,18 @@
 """Fills the model card from a checkpoint's training record and from results that were measured on it."""
 
+import io
 import re
 from collections.abc import Sequence
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from huggingface_hub import ModelCardData
 from jinja2 import Environment, StrictUndefined, UndefinedError
 
+from ..baselines import BASELINES
 from ..estimator import Estimator
 from ..experiments.benchmark import BENCHMARK_VERSION
 from ..modeling.configuration_pfn_ope import FORMAT_VERSION
@@ -19,6 +23,7 @@ from ..train.before_after import COMPARISON_VERSION, verdict
 from ..train.record import read_record, read_versioned, trained_pools
 
 TAGS = ["off-policy-evaluation", "llm-evaluation", "prior-fitted-network", "custom_code"]
+PIPELINE_TAG = "other"  # the Hub takes only its own list of tasks, and this one is not on it
 RESULT_VERSIONS = {
     "benchmark_version": BENCHMARK_VERSION,
     "comparison_version": COMPARISON_VERSION,
@@ -35,12 +40,19 @@ def render_card(checkpoint: Path, repo_id: str, results: Sequence[Path], licence
     estimator, record = Estimator.from_pretrained(checkpoint, cache=False), read_record(checkpoint)
     measured = {path.stem: _read_results(path, estimator.checkpoint_sha256) for path in results}
     if len(measured) < len(results):
-        raise InputError("Two files of --results have one name, which heads their table. Rename one.")
-    metadata = ModelCardData(library_name="transformers", license=licence, tags=TAGS, inference=False)
+        raise InputError("Two files of --results have one name, by which the card cites them. Rename one.")
+    metadata = ModelCardData(
+        library_name="transformers",
+        pipeline_tag=PIPELINE_TAG,
+        language=_languages(record) or None,
+        license=licence,
+        tags=TAGS,
+        inference=False,
+    )
     environment = Environment(
         undefined=StrictUndefined, finalize=_as_text, trim_blocks=True, keep_trailing_newline=True
     )
-    environment.filters |= {"figure": _figure, "verbatim": Verbatim}
+    environment.filters |= {"figure": _figure, "verbatim": Verbatim, "printed": partial(_printed, estimator)}
     try:
         return environment.from_string(files(__package__).joinpath("template.md").read_text("utf-8")).render(
             metadata=Verbatim(metadata.to_yaml()),
@@ -57,10 +69,25 @@ def render_card(checkpoint: Path, repo_id: str, results: Sequence[Path], licence
             comparisons=[found for found in measured.values() if "comparison_version" in found],
             reproductions=[found for found in measured.values() if "reproduction_version" in found],
             ours=OURS,
+            baselines=BASELINES,
             verdict=verdict,
         )
     except (UndefinedError, KeyError) as error:
         raise InputError(f"training.json or a file of --results lacks a field ({error}). Write it again.") from error
+
+
+def _languages(record: dict[str, Any]) -> list[str]:
+    """The two-letter codes that the training pools name. A pool of translations names two, as in `en-de`."""
+    named = (str(info.get("language", "")) for _, info in trained_pools(record))
+    return sorted({code for language in named for code in re.findall(r"\b[a-z]{2}\b", language)})
+
+
+def _printed(estimator: Estimator, example: str) -> Verbatim:
+    """What the template's example prints with this checkpoint. It is our own code, and holds no text of a user's."""
+    output = io.StringIO()
+    names = {"np": np, "model": estimator.model, "processor": estimator.processor}
+    exec(example, names | {"print": partial(print, file=output)})
+    return Verbatim(output.getvalue())
 
 
 def _read_results(path: Path, sha256: str) -> dict[str, Any]:
