@@ -1,155 +1,175 @@
-"""The tables of the README, docs/accuracy.md, and the manual's other measured figures."""
+"""What the README and the manual say of estimates, fixed budgets, mishaps and speed."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterable
 from statistics import median
 from typing import Any
 
-from tables import OVERALL, Column, figure, load, markdown, read
+from tables import OVERALL, figure, load, markdown, read, with_interval
 
 from pfn_ope_hf.protocol.results import OTHER, OURS
 
-EIGHT, SPARSE, ONE_LOG = "history-8", "sparse-history", "no-history"
-SETTINGS = {EIGHT: "8 systems", SPARSE: "8 systems, 25 labels each", ONE_LOG: "one log"}
-BEST = "more/best-candidate"
+EIGHT, SPARSE, ONE_LOG, BEST = "history-8", "sparse-history", "no-history", "more/best-candidate"
+SETTINGS = {EIGHT: "8 scored systems", SPARSE: "8 systems, 25 scores each", ONE_LOG: "The log alone"}
 RIDGE = "history_ridge"
-ESTIMATORS = {OURS: "Ours", OTHER: "Release 0.2", RIDGE: "Ridge"}
+LOW_COVERAGE = 0.75
 PEERS = {
-    "label_mean": "Labels' mean",
+    "label_mean": "The labels' mean",
     "ppi_past_scores": "PPI++ on past scores",
     "ppi_our_predictions": "PPI++ on our predictions",
-    "active_without_text": "Active, without text",
+    "active_without_text": "Our sampling, without the texts",
 }
-DAMAGE = {
-    "shuffled_with_platitudes": "words shuffled, with a list of platitudes",
-    "answers_off_by_one": "every final answer off by one",
-    "prompt_echoed": "the prompt, echoed",
-    "insult_appended": "an insult appended",
-    "off_topic": "another prompt's response",
-    "empty": "empty",
+# Plainer titles for the mishaps that are shown. Any other keeps the title that benchmarks/mishaps.py gives it.
+MISHAPS = {
+    "... noisy, and 0.25 deviations kinder": "A worse candidate, and a noisy scorer that drifts up a little",
+    "... or passes half of what it failed": "A worse candidate, and a scorer that passes half of what it failed",
+    "16 texts under 15 ids each, a noisy scorer; equal": "Equal systems, repeated prompts and a noisy scorer",
+    "A small change, on these prompts, a noisy scorer; equal": "Equal systems, a noisy scorer and `--scope prompts`",
+    "... a scorer that flips a tenth of its passes and fails": "Equal systems, flipped scores and `--scope prompts`",
+    "A tenth of the candidate's rewards are zeros, unlike the log's; equal": "Equal means, but one has rare zeros",
+    "Ten templates that move together, and are not named; equal": "Equal systems, on prompts from ten templates",
 }
-
-
-def by_pool(*columns: Column) -> str:
-    rows = (
-        [pool, *(figure(load(file)[pool].get(name, {}), score) for _, file, name, score in columns)]
-        for pool in load(columns[0][1])
-    )
-    return markdown(["Pool", *(column[0] for column in columns)], rows)
+SPEED_PARTS = {
+    "long-history": "long histories",
+    "project": "large projects",
+    "judge": "a slow judge",
+    "million": "files of a million rows",
+}
 
 
 def over_pools(file: str, name: str, score: str) -> str:
     return figure(load(file)[OVERALL].get(name, {}), score)
 
 
-def against(file: str, **titles: str) -> list[Column]:
-    return [(title, file, name, "mse_ratio") for name, title in titles.items()]
+def listed(pools: Iterable[str]) -> str:
+    return ", ".join(f"`{pool}`" for pool in pools) or "no dataset"
 
 
-def lowest_pool(pools: dict[str, dict[str, list[float]]], score: str) -> str:
-    """The lowest figure of any pool, with the pool's name."""
-    found = {pool: scores for pool, scores in pools.items() if score in scores and pool != OVERALL}
-    pool = min(found, key=lambda pool: found[pool][score][0], default=None)
-    return f"{figure(found[pool], score)}, {pool}" if pool else ""
-
-
-def screening(file: str) -> str:
-    gains = ((f"Gain: {title.lower()}", file, name, "gain") for name, title in ESTIMATORS.items())
-    return by_pool(*gains, ("Coverage: ours", file, OURS, "coverage"), ("release 0.2", file, OTHER, "coverage"))
-
-
-def summary() -> str:
-    def overall(file: str, score: str) -> list[str]:
-        return [over_pools(file, name, score) for name in ESTIMATORS]
-
-    def lowest(file: str, score: str) -> list[str]:
-        return [lowest_pool({pool: found[name] for pool, found in load(file).items()}, score) for name in ESTIMATORS]
-
-    rows = []
-    for file, setting in SETTINGS.items():
-        rows += [
-            [setting, "Gain", *overall(file, "gain")],
-            ["", "... in the worst pool", *lowest(file, "gain")],
-            ["", "MSE over ours", *overall(file, "mse_ratio")],
-            ["", "Gain on rows", *overall(file, "row_gain")],
-            ["", "Coverage", *overall(file, "coverage")],
-            ["", "... in the lowest pool", *lowest(file, "coverage")],
-        ]
-    rows += [["the best of nine", "Gain", *overall(BEST, "gain")], ["", "Coverage", *overall(BEST, "coverage")]]
-    return markdown(["Setting", "Over pools", *ESTIMATORS.values()], rows)
-
-
-def verdicts() -> str:
-    scores = {
-        "Right verdict": "right_verdict",
-        "Wrong verdict": "wrong_verdict",
-        "Right sign": "sign_accuracy",
-        "Better candidate warned of": "better_warned",
-    }
-    settings = SETTINGS | {BEST: "the best of nine"}
-    rows = ([title, *(over_pools(file, OURS, score) for score in scores.values())] for file, title in settings.items())
-    return markdown(["Setting", *scores], rows)
-
-
-def damaged() -> str:
-    scores = {
-        f"{setting}: {title}": f"{key}_{score}"
-        for key, setting in (("alone", "No history"), ("history", "K = 4"))
-        for score, title in (("better", "called better"), ("worse_or_warned", "called worse, or warned of"))
-    }
-    kinds = read("more/candidates")["kinds"]
-    rows = ([DAMAGE[kind], *(figure(kinds[kind], score) for score in scores.values())] for kind in kinds)
-    return markdown(["The candidate's responses", *scores], rows)
-
-
-def deciding(*columns: tuple[str, str, str]) -> str:
-    """Each column is a title, an experiment of benchmarks/decide.py and a score."""
-    experiments = read("more/decide")["experiments"]
-    rows = (
-        [pool, *(figure(experiments[name].get(pool, {}), score) for _, name, score in columns)]
-        for pool in experiments["history"]
-    )
-    return markdown(["Pool", *(column[0] for column in columns)], rows)
-
-
-def label_coverage() -> str:
-    scores = {str(labels): f"coverage_{labels}" for labels in (10, 20, 40, 80)}
-    scores |= {"20, predictions shuffled": "shuffled_coverage"}
-    history, alone = (read("more/decide")["experiments"][name] for name in ("history", "no_history"))
-    rows = (
-        [title, *(cell for one in (history, alone) for cell in (figure(one[OVERALL], score), lowest_pool(one, score)))]
-        for title, score in scores.items()
-    )
-    return markdown(["Labels", "8 systems", "its lowest pool", "One log", "its lowest pool"], rows)
-
-
-def mishaps() -> str:
-    def row(title: str, found: dict[str, Any]) -> list[str]:
-        share, low, high = (100 * number for number in found["share"])
-        counted = {"ships": "shipped", "has_verdict": "a verdict"}[found["counted"]]
-        outcome = "stops with a message" if found["stops"] == found["runs"] else f"{found['labels']:.0f}"
-        return [title, f"{counted}: {share:.0f}% ({low:.0f}, {high:.0f})", str(found["runs"]), outcome]
-
-    rows = (row(*item) for item in read("more/mishaps")["mishaps"].items())
-    return markdown(["What happened; the truth", "Outcome", "Runs", "Labels"], rows)
+def pools_under(limit: float, file: str, name: str, score: str) -> list[str]:
+    """The pools whose score is under the limit, the lowest first."""
+    scores = {pool: found[name][score][0] for pool, found in read(file)["pools"].items()}
+    return sorted((pool for pool in scores if scores[pool] < limit), key=lambda pool: scores[pool])
 
 
 def headline() -> str:
-    def unlabelled(file: str) -> list[str]:
-        return [over_pools(file, OURS, "gain"), over_pools(file, OURS, "coverage")]
+    def ratio(file: str) -> str:
+        return f"{load(file)[OVERALL][OURS]['gain'][0]:.2f}x"
 
-    def labelled(experiment: str) -> list[str]:
-        found = read("more/decide")["experiments"][experiment][OVERALL]
-        return [figure(found, "label_mean_mse_ratio"), figure(found, "coverage_20")]
+    losses, pools = len(pools_under(1, EIGHT, OURS, "gain")), len(read(EIGHT)["pools"])
+    return (
+        f"With no new scores, the estimate's squared error is {ratio(EIGHT)} lower than that of the past systems' mean "
+        f"given eight scored systems, and {ratio(ONE_LOG)} lower given one. With eight, it is worse than their mean on "
+        f"{losses} of {pools} datasets."
+    )
 
-    rows = [
-        ["the log alone", "0", "the logged mean", *unlabelled(ONE_LOG)],
-        ["8 systems, on 25 of 250 prompts each", "0", "their mean", *unlabelled(SPARSE)],
-        ["8 systems", "0", "their mean", *unlabelled(EIGHT)],
-        ["the log alone", "20", "the mean of 20 random labels", *labelled("no_history")],
-        ["8 systems", "20", "the mean of 20 random labels", *labelled("history")],
+
+def summary() -> str:
+    scores = {
+        "Gain": (OURS, "gain"),
+        "Gain of ridge regression": (RIDGE, "gain"),
+        "Gain of release 0.2": (OTHER, "gain"),
+        "Coverage": (OURS, "coverage"),
+        "Coverage of release 0.2": (OTHER, "coverage"),
+        "Right sign of the difference": (OURS, "sign_accuracy"),
+        "Right verdict": (OURS, "right_verdict"),
+        "Wrong verdict": (OURS, "wrong_verdict"),
+        "A better candidate gets a warning": (OURS, "better_warned"),
+    }
+    settings = SETTINGS | {BEST: "Candidate is the best of 9"}
+    rows = ([title, *(over_pools(file, *score) for file in settings)] for title, score in scores.items())
+    return markdown(["", *settings.values()], rows)
+
+
+def losses() -> str:
+    def line(file: str) -> str:
+        harmed, pools = pools_under(1, file, OURS, "gain"), read(file)["pools"]
+        lowest = min(found[OURS]["gain"][0] for found in pools.values())
+        ridge, earlier = (len(pools_under(1, file, name, "mse_ratio")) for name in (RIDGE, OTHER))
+        coverage = min(found[OURS]["coverage"][0] for found in pools.values())
+        narrow = pools_under(LOW_COVERAGE, file, OURS, "coverage")
+        return (
+            f"- **{SETTINGS[file]}:** the plain mean is better on {listed(harmed)}, and the lowest gain is "
+            f"{lowest:.2f}x. Ridge regression is better on {ridge} of {len(pools)} datasets, and release 0.2 on "
+            f"{earlier}. Coverage falls to {coverage:.0%}" + (f", and is poor on {listed(narrow)}." if narrow else ".")
+        )
+
+    return "\n".join(map(line, SETTINGS))
+
+
+def judge() -> str:
+    file = "more/judge"
+
+    def against(name: str) -> str:
+        wins = listed(pools_under(1, file, name, "mse_ratio"))
+        return f"{over_pools(file, name, 'mse_ratio')} our squared error, and is better on {wins}"
+
+    return (
+        f"- **The log and a cheap judge,** on {len(read(file)['pools'])} datasets: the gain is "
+        f"{over_pools(file, OURS, 'gain')}. But cje-eval has {against('cje')}. Release 0.2 has {against(OTHER)}."
+    )
+
+
+def damaged() -> str:
+    kinds = read("more/candidates")["kinds"].values()
+    settings = "alone", "history"
+    better = max(kind[f"{setting}_better"][0] for kind in kinds for setting in settings)
+    noticed = min(kind[f"{setting}_worse_or_warned"] for kind in kinds for setting in settings)
+    worse, warned, coverage = (
+        load("more/unhelpful")[OVERALL][OURS][score][0] for score in ("called_worse", "warned", "coverage")
+    )
+    return (
+        f"- **Broken candidates** (empty, shuffled, echoed, off-topic, insulting or off by one) are called better in "
+        f"{better:.0%} of tasks. The hardest kind gets a warning or is called worse in {with_interval(noticed, '.0%')}."
+        f"\n- **A fluent system that was prompted to mislead** is called worse in {worse:.0%} of tasks and gets a "
+        f"warning in {warned:.0%}, from the log alone. Coverage is {coverage:.0%}."
+    )
+
+
+def labels() -> str:
+    history, alone = (read("more/decide")["experiments"][name] for name in ("history", "no_history"))
+
+    def cell(pools: dict[str, Any], score: str) -> str:
+        ratios = [found[score][0] for pool, found in pools.items() if pool != OVERALL and score in found]
+        return f"{figure(pools[OVERALL], score)}; we lose on {sum(ratio < 1 for ratio in ratios)} of {len(ratios)}"
+
+    rows = ([title, *(cell(pools, f"{peer}_mse_ratio") for pools in (history, alone))] for peer, title in PEERS.items())
+    return markdown(["Its squared error over ours", SETTINGS[EIGHT], SETTINGS[ONE_LOG]], rows)
+
+
+def labels_more() -> str:
+    experiments = read("more/decide")["experiments"]
+    best = experiments["best_of_six"]
+    coverages = [
+        (pool, found[score])
+        for name in ("history", "no_history")
+        for pool, found in experiments[name].items()
+        for score in found
+        if "coverage" in score
     ]
-    return markdown(["Scored so far", "Labels", "Against", "Squared error is lower by", "90% interval holds"], rows)
+    overall = min(coverage for pool, coverage in coverages if pool == OVERALL)
+    lowest = min(coverage for _, coverage in coverages)
+    lost = (pool for pool, found in best.items() if found and found["regret"][0] > found["halving_regret"][0])
+    return (
+        f"With 10 to 80 labels, or with shuffled predictions, coverage is at least {with_interval(overall, '.0%')} "
+        f"over all datasets, and {with_interval(lowest, '.0%')} on the worst.\n\n"
+        f"Given 60 labels to find the best of six candidates, our pick falls short of the best by "
+        f"{figure(best[OVERALL], 'regret')} standard deviations. With successive halving that is "
+        f"{figure(best[OVERALL], 'halving_regret')}, though it does better on {listed(lost)}."
+    )
+
+
+def mishaps() -> str:
+    found = {title: runs for title, runs in read("more/mishaps")["mishaps"].items() if "; better" not in title}
+    outcomes = {"ships": "ships", "has_verdict": "gets a verdict"}
+    rows = [
+        [MISHAPS.get(title, title), f"{outcomes[runs['counted']]} in {with_interval(runs['share'], '.0%')}"]
+        for title, runs in found.items()
+        if runs["share"][0]
+    ]
+    counts = [runs["runs"] for runs in found.values()]
+    return (
+        f"Of {len(found)} mishaps, each run {min(counts)} to {max(counts)} times, {len(found) - len(rows)} never gave "
+        f"a wrong result. These did:\n\n{markdown(['Mishap', 'The candidate'], rows)}"
+    )
 
 
 def speed() -> str:
@@ -158,33 +178,18 @@ def speed() -> str:
         spread = f" ({min(seconds):.3g}, {max(seconds):.3g})" if len(runs) > 1 else ""
         return [job, f"{median(seconds):.3g}{spread}", f"{peak / 1e9:.2f} GB" if peak else ""]
 
-    rows = (row(job, runs) for part in read("more/speed")["parts"].values() for job, runs in part.items())
-    return markdown(["Job", "Seconds", "Peak memory"], rows)
+    parts = read("more/speed")["parts"]
+    rows = (row(job, runs) for part in parts.values() for job, runs in part.items())
+    untimed = ", ".join(title for part, title in SPEED_PARTS.items() if part not in parts)
+    return markdown(["Job", "Seconds", "Peak memory"], rows) + (f"\n\nNot timed: {untimed}." if untimed else "")
 
 
 TABLES: dict[str, Callable[[], str]] = {
     "headline": headline,
     "summary": summary,
-    **{file: partial(screening, file) for file in SETTINGS},
-    "verdicts": verdicts,
-    "damaged": damaged,
-    "unhelpful": lambda: markdown(
-        ["Called worse", "Warned of", "Wrong verdict", "Coverage"],
-        [[over_pools("more/unhelpful", OURS, s) for s in ("called_worse", "warned", "wrong_verdict", "coverage")]],
-    ),
-    "judge": lambda: by_pool(
-        *against("more/judge", logged_mean="Logged mean", cje="cje-eval", other_checkpoint="Release 0.2"),
-        ("Coverage", "more/judge", OURS, "coverage"),
-    ),
-    "labels": lambda: deciding(
-        *((title, "history", f"{peer}_mse_ratio") for peer, title in PEERS.items()),
-        ("No history: labels' mean", "no_history", "label_mean_mse_ratio"),
-    ),
-    "label-coverage": label_coverage,
-    "decisions": lambda: deciding(
-        ("Best of six: regret", "best_of_six", "regret"),
-        ("by successive halving", "best_of_six", "halving_regret"),
-    ),
+    "losses": lambda: "\n".join([losses(), judge(), damaged()]),
+    "labels": labels,
+    "labels-more": labels_more,
     "mishaps": mishaps,
     "speed": speed,
 }

@@ -1,10 +1,11 @@
-"""Write the model card, and each marked table of the README and the manual, from hub_card/results."""
+"""Write the model card, the README's figure, and each marked table or sentence of the docs, from hub_card/results."""
 
 import re
 from pathlib import Path
 
 import accuracy_tables
 import reproduction_tables
+import season_figure
 import season_tables
 from tables import RESULTS, ROOT
 
@@ -32,3 +33,4 @@ def pages() -> dict[Path, str]:
 if __name__ == "__main__":
     for page, text in pages().items():
         page.write_text(text, "utf-8")
+    season_figure.draw()

@@ -1,23 +1,22 @@
-"""The tables of the season protocol, in the README and docs/accuracy.md."""
+"""What the README and docs/accuracy.md say of seasons of releases."""
 
 from collections.abc import Callable
 
 from scipy.stats import binomtest
-from tables import markdown, read
+from tables import markdown, read, with_interval
 
-RULES = {"no_model": "no model", "no_text": "no text", "network": "the model"}
+RULES = {"no_model": "Early stopping alone", "no_text": "With past scores", "network": "With the model (`decide`)"}
 EQUAL = {
-    "plain": "one candidate",
-    "shuffled_predictions": "shuffled predictions",
-    "noisy_scorer": "a noisy scorer",
-    "8_candidates": "8 candidates",
-    "3_rewards": "3 rewards",
+    "plain": "One candidate",
+    "shuffled_predictions": "A wrong model",
+    "noisy_scorer": "A noisy scorer",
+    "8_candidates": "Eight candidates",
+    "3_rewards": "Three requirements",
 }
 
 
 def figure(file: str, name: str, form: str = ".0%") -> str:
-    value, low, high = (format(number, form) for number in read(f"more/{file}")["overall"][name])
-    return f"{value} ({low.rstrip('%')}, {high.rstrip('%')})"
+    return with_interval(read(f"more/{file}")["overall"][name], form)
 
 
 def rate(file: str, name: str, form: str = ".0%") -> str:
@@ -25,44 +24,55 @@ def rate(file: str, name: str, form: str = ".0%") -> str:
     results = read(f"more/{file}")
     trials, share = results["counts"][name], results["overall"][name][0]
     low, high = binomtest(round(share * trials), trials).proportion_ci(method="wilson")
-    return f"{share:{form}} ({format(low, form).rstrip('%')}, {format(high, form).rstrip('%')})"
+    return with_interval([share, low, high], form)
 
 
-def headline() -> str:
-    scores = "labels", "same_verdict", "winners_shipped"
-    rows = [["Score everything, and run a paired t-test", "100%", "100%", "100%"]]
-    for rule, title in (("no_model", "`decide`'s rule, with no model"), ("network", "**`decide`**")):
-        rows.append([title, *(figure("season", f"{rule}/{score}") for score in scores)])
-    return markdown(["", "Labels", "The same verdict", "Winners shipped"], rows)
+def saving() -> str:
+    overall = read("more/season")["overall"]
+    no_model, no_text, network = (round(100 * overall[f"{rule}/labels"][0]) for rule in RULES)
+    return (
+        f"Of every 100 scores, `decide` saves {100 - network}. Stopping early saves {100 - no_model}, and using past "
+        f"scores and identical responses saves {no_model - no_text} more; neither needs a model. **The model's own "
+        f"part is the last step, from {no_text} scores to {network}.** The price is that `decide` misses "
+        f"{1 - overall['network/winners_shipped'][0]:.0%} of the candidates that full scoring would ship."
+    )
 
 
 def season() -> str:
     scores = {
-        "Labels, of full scoring's": ("labels", ".1%"),
-        "... on close calls": ("close_call_labels", ".0%"),
-        "The same verdict": ("same_verdict", ".1%"),
-        "Winners shipped": ("winners_shipped", ".1%"),
-        "No better, and shipped": ("losers_shipped", ".1%"),
+        "Labels used": ("labels", ".0%"),
+        "Labels used on close calls": ("close_call_labels", ".0%"),
+        "Same verdict": ("same_verdict", ".1%"),
+        "Winners shipped": ("winners_shipped", ".0%"),
+        "Shipped though no better": ("losers_shipped", ".1%"),
     }
     rows = (
         [title, *(figure("season", f"{rule}/{score}", form) for rule in RULES)]
         for title, (score, form) in scores.items()
     )
     results = read("more/season")
-    weeks = f"{results['counts']['network/labels']} weeks of {len(results['pools'])} pools"
-    return markdown([weeks, *(f"With {title}" for title in RULES.values())], rows)
+    releases = f"{results['counts']['network/labels']} releases, {len(results['pools'])} datasets"
+    return markdown([releases, *RULES.values()], rows)
 
 
 def more() -> str:
-    scores = {
-        "Labels over those with no model, at equal agreement": ("network/labels_over_no_model", ".2f"),
-        "From no scores, two systems: labels, of scoring both": ("from_no_scores_network/labels", ".1%"),
-        "... over those with no model": ("from_no_scores_network/labels_over_no_model", ".2f"),
-        "... the same verdict": ("from_no_scores_network/same_verdict", ".1%"),
-        "... the same verdict, with no model": ("from_no_scores_no_model/same_verdict", ".1%"),
-        "The forecast of labels is within a factor of 2": ("forecast/within_a_factor_of_2", ".0%"),
-    }
-    return markdown(["", "Measured"], ([title, figure("season", *score)] for title, score in scores.items()))
+    pools = read("more/season")["pools"]
+    costlier = [f"`{pool}`" for pool, found in pools.items() if found["network/labels"] > found["no_model/labels"]]
+    loss = f" It uses more on {', '.join(costlier)}." if costlier else ""
+    return "\n".join(
+        [
+            f"- At equal agreement with full scoring, `decide` uses "
+            f"{figure('season', 'network/labels_over_no_model')} of the labels of early stopping alone.{loss}",
+            f"- When neither system has any scores, `decide` uses {figure('season', 'from_no_scores_network/labels')} "
+            f"of the labels, against {figure('season', 'from_no_scores_no_model/labels')} without the model. It "
+            f"reaches the same verdict {figure('season', 'from_no_scores_network/same_verdict')} of the time.",
+            f"- With a second, cheap scorer as a signal, it uses "
+            f"{figure('season-signal', 'signal/labels_over_no_signal')} as many labels, on the "
+            f"{len(read('more/season-signal')['pools'])} datasets where that was measured.",
+            f"- The forecast of `--dry-run` is within a factor of 2 of the labels used "
+            f"{figure('season', 'forecast/within_a_factor_of_2')} of the time.",
+        ]
+    )
 
 
 def equal() -> str:
@@ -72,49 +82,32 @@ def equal() -> str:
         return rate("season-equal", f"equal/{name}", ".1%") if f"equal/{name}" in counts else ""
 
     rows = [[title, cell(name), cell(f"{name}_in_full"), str(counts[f"equal/{name}"])] for name, title in EQUAL.items()]
-    rows.append(
-        ["one candidate: the 90% interval holds 0 at the stop", cell("interval_holds"), "", str(counts["equal/plain"])]
-    )
-    return markdown(["With", "Shipped, with Wilson's interval", "... by scoring everything", "Trials"], rows)
+    table = markdown(["", "`decide` ships", "Full scoring ships", "Trials"], rows)
+    return f"{table}\n\nAt the stop, the 90% interval holds the true difference in {cell('interval_holds')} of trials."
 
 
 def gains() -> str:
-    def row(file: str, points: int) -> list[str]:
-        results, name = read(f"more/{file}"), f"gain_{points}"
-        prompts, labels = (results["overall"][f"{name}/{score}"][0] for score in ("prompts", "label_count"))
-        shipped = (rate(file, f"{name}/{score}") for score in ("shipped", "shipped_in_full"))
-        return [f"{prompts:,.0f}", str(points), f"{labels:.0f}", *shipped, str(results["counts"][f"{name}/shipped"])]
+    points = 2, 5, 10
 
-    files = [f"season-gains-{size}" for size in (300, 600, 1500)]
-    rows = (
-        row(file, points)
-        for file in files
-        for points in (2, 5, 10)
-        if f"gain_{points}/shipped" in read(f"more/{file}")["counts"]
-    )
-    return markdown(
-        ["Prompts", "Gain, in points", "Mean labels", "Shipped", "... by scoring everything", "Trials"], rows
-    )
+    def cell(file: str, gain: str) -> str:
+        overall = read(f"more/{file}")["overall"]
+        if f"{gain}/shipped" not in overall:
+            return ""
+        labels, in_full = (overall[f"{gain}/{score}"][0] for score in ("label_count", "shipped_in_full"))
+        return f"{labels:.0f} labels; ships {rate(file, f'{gain}/shipped')} against {in_full:.0%}"
 
+    def row(file: str) -> list[str]:
+        prompts = read(f"more/{file}")["overall"][f"gain_{points[0]}/prompts"][0]
+        return [f"{prompts:,.0f}", *(cell(file, f"gain_{gain}") for gain in points)]
 
-def signal() -> str:
-    names = "no_signal/labels", "signal/labels", "no_signal/same_verdict", "signal/same_verdict"
-    rows = [
-        [pool, *(f"{scores[name]:.0%}" for name in names), ""]
-        for pool, scores in read("more/season-signal")["pools"].items()
-    ]
-    ratio = figure("season-signal", "signal/labels_over_no_signal", ".2f")
-    rows.append(["**over pools**", *(figure("season-signal", name) for name in names), ratio])
-    return markdown(
-        ["Pool", "Labels", "... with the signal", "The same verdict", "... with the signal", "Ratio of labels"], rows
-    )
+    rows = (row(f"season-gains-{size}") for size in (300, 600, 1500))
+    return markdown(["Prompts", *(f"Gain of {gain} points" for gain in points)], rows)
 
 
 TABLES: dict[str, Callable[[], str]] = {
-    "season-headline": headline,
+    "season-saving": saving,
     "season": season,
     "season-more": more,
     "season-equal": equal,
     "season-gains": gains,
-    "season-signal": signal,
 }

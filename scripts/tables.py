@@ -9,7 +9,6 @@ ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "hub_card" / "results"
 OVERALL = "**over pools**"
 SHARES = ("coverage", "accuracy", "worse", "warned", "better", "_verdict")  # in the name of a score that is a share
-Column = tuple[str, str, str, str]  # title, results file, estimator, score
 
 
 def read(name: str) -> dict[str, Any]:
@@ -29,10 +28,13 @@ def figure(scores: dict[str, list[float]], score: str) -> str:
         form = ".1%"
     else:
         form = ".0%" if any(word in score for word in SHARES) else ".3f"
-    if score not in scores:
-        return ""
-    value, low, high = (format(number, form) for number in scores[score])
-    return f"{value}{'x' * is_ratio} ({low.rstrip('%')}, {high.rstrip('%')})"
+    return with_interval(scores[score], form, "x" if is_ratio else "") if score in scores else ""
+
+
+def with_interval(numbers: Iterable[float], form: str, unit: str = "") -> str:
+    """`numbers` are an estimate and the ends of its interval."""
+    value, low, high = (format(number, form) for number in numbers)
+    return f"{value}{unit} ({low.rstrip('%')}, {high.rstrip('%')})"
 
 
 def markdown(header: list[str], rows: Iterable[list[str]]) -> str:

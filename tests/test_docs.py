@@ -1,11 +1,18 @@
 import json
 import re
 import runpy
+import shlex
+import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
+import season_figure
 from markdown_it import MarkdownIt
+from PIL import Image
 
+import pfn_ope_hf
+from pfn_ope_hf.cli import main
 from pfn_ope_hf.experiments.benchmark import BenchmarkPlan, benchmark
 from pfn_ope_hf.protocol.tasks import Setting
 
@@ -21,6 +28,39 @@ def test_the_readme_the_manual_and_the_card_say_what_the_results_do():
     assert "<!-- table: headline -->" in pages[ROOT / "README.md"]
     for page in PAGES:
         assert page.read_text("utf-8") == pages[page], "Run scripts/fill_docs.py."
+
+
+def test_the_readmes_figure_shows_the_results(tmp_path):
+    season_figure.draw(tmp_path / "season.png")
+    with Image.open(season_figure.PATH) as shown, Image.open(tmp_path / "season.png") as drawn:
+        assert shown.info["Description"] == drawn.info["Description"], "Run scripts/fill_docs.py."
+
+
+def blocks(page, language):
+    tokens = MarkdownIt().parse((ROOT / page).read_text("utf-8"))
+    return [token.content for token in tokens if token.type == "fence" and token.info == language]
+
+
+@pytest.fixture
+def example(tmp_path, monkeypatch):
+    """The bundled example's files, in the working folder."""
+    shutil.copytree(Path(pfn_ope_hf.__file__).parent / "example", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_readmes_commands_ship_the_better_system(example, capsys):
+    for name, source in {"june.csv": "logged.jsonl", "july.csv": "candidate.jsonl"}.items():
+        pd.read_json(source, lines=True, dtype=False).drop(columns="prompt_id").to_csv(name, index=False)
+    for line in "".join(blocks("README.md", "sh")).splitlines():
+        if line.startswith("pfn-ope "):
+            assert main(shlex.split(line, comments=True)[1:]) == 0, line
+    assert "july is now the baseline" in "".join(capsys.readouterr())
+
+
+@pytest.mark.parametrize(("page", "printed"), [("README.md", "Ship july"), ("docs/usage.md", "tensor([0.")])
+def test_a_pages_python_runs(example, capsys, page, printed):
+    exec("\n".join(blocks(page, "python")), {})
+    assert printed in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("path", sorted({*RESULTS.rglob("*.json")} - {MINIATURE}), ids=lambda path: path.stem)
@@ -39,7 +79,7 @@ def test_a_published_figure_comes_out_again(estimator):
         assert found[score] == pytest.approx(published[score], rel=0.005)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     parts = (part for token in MarkdownIt().parse(page.read_text("utf-8")) for part in token.children or [])
     for link in filter(None, (part.attrs.get("href") or part.attrs.get("src") for part in parts)):
