@@ -1,22 +1,18 @@
-"""Any sentence-transformers model as an encoder: the whole of it, or its table of token vectors."""
+"""Any other encoder than the shipped one, through sentence-transformers: all of it, or its table of token vectors."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from huggingface_hub import model_info
 from numpy.typing import NDArray
+from tokenizers import Tokenizer
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 from transformers.utils import logging
 
-from .encoder_files import DEFAULT_OWNER, HUB_TIMEOUT, local_folder, not_downloaded, unusable
 from .errors import InputError
-from .token_table import TokenTable
 
 # A sound matrix may have a few rows of zeros, as for padding, and a small one may have nothing else.
 MOST_ZERO_ROWS, FEWEST_ROWS_TO_JUDGE = 0.25, 16
@@ -33,7 +29,6 @@ class WholeModel:
             model.max_seq_length = self._max_tokens
 
     def __call__(self, texts: list[str]) -> tuple[Tensor, NDArray[np.bool_]]:
-        """A vector for each text, which is zero if it has no tokens, and whether the text was cut."""
         model = self._model
         tokens = model.preprocess(texts, prompt=_default_prompt(model) or None)
         lengths = _count_tokens(tokens, len(texts))
@@ -45,37 +40,31 @@ class WholeModel:
         return vectors, lengths >= self._max_tokens
 
 
-def table_of(model: Any, max_tokens: int, dimensions: int) -> TokenTable:
+def table_of(model: Any) -> tuple[Tokenizer, Tensor, str]:
+    """Its tokenizer, its token vectors, and the prompt that it puts before every text."""
     if _is_static(model):
-        tokenizer, weight = model.tokenizer, model[0].embedding.weight
+        tokenizer, table = model.tokenizer, model[0].embedding.weight
     elif model.transformers_model is not None and hasattr(model.tokenizer, "backend_tokenizer"):
-        tokenizer, weight = model.tokenizer.backend_tokenizer, model.transformers_model.get_input_embeddings().weight
+        tokenizer, table = model.tokenizer.backend_tokenizer, model.transformers_model.get_input_embeddings().weight
     else:
         raise ValueError("encoder.static needs a table of token vectors and a fast tokenizer")
-    table = weight[:, :dimensions].detach().cpu().clone()
-    return TokenTable(tokenizer, lambda ids: table[ids], max_tokens, _default_prompt(model))
+    return tokenizer, table.detach(), _default_prompt(model)
 
 
-def load_model(name: str, revision: str | None, device: str | None) -> Any:
-    """From this machine if it is all here, and otherwise from the Hub."""
-    if not find_spec("sentence_transformers"):
-        raise InputError(f"The text encoder {name} needs another package: pip install sentence-transformers.")
-    try:
-        return _load(name, revision, device, local_files_only=True)
-    except Exception as error:  # each kind of file, when it is absent or cut short, has its own class of error
-        if Path(name).is_dir():
-            raise unusable(name, revision, error) from error
-        local_error = error
-    try:  # this fails at once, where downloads would retry
-        model_info(_hub_id(name), revision=revision, timeout=HUB_TIMEOUT)
-    except Exception as error:
-        if local_folder(name, revision):
-            raise unusable(name, revision, local_error) from local_error
-        raise not_downloaded(name, error) from error
-    try:
-        return _load(name, revision, device, local_files_only=False)
-    except Exception as error:
-        raise unusable(name, revision, error) from error
+def load_model(name: str, revision: str | None, device: str | None, local_files_only: bool) -> Any:
+    with quiet_loading():
+        model = _library().SentenceTransformer(
+            name, revision=revision, device=device, local_files_only=local_files_only
+        )
+    _check_tokenizer(model)
+    _check_weights(model)
+    return model
+
+
+def hub_id(name: str) -> str:
+    """The repository that sentence-transformers takes a name for."""
+    is_whole = "/" in name or name.lower() in _library().util.ORIGINAL_TRANSFORMER_MODELS
+    return name if is_whole else f"sentence-transformers/{name}"
 
 
 @contextmanager
@@ -88,21 +77,12 @@ def quiet_loading() -> Iterator[None]:
         logging.set_tqdm_hook(previous)
 
 
-def _load(name: str, revision: str | None, device: str | None, local_files_only: bool) -> Any:
-    from sentence_transformers import SentenceTransformer
-
-    with quiet_loading():
-        model = SentenceTransformer(name, revision=revision, device=device, local_files_only=local_files_only)
-    _check_tokenizer(model)
-    _check_weights(model)
-    return model
-
-
-def _hub_id(name: str) -> str:
-    """The repository that sentence-transformers takes a name for."""
-    from sentence_transformers.util import ORIGINAL_TRANSFORMER_MODELS
-
-    return name if "/" in name or name.lower() in ORIGINAL_TRANSFORMER_MODELS else f"{DEFAULT_OWNER}/{name}"
+def _library() -> Any:
+    try:  # transformers requires every package that remote code imports, unless the import stands in a `try`
+        import sentence_transformers
+    except ModuleNotFoundError:
+        raise InputError("This text encoder needs another package: pip install sentence-transformers.") from None
+    return sentence_transformers
 
 
 def _check_tokenizer(model: Any) -> None:
@@ -131,9 +111,7 @@ def _check_weights(model: Any) -> None:
 
 
 def _is_static(model: Any) -> bool:
-    from sentence_transformers.sentence_transformer.modules import StaticEmbedding
-
-    return isinstance(model[0], StaticEmbedding)
+    return isinstance(model[0], _library().sentence_transformer.modules.StaticEmbedding)
 
 
 def _default_prompt(model: Any) -> str:

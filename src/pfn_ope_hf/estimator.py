@@ -22,10 +22,10 @@ from .decide.predictions import Predictor, with_the_network
 from .decide.purchases import Purchases
 from .decide.question import Question, read_requirements
 from .decide.run import run
-from .modeling.encoder import quiet_loading
 from .modeling.errors import InputError
 from .modeling.modeling_pfn_ope import PFNOPEModel
 from .modeling.processing_pfn_ope import PFNOPEProcessor
+from .modeling.sentence_model import quiet_loading
 from .modeling.table import Table
 from .result.diagnostics import Terms
 from .result.estimate import Estimate

@@ -1,24 +1,23 @@
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from huggingface_hub import constants
+from huggingface_hub import constants, try_to_load_from_cache
 from safetensors.torch import load_file, save_file
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from pfn_ope_hf import InputError
-from pfn_ope_hf.modeling import shipped_encoder
-from pfn_ope_hf.modeling.encoder import Encoder
-from pfn_ope_hf.modeling.encoder_files import local_folder
+from pfn_ope_hf.modeling.encoder import SHIPPED_NAME, SHIPPED_REVISION, SHIPPED_SHA256, Encoder
 
 WIDTH, POSITIONS = 16, 40
 TEXTS = ["Two words", "A <mask> and </s>, UPPER case.", "短い文章です。", "word " * 70]
-SHIPPED = Encoder(shipped_encoder.NAME, shipped_encoder.REVISION, 64, static=True)
+SHIPPED = Encoder(SHIPPED_NAME, SHIPPED_REVISION, 2048, static=True)
 
 
 @pytest.fixture(scope="module")
@@ -62,17 +61,18 @@ def test_the_shipped_table_gives_what_sentence_transformers_does():
     table = model.transformers_model.get_input_embeddings().weight[:, : SHIPPED.dimensions].detach().clone()
     static = modules.StaticEmbedding(model.tokenizer.backend_tokenizer, embedding_weights=table)
     static.tokenizer.enable_truncation(SHIPPED.max_tokens)
-    expected = SentenceTransformer(modules=[static], device="cpu").encode([*TEXTS, ""], normalize_embeddings=True)
-    vectors, truncated = SHIPPED.embed([*TEXTS, ""])
+    texts = [*TEXTS, "word " * 2100, ""]
+    expected = SentenceTransformer(modules=[static], device="cpu").encode(texts, normalize_embeddings=True)
+    vectors, truncated = SHIPPED.embed(texts)
     np.testing.assert_array_equal(vectors, expected)
-    assert truncated.tolist() == [False, False, False, True, False]
+    assert truncated.tolist() == [False, False, False, False, True, False]
     assert not SHIPPED.embed([""])[0].any()
 
 
-@pytest.mark.parametrize("file", shipped_encoder.CRC32)
+@pytest.mark.parametrize("file", SHIPPED_SHA256)
 def test_a_damaged_file_of_the_shipped_encoder_is_named(tmp_path, monkeypatch, file):
     SHIPPED.embed(["the one download"])
-    source = local_folder(SHIPPED.name, SHIPPED.revision)
+    source = Path(try_to_load_from_cache(SHIPPED_NAME, file, revision=SHIPPED_REVISION)).parent
     copy = tmp_path / source.relative_to(source.parents[2])
     shutil.copytree(source, copy, copy_function=lambda path, link: (tmp_path / link).symlink_to(path))
     with (source / file).open("rb") as whole:

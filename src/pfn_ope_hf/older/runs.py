@@ -8,8 +8,8 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-from ..modeling.encoder import quiet_loading
 from ..modeling.errors import InputError
+from ..modeling.sentence_model import quiet_loading
 from ..storage.atomic import atomic_folder
 from .config import OlderConfig
 from .model import OlderModel

@@ -9,10 +9,10 @@ from typing import Any
 from accelerate import Accelerator
 
 from .. import __version__
-from ..modeling.encoder import quiet_loading
 from ..modeling.errors import InputError
 from ..modeling.modeling_pfn_ope import PFNOPEModel
 from ..modeling.processing_pfn_ope import PFNOPEProcessor
+from ..modeling.sentence_model import quiet_loading
 from ..storage.atomic import atomic_folder, atomic_path, json_with, refuse_foreign
 
 
