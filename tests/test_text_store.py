@@ -1,6 +1,7 @@
+import copy
+import os
 import shutil
 import sqlite3
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import asdict
@@ -12,11 +13,13 @@ from pfn_ope_hf import PFNOPEProcessor
 from pfn_ope_hf.cli import main
 from pfn_ope_hf.modeling.encoder import Encoder
 from pfn_ope_hf.modeling.texts import describe
+from pfn_ope_hf.storage import cache as cache_module
 from pfn_ope_hf.storage import texts as store_module
-from pfn_ope_hf.storage.cache import ScratchCache, TextCache
+from pfn_ope_hf.storage.cache import TextCache
 from pfn_ope_hf.storage.texts import TextStore
 
 RELEASE = Path(__file__).parent / "formats" / "0.1.0"
+OPEN_FILES = Path("/proc/self/fd")
 TEXTS = ["", *(f"The answer is {number}." for number in range(19))]
 
 
@@ -49,17 +52,22 @@ def open_store(encoder, cache):
     return TextStore(PFNOPEProcessor(asdict(encoder)), None, cache, progress=False)
 
 
+def temporary_files():
+    """Those that SQLite holds open: it starts their names with its own, backwards."""
+    return {name for name in map(os.path.realpath, OPEN_FILES.iterdir()) if "etilqs_" in name}
+
+
 def execute(path, statement, *rows):
     with closing(sqlite3.connect(path)) as database, database:
         database.executemany(statement, rows) if rows else database.execute(statement)
 
 
 @pytest.mark.parametrize("on_disk", [True, False])
-@pytest.mark.parametrize("memory", [0, 10_000, 10**6])
+@pytest.mark.parametrize("memory", [0, 10**6])
 def test_a_text_is_embedded_once_however_little_memory_holds(
     encoder, cache, expected, embedded, monkeypatch, on_disk, memory
 ):
-    monkeypatch.setattr(store_module, "MEMORY_BYTES", memory)
+    monkeypatch.setattr(cache_module, "SCRATCH_MEMORY_BYTES", memory)
     store = open_store(encoder, cache if on_disk else None)
     store.describe(TEXTS[5:15])
     assert store.describe(TEXTS * 2).tobytes() == expected * 2
@@ -70,22 +78,22 @@ def test_a_text_is_embedded_once_however_little_memory_holds(
     assert len(store.describe([])) == 0
 
 
-def test_the_store_lets_go_of_records_past_its_bound(encoder, monkeypatch):
-    monkeypatch.setattr(store_module, "MEMORY_BYTES", 10_000)
-    store = open_store(encoder, None)
-    store.describe(["word"])
-    tracemalloc.start()
-    size = store.describe(["word " * count for count in range(200)]).nbytes
-    held, _ = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert held < size / 3
+@pytest.mark.skipif(not OPEN_FILES.exists(), reason="needs Linux's list of open files")
+@pytest.mark.parametrize(("memory", "files"), [(100_000, 1), (10**7, 0)])
+def test_records_past_the_bound_of_memory_go_to_a_temporary_file(encoder, monkeypatch, memory, files):
+    monkeypatch.setattr(cache_module, "SCRATCH_MEMORY_BYTES", memory)
+    before, store = temporary_files(), open_store(encoder, None)
+    store.describe([f"word {count}" for count in range(200)])
+    assert len(temporary_files() - before) == files
 
 
-def test_a_full_temporary_folder_costs_only_speed(encoder, expected, monkeypatch):
-    monkeypatch.setattr(store_module, "MEMORY_BYTES", 0)
+def test_a_store_without_a_cache_can_be_copied(encoder, expected):
+    assert copy.deepcopy(open_store(encoder, None)).describe(TEXTS).tobytes() == expected
+
+
+def test_a_full_temporary_folder_costs_only_speed(encoder, expected):
     store = open_store(encoder, None)
-    store._scratch = ScratchCache()
-    store._scratch._database.execute("PRAGMA max_page_count = 4")
+    store.cache._database.execute("PRAGMA max_page_count = 4")
     with pytest.warns(UserWarning, match="disk is full.*TMPDIR"):
         assert store.describe(TEXTS).tobytes() == expected
     assert store.describe(TEXTS).tobytes() == expected

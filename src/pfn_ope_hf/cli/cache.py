@@ -1,14 +1,12 @@
 """`pfn-ope cache`."""
 
 import argparse
-from typing import TYPE_CHECKING
+import sqlite3
 
 from ..modeling.errors import InputError
 from ..report.wording import one_line
+from ..storage.cache import CACHE_VERSION, TextCache
 from . import options
-
-if TYPE_CHECKING:
-    from ..storage.cache import CacheFile
 
 
 def add_parser(subparsers: options.Subparsers) -> None:
@@ -19,11 +17,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    import sqlite3
-
-    from ..storage.cache import CACHE_VERSION, CacheFile
-
-    cache, *earlier = map(CacheFile, range(CACHE_VERSION, 0, -1))
+    cache, *earlier = map(TextCache, range(CACHE_VERSION, 0, -1))
     try:
         for file in [file for file in (cache, *earlier) if file.path.exists()] or [cache]:
             print(_clear(file) if arguments.action == "clear" else _show(file))
@@ -35,11 +29,11 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _show(file: "CacheFile") -> str:
+def _show(file: TextCache) -> str:
     return f"{one_line(file.path)}: {file.count():,} texts, {file.size() / 1e6:,.1f} MB"
 
 
-def _clear(file: "CacheFile") -> str:
+def _clear(file: TextCache) -> str:
     size = file.size()
     file.clear()
     return f"Cleared {one_line(file.path)}, which held {size / 1e6:,.1f} MB."

@@ -15,6 +15,7 @@ from platformdirs import user_cache_path
 
 CACHE_VERSION = 2  # the files of earlier versions are not read
 PAGE_BYTES = 8192  # a page of SQLite's default size would hold one record, and be nearly half empty
+SCRATCH_MEMORY_BYTES = 64 * 2**20
 LOCK_TIMEOUT = 60  # seconds
 KEYS_A_QUERY = 500
 
@@ -25,11 +26,28 @@ def cache_folder() -> Path:
     return Path(os.environ.get("PFN_OPE_CACHE") or user_cache_path("pfn-ope"))
 
 
-class CacheFile:
-    """The file of one version of the cache. It maps a hash of an encoder and a text to the text's record."""
+class TextCache:
+    """Maps a hash of an encoder and a text to the text's record. A record whose checksum is wrong counts as absent."""
 
-    def __init__(self, version: int) -> None:
+    def __init__(self, version: int = CACHE_VERSION) -> None:
         self.path = cache_folder() / f"texts-v{version}.sqlite"
+
+    def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+        query, rows = "SELECT key, CAST(record AS BLOB), checksum FROM texts WHERE key IN ({})", []
+        with self._open() as database:
+            for start in range(0, len(keys), KEYS_A_QUERY):
+                batch = keys[start : start + KEYS_A_QUERY]
+                rows += database.execute(query.format(",".join("?" * len(batch))), batch).fetchall()
+        sound = {key: record for key, record, checksum in rows if record and checksum == _checksum(key, record)}
+        if len(sound) < len(rows):
+            message = "The text cache holds damaged records. Their texts are embedded again, so the answer is the same."
+            warnings.warn(message, stacklevel=1)
+        return sound
+
+    def put(self, items: Iterable[tuple[bytes, bytes]]) -> None:
+        rows = ((key, record, _checksum(key, record)) for key, record in items)
+        with self._open() as database:
+            database.executemany("INSERT OR REPLACE INTO texts VALUES (?, ?, ?)", rows)
 
     def count(self) -> int:
         if not self.size():
@@ -45,57 +63,29 @@ class CacheFile:
         self.path.unlink(missing_ok=True)
         self.path.with_name(f"{self.path.name}-journal").unlink(missing_ok=True)
 
-    def _select(self, columns: str, keys: Sequence[bytes]) -> Iterator[tuple[Any, ...]]:
-        with self._open() as database:
-            for start in range(0, len(keys), KEYS_A_QUERY):
-                batch = keys[start : start + KEYS_A_QUERY]
-                marks = ",".join("?" * len(batch))
-                yield from database.execute(f"SELECT {columns} FROM texts WHERE key IN ({marks})", batch)
-
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with closing(sqlite3.connect(self.path, timeout=LOCK_TIMEOUT)) as database, database:
+                _create_table(database)
                 yield database
         except UnicodeDecodeError as error:  # SQLite's own error quotes the damaged bytes, and Python cannot decode it
             raise sqlite3.DatabaseError("the file is damaged") from error
 
 
-class TextCache(CacheFile):
-    """The text itself is not stored. A record whose checksum is wrong counts as absent."""
-
-    def __init__(self) -> None:
-        super().__init__(CACHE_VERSION)
-
-    def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
-        rows = list(self._select("key, CAST(record AS BLOB), checksum", keys))
-        sound = {key: record for key, record, checksum in rows if record and checksum == _checksum(key, record)}
-        if len(sound) < len(rows):
-            message = "The text cache holds damaged records. Their texts are embedded again, so the answer is the same."
-            warnings.warn(message, stacklevel=1)
-        return sound
-
-    def put(self, items: Iterable[tuple[bytes, bytes]]) -> None:
-        rows = ((key, record, _checksum(key, record)) for key, record in items)
-        with self._open() as database:
-            database.executemany("INSERT OR REPLACE INTO texts VALUES (?, ?, ?)", rows)
-
-    @contextmanager
-    def _open(self) -> Iterator[sqlite3.Connection]:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with super()._open() as database:
-            _create_table(database)
-            yield database
-
-
 class ScratchCache(TextCache):
-    """The same in a nameless temporary file, which SQLite frees however the process ends."""
+    """The same in memory. SQLite moves what does not fit to a nameless file, which goes however the process ends."""
 
     def __init__(self) -> None:
-        super().__init__()
         self._database, self._lock = sqlite3.connect("", check_same_thread=False), threading.Lock()
         weakref.finalize(self, self._database.close)
         _create_table(self._database)
+        self._database.execute(f"PRAGMA cache_size = {SCRATCH_MEMORY_BYTES // PAGE_BYTES}")
+
+    def __reduce__(self) -> Any:
+        """A connection cannot be copied, so a copy of an estimator starts with an empty cache."""
+        return ScratchCache, ()
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:

@@ -1,4 +1,4 @@
-"""Embeds each text once: looks in memory, then on disk, and only then loads the encoder."""
+"""Embeds each text once: the encoder is loaded only for texts that the cache lacks."""
 
 import hashlib
 import sqlite3
@@ -15,7 +15,6 @@ from ..modeling.texts import Records, record_type
 from .cache import ScratchCache, TextCache
 
 CHUNK_TEXTS = 512  # looked up, or embedded and saved, at a time
-MEMORY_BYTES = 64 * 2**20  # of records. Any more are kept in the cache or, without one, in a temporary file.
 KEY_BYTES = 16
 
 Texts = dict[bytes, str]  # by key
@@ -24,16 +23,14 @@ Packed = dict[bytes, bytes]  # records, by key
 
 class TextStore:
     def __init__(self, processor: PFNOPEProcessor, device: str | None, cache: TextCache | None, progress: bool) -> None:
-        self.processor, self.device, self.cache, self.progress = processor, device, cache, progress
+        self.processor, self.device, self.progress = processor, device, progress
+        self.cache = cache or ScratchCache()
         self.encoder = Encoder(**processor.encoder)
         self._dtype = record_type(self.encoder.dimensions)
         self._salt = f"{processor.features_version} {self._dtype.itemsize} {self.encoder!r} ".encode()
-        self._memory: Packed = {}
-        self._scratch: ScratchCache | None = None
-        self._scratch_failed = False
 
     def describe(self, texts: list[str]) -> Records:
-        """One record for each text. Beside the result, only a chunk of records and `MEMORY_BYTES` are held."""
+        """One record for each text. Beside the result, only a chunk of records is held."""
         first_rows: dict[bytes, int] = {}
         sources = np.array([first_rows.setdefault(self._key(text), row) for row, text in enumerate(texts)], np.int64)
         records = np.empty(len(texts), f"V{self._dtype.itemsize}")
@@ -49,7 +46,9 @@ class TextStore:
     def _find_or_embed(self, texts: Texts) -> Iterator[Packed]:
         new: list[bytes] = []
         for keys in _chunks(list(texts)):
-            found = self._find(keys)
+            found: Packed = {}
+            with self._or_a_scratch_cache():
+                found = self.cache.get(keys)
             new += [key for key in keys if key not in found]
             yield found
         # A transformer pads least on texts of one length. Otherwise, the cache's index grows fastest in its own order.
@@ -60,56 +59,23 @@ class TextStore:
             for keys in _chunks(new):
                 records = self.processor.describe([texts[key] for key in keys], self.device)
                 made = _pack(keys, records)
-                self._keep(made)
+                with self._or_a_scratch_cache():
+                    self.cache.put(made.items())
                 bar.update(len(keys))
                 yield made
 
-    def _find(self, keys: list[bytes]) -> Packed:
-        found = {key: self._memory[key] for key in keys if key in self._memory}
-        if self._scratch and len(found) < len(keys):
-            with self._or_without_scratch():
-                found |= self._scratch.get([key for key in keys if key not in found])
-        if self.cache and len(found) < len(keys):
-            with self._or_without_cache():
-                self._remember(cached := self.cache.get([key for key in keys if key not in found]))
-                found |= cached
-        return found
-
-    def _keep(self, packed: Packed) -> None:
-        in_memory = self._remember(packed)
-        if self.cache:
-            with self._or_without_cache():
-                self.cache.put(packed.items())
-        if not (in_memory or self.cache or self._scratch_failed):
-            with self._or_without_scratch():
-                self._scratch = self._scratch or ScratchCache()
-                self._scratch.put(packed.items())
-
-    def _remember(self, packed: Packed) -> bool:
-        """Hold records in memory if there is room, and say whether there was."""
-        has_room = (len(self._memory) + len(packed)) * self._dtype.itemsize <= MEMORY_BYTES
-        if has_room:
-            self._memory |= packed
-        return has_room
-
     @contextmanager
-    def _or_without_cache(self) -> Iterator[None]:
+    def _or_a_scratch_cache(self) -> Iterator[None]:
         """A full disk or a read-only home costs speed, never the answer."""
         try:
             yield
         except (sqlite3.Error, OSError) as error:
-            advice = "Free some space, set PFN_OPE_CACHE to another folder, or run `pfn-ope cache clear`."
+            if isinstance(self.cache, ScratchCache):
+                advice = "Free some space, or set TMPDIR to another folder."
+            else:
+                advice = "Free some space, set PFN_OPE_CACHE to another folder, or run `pfn-ope cache clear`."
             warnings.warn(f"The text cache cannot be used ({error}), so this run goes without. {advice}", stacklevel=1)
-            self.cache = None
-
-    @contextmanager
-    def _or_without_scratch(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            advice = "Free some space, or set TMPDIR to another folder."
-            warnings.warn(f"A temporary file failed ({error}), so texts may be embedded twice. {advice}", stacklevel=1)
-            self._scratch, self._scratch_failed = None, True
+            self.cache = ScratchCache()
 
 
 def _chunks(keys: list[bytes]) -> Iterator[list[bytes]]:
