@@ -9,8 +9,7 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
-from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from .. import __version__
 from ..modeling.errors import InputError
@@ -28,6 +27,10 @@ BAD_INPUT, CRASH, INTERRUPTED, PIPE_CLOSED = 2, 3, 130, 141
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.set_defaults(parser=self)  # the arguments end up with the innermost command's
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See `{self.prog} --help`.")
 
@@ -36,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        arguments = _parse(argv)
+        arguments = _parse(sys.argv[1:] if argv is None else argv)
         code = arguments.run(arguments)
         sys.stdout.flush()
         return code or 0
@@ -57,7 +60,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return CRASH
 
 
-def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = _Parser(
         prog="pfn-ope",
         description="Estimate how a candidate LLM would score, from scored logs and its unscored responses.",
@@ -69,10 +72,10 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     for command in COMMANDS:
         command.add_parser(subparsers)
     arguments, rest = parser.parse_known_args(argv)
-    if "pool_names" in arguments and not any(word.startswith("-") for word in rest):  # names that follow an option
-        arguments.pool_names, rest = [*arguments.pool_names, *rest], []
-    if rest and ("candidates" not in arguments or any(word.startswith("-") for word in rest)):
+    if not rest:
+        return arguments
+    if any(word.startswith("-") for word in rest):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    if rest:  # argparse does not take files that follow an option
-        arguments.candidates = [*arguments.candidates, *map(Path, rest)]
-    return arguments
+    # Files may follow options. argparse takes them there only from the parser of the command itself.
+    _, *command_words = arguments.parser.prog.split()
+    return arguments.parser.parse_intermixed_args(argv[len(command_words) :])

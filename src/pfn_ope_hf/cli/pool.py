@@ -1,7 +1,6 @@
 """`pfn-ope pool`."""
 
 import argparse
-import importlib.util
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
@@ -133,9 +132,6 @@ def _check_generate(a: Arguments) -> None:
         raise InputError("--revision and --trust-remote-code are for a local model. Give them to the server instead.")
     if a.server and a.share_prefixes:
         raise InputError("--share-prefixes is for a local model. Leave it out.")
-    for flag, package, used in (("--server", "openai", a.server), ("--dataset", "datasets", a.dataset)):
-        if used and not importlib.util.find_spec(package):
-            raise InputError(f"{flag} needs another package. Run `pip install {package}`.")
 
 
 def _score(a: Arguments) -> None:
