@@ -1,54 +1,12 @@
 """Estimate how a candidate LLM would score, from scored logs and its unscored responses."""
 
 import sys
-from typing import TYPE_CHECKING, Any
+from importlib import import_module
+from typing import Any
 
-from .modeling.errors import InputError
-
-if TYPE_CHECKING:
-    from .api import (
-        DEFAULT_CHECKPOINT,
-        BatchScorer,
-        Decision,
-        Estimate,
-        Estimator,
-        Forecast,
-        Item,
-        LocalModel,
-        PFNOPEConfig,
-        PFNOPEModel,
-        PFNOPEProcessor,
-        Project,
-    )
+from .modeling.errors import InputError as InputError
 
 __version__ = "0.2.0"
-__all__ = [
-    "DEFAULT_CHECKPOINT",
-    "BatchScorer",
-    "Decision",
-    "Estimate",
-    "Estimator",
-    "Forecast",
-    "InputError",
-    "Item",
-    "LocalModel",
-    "PFNOPEConfig",
-    "PFNOPEModel",
-    "PFNOPEProcessor",
-    "Project",
-]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from . import api
-
-    return getattr(api, name)
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
 
 
 def _is_the_command_line() -> bool:
@@ -58,6 +16,13 @@ def _is_the_command_line() -> bool:
 
 
 # A program's `import pfn_ope_hf` must register the classes with transformers. That takes seconds, for which
-# `pfn-ope --help` must not wait, so on the command line it happens when one of the names above is first used.
+# `pfn-ope --help` must not wait, so on the command line it happens when a public name is first used.
 if not _is_the_command_line():
-    from . import api as api
+    from .api import *  # noqa: F403
+    from .api import __all__ as __all__
+
+
+def __getattr__(name: str) -> Any:
+    if name[:1].isupper() or name == "__all__":  # Python also asks here for submodules, which are in lower case
+        return getattr(import_module(".api", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

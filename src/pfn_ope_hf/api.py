@@ -1,4 +1,4 @@
-"""The public names that need torch. Importing this registers the model's classes with transformers."""
+"""The public names. Importing this registers the model's classes with transformers."""
 
 from transformers import AutoConfig, AutoModel, AutoProcessor
 
@@ -7,6 +7,7 @@ from .decide.decision import Decision
 from .decide.forecast import Forecast
 from .estimator import Estimator
 from .modeling.configuration_pfn_ope import PFNOPEConfig
+from .modeling.errors import InputError
 from .modeling.modeling_pfn_ope import PFNOPEModel
 from .modeling.processing_pfn_ope import PFNOPEProcessor
 from .project.project import Project
@@ -21,6 +22,7 @@ __all__ = [
     "Estimate",
     "Estimator",
     "Forecast",
+    "InputError",
     "Item",
     "LocalModel",
     "PFNOPEConfig",
