@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from pfn_ope_hf import Estimator, InputError
+from pfn_ope_hf import InputError
 from pfn_ope_hf.result.verdicts import BETTER, UNSURE, verdict
 
 
@@ -127,12 +127,6 @@ def test_a_history_on_another_scale_is_left_out_and_named(estimator, example, hi
 def test_a_bad_history_is_refused(estimator, example, past, message):
     with pytest.raises(InputError, match=message):
         estimator.estimate(**example, history=past)
-
-
-@pytest.mark.parametrize("name", ["0.1", "permissive"])
-def test_a_checkpoint_that_is_no_longer_bundled_says_where_it_went(name):
-    with pytest.raises(InputError, match=r"no longer bundled.*CHANGELOG"):
-        Estimator.from_pretrained(name)
 
 
 def test_a_historys_unscored_responses_are_read(estimator, example, history, truth):

@@ -11,18 +11,12 @@ from ..modeling.errors import InputError
 
 PACKAGE = Path(__file__).parents[1]
 DEFAULT_CHECKPOINT = str(PACKAGE / "checkpoint")
-NO_LONGER_BUNDLED = ("0.1", "permissive")
 CHECKPOINT_FILES = ("config.json", "processor_config.json", "model.safetensors")
 
 
 def locate(checkpoint: str | Path, revision: str | None = None) -> Path:
     """The folder of a checkpoint, downloaded if it is a Hub id. Its code is neither fetched nor run."""
     if not (folder := Path(checkpoint)).is_dir():
-        if str(checkpoint) in NO_LONGER_BUNDLED:
-            raise InputError(
-                f"The checkpoint {checkpoint} is no longer bundled. Leave it out for the default, or see CHANGELOG.md "
-                "for how to take it from git."
-            )
         _check_kind(_fetch(str(checkpoint), revision, ["config.json"]), checkpoint)  # an LLM's weights are gigabytes
         folder = _fetch(str(checkpoint), revision, [*CHECKPOINT_FILES, "training.json"])
     _check_kind(folder, checkpoint)
