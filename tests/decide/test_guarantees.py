@@ -11,6 +11,8 @@ from pfn_ope_hf.decide.figures import checks_of
 from pfn_ope_hf.decide.predictions import PairedPrediction, without_a_model
 from pfn_ope_hf.decide.question import Question, Requirement
 from pfn_ope_hf.decide.season import replay
+from pfn_ope_hf.stats.full_mean import Sample, estimate_full_mean
+from pfn_ope_hf.stats.stopping import BELOW, PairedTest
 from pfn_ope_hf.stats.survey import draw_chances, inclusion_chances
 from pfn_ope_hf.study.draws import draw_order
 from pfn_ope_hf.table.templates import find_templates
@@ -253,3 +255,16 @@ def test_the_luckiest_of_eight_past_systems_ships_at_the_level():
 
     ours, uncorrected = rate(trial)
     assert ours <= 0.07 and uncorrected > 0.15
+
+
+@pytest.mark.parametrize("is_wrong", [False, True])
+def test_predictions_that_prove_wrong_must_show_more_to_ship(is_wrong):
+    rng, even = np.random.default_rng(0), np.ones(N)
+    right, other = rng.normal(size=(2, N))
+    observed = np.where(np.arange(N) < 40, right + 0.7 * rng.normal(size=N), np.nan)
+    sample = Sample(even / N, np.arange(N), other if is_wrong else right, even / 2, 0 * even, even, observed)
+    found, test = estimate_full_mean(sample), PairedTest(tail=0.05, population=True, rare_outcome=1.0)
+    reach, if_they_had_fitted = (
+        test.sample_reach(one, BELOW)[0] for one in (found, found._replace(unfitted_variance=0))
+    )
+    assert reach > 1.1 * if_they_had_fitted if is_wrong else reach == if_they_had_fitted

@@ -37,6 +37,7 @@ class FullMean(NamedTuple):
     residuals: Floats = _NO_ROWS
     influence: Floats = _NO_ROWS
     sample_variance: float = 0.0  # the variance by these alone, whatever the network expects of its errors
+    unfitted_variance: float = 0.0  # what it would be if the predictions were taken as they are, but for their level
 
 
 def estimate_full_mean(sample: Sample) -> FullMean:
@@ -54,7 +55,9 @@ def estimate_full_mean(sample: Sample) -> FullMean:
         survey = regression_estimate(*(column[is_open] for column in columns))
         rows[is_open], residuals[is_open] = survey.rewards, survey.residuals
         unscored_variance *= survey.variance / float(survey.influence @ sample.variances[is_drawn])
-        errors = survey.variance, residuals[is_drawn], survey.influence, survey.sample_variance
+        misses = (sample.observed - sample.predicted)[is_drawn]
+        unfitted_variance = float(survey.influence @ (misses - misses.mean()) ** 2)
+        errors = survey.variance, residuals[is_drawn], survey.influence, survey.sample_variance, unfitted_variance
         if clusters < len(rows):
             sizes, in_deviations = shares * deviations, residuals / np.where(is_open, deviations, 1)
             unscored_variance = unlabelled_sampling_variance(in_deviations, sizes * is_left, sizes, sample.clusters)

@@ -31,8 +31,11 @@ class Bound(NamedTuple):
 TO_SHIP, TO_GIVE_UP = Bound(2.0, 0.5, 1.0), Bound(1.2, 0.5, 0.25)
 USUAL_TAIL = 0.05  # for which those are
 # The test's own reach hides a sample's small misses, and not its large ones. `TO_SHIP` is for a sample with this share
-# of the variance of random rows without predictions. Each doubling, as under a wrong network, adds to its square.
+# of the variance of random rows without predictions. Each doubling adds to its square.
 USUAL_VARIANCE_SHARE, PER_DOUBLING, MOST_ADDED = 0.35, 1.0, 2.5
+# That square also allows for the candidates that a fair network gives up on, and a wrong one may give up on none. It
+# shows in predictions that need fitting: this much is added for each doubling of their variance over the fit's.
+USUAL_MISFIT, PER_DOUBLING_OF_MISFIT, MOST_ADDED_FOR_MISFIT = 1.2, 8.0, 8.0
 BELOW, ABOVE = -1, 1
 ROUNDING_DIGITS = 12  # or else a tie would get a sign from rounding errors
 
@@ -73,7 +76,8 @@ class PairedTest:
         """
         if not found.left:
             return 0.0, 0.0
-        usual = self.caution * TO_SHIP.squared(found) + self._added_for_a_poor_sample(found)
+        added = self._added_for_a_poor_sample(found) + _added_for_wrong_predictions(found)
+        usual = self.caution * TO_SHIP.squared(found) + added
         own, other = ndtri(self.tail) ** 2, ndtri(USUAL_TAIL) ** 2
         squared = usual + own - other if own > other else usual * own / other
         critical, residuals = _critical(ndtr(-np.sqrt(squared)), freedom_of(found)), side * found.residuals
@@ -98,6 +102,11 @@ class PairedTest:
 
     def _surprise_variance(self, found: FullMean, bound: Bound) -> float:
         return float(bound.surprises * self.rare_outcome**2 * found.influence.mean())
+
+
+def _added_for_wrong_predictions(found: FullMean) -> float:
+    misfit = found.unfitted_variance / found.variance / USUAL_MISFIT
+    return min(PER_DOUBLING_OF_MISFIT * float(np.log2(max(misfit, 1))), MOST_ADDED_FOR_MISFIT)
 
 
 def _critical(tail: float, freedom: float) -> float:
