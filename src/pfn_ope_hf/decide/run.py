@@ -24,6 +24,7 @@ from .recheck import Noise, RecheckResult
 from .requests import Request
 
 FEWEST_TO_PREDICT_AGAIN = 30  # known rewards. From there on, the network reads again whenever they have doubled.
+LUCK_OF_THE_STOP = 1.5  # in deviations: a sample that ships early tends to overstate the gain, by up to half of it
 
 
 class Outcome(NamedTuple):
@@ -173,5 +174,7 @@ def _confirm(outcome: Outcome) -> None:
             known.recheck_also(cell for row in rows for cell in (entry.logged_cell(row), entry.cell(row)))
         rests_on_the_log = pairing.is_scored_apart[reward] & ~np.isnan(pairing.known[reward, :, BASELINE])
         if ships and known.noise.variance and known.of_the_log is RecheckResult.CONFIRMED and rests_on_the_log.any():
-            lead = contest.standing(place).whole[reward].difference + (requirement.margin or 0)
+            look = contest.standing(place).whole[reward]
+            lead = look.difference + (requirement.margin or 0)
+            lead = max(lead - LUCK_OF_THE_STOP * look.deviation, lead / 2)
             known.rule_out_shift(lead / np.average(rests_on_the_log, weights=pairing.weights))
