@@ -184,7 +184,8 @@ class Contest:
         while places:
             place = min(places, key=progress)
             upcoming = self._draws(place, planned[place], 1)
-            with_it = len(new_cells | {draw.cell for draw in upcoming if not self.labels.was_asked[draw.cell]})
+            further = {draw.cell for draw in upcoming if not self.labels.was_asked[draw.cell]} - new_cells
+            with_it = len(new_cells) + len(further)
             size = question.round_size or question.workers * math.ceil(len(new_cells) / question.workers)
             if new_cells and with_it > size and (question.round_size or planned[place] >= steps[place]):
                 break
@@ -193,7 +194,7 @@ class Contest:
                 continue
             planned[place] += 1
             draws += upcoming
-            new_cells.update(draw.cell for draw in upcoming if not self.labels.was_asked[draw.cell])
+            new_cells |= further
         return {place: count for place, count in planned.items() if count}
 
     def _draws(self, place: int, skipped: int, count: int) -> list[Draw]:
