@@ -41,7 +41,7 @@ class Widths(NamedTuple):
 
 def feature_widths(tokens: str, dimensions: int) -> Widths:
     if tokens == "embeddings":
-        return Widths(2 * dimensions, dimensions, 1)
+        return Widths(2 * dimensions, 1 + MEANING_DIMENSIONS, 1)
     return Widths(len(TRAITS), len(TRAITS) + MEANING_DIMENSIONS, len(LIKENESS))
 
 
@@ -119,9 +119,13 @@ def _embeddings(table: Table, neighbours: Indices) -> Features:
     prompts, responses = (table.records["embedding"][texts] for texts in (table.prompts, table.responses))
     gain = np.sqrt(prompts.shape[-1])  # gives the elements of a unit vector a variance of 1
     cosines = responses @ np.take_along_axis(responses, neighbours[..., None], 1).swapaxes(1, 2)
+    # The least-squares attention's time is cubic in its keys, so it gets these few, and learns others from the traits.
+    keys = np.zeros((*table.responses.shape, 1 + MEANING_DIMENSIONS), np.float32)
+    keys[..., 0] = np.einsum("nsd,nd->ns", responses, prompts)
+    keys[..., 1 : 1 + prompts.shape[-1]] = responses[..., :MEANING_DIMENSIONS]
     return {
         "traits": gain * np.dstack([np.broadcast_to(prompts[:, None], responses.shape), responses]),
-        "z_scores": _z_scores(table, _centred(table, responses), LEAST_MEANING_DEVIATION),
+        "z_scores": _z_scores(table, _centred(table, keys), LEAST_MEANING_DEVIATION),
         "flags": np.zeros((*table.responses.shape, len(FLAGS))),
         "likeness": cosines[..., None],
     }

@@ -11,6 +11,7 @@ import shlex
 import sys
 from pathlib import Path
 
+import torch
 from pydantic import ValidationError
 from reproduction.claims import claims_table
 from reproduction.figure import draw
@@ -27,7 +28,10 @@ from pfn_ope_hf.train.record import read_versioned
 
 PLAN = Path(__file__).parent / "configs" / "miniature-plan.toml"
 PROGRESS_VERSION = 1
-POOL_KEYS = {"prompts", "evaluation_prompts", "sampling", "seen_llms", "unseen_llms", "seen_scorers", "unseen_scorers"}
+POOL_KEYS = {
+    "prompts", "evaluation_prompts", "sampling", "bfloat16",
+    "seen_llms", "unseen_llms", "seen_scorers", "unseen_scorers",
+}  # fmt: skip
 
 
 def build_pools(plan: Plan, a: argparse.Namespace) -> tuple[Path, Path]:
@@ -40,8 +44,9 @@ def build_pools(plan: Plan, a: argparse.Namespace) -> tuple[Path, Path]:
 
     def stage(kind: str, pool: Path, name: str, options: str, *more: str) -> None:
         words = [word.replace("{plans}", str(a.plan.parent)) for word in shlex.split(options)]
-        if code := cli.main(["pool", kind, str(pool), "--name", name, *words, *more]):
-            sys.exit(code)
+        with torch.autocast("cpu", torch.bfloat16, enabled=plan.bfloat16):
+            if code := cli.main(["pool", kind, str(pool), "--name", name, *words, *more]):
+                sys.exit(code)
 
     source = ["--prompts", str(a.prompts), *(["--prompt-column", a.prompt_column] if a.prompt_column else [])]
     for llms, limit in ((plan.seen_llms, plan.prompts), (plan.unseen_llms, plan.evaluation_prompts)):
@@ -113,6 +118,7 @@ def main(argv: list[str] | None = None) -> None:
     add("--plan", type=Path, default=PLAN, metavar="FILE", help=f"the LLMs, scorers and sizes (default: {PLAN.name})")
     add("--folder", type=Path, default=Path("runs/miniature"), help="for all that it makes (default: %(default)s)")
     add("--train", metavar="COLUMN", help="train this column's networks and stop, to give each column a process")
+    torch.set_flush_denormal(True)  # a CPU is many times slower on numbers that are next to 0
     try:
         run(parser.parse_args(argv))
     except (InputError, OSError, FloatingPointError) as error:
