@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from pfn_ope_hf.cli import main
-from pfn_ope_hf.corpus.rows import digest
+from pfn_ope_hf.corpus.rows import Row, digest
 from pfn_ope_hf.pools.table import read_info, read_table
 
 COMMIT = "c0ffee" + "0" * 34
@@ -40,6 +40,7 @@ def upstream(tmp_path, monkeypatch, serve):
         files = {f"runs/{file.name}": hashlib.sha256(file.read_bytes()).hexdigest() for file in sorted(runs.iterdir())}
         recipe = {"split": split, "permissive": permissive, "repository": f"lab/{name}", "commit": COMMIT}
         recipe |= {"about": about, "rows_sha256": digest(ROWS), "download_bytes": 400, "files": files}
+        recipe |= {"converter": "zeroeval:maths"}
         (recipes / f"{name}.json").write_text(json.dumps(recipe))
     server = serve(tmp_path / "upstream")
     server.last_file = runs / f"{SYSTEMS[1]}.json"
@@ -151,7 +152,7 @@ def test_a_users_file_is_not_replaced(corpus, folder, name, content):
 
 
 def test_rows_other_than_the_pinned_ones_are_a_crash_and_are_not_written(folder, monkeypatch, capsys):
-    monkeypatch.setattr("pfn_ope_hf.corpus.converters.zeroeval.PROMPTS", 1)
+    monkeypatch.setattr("pfn_ope_hf.corpus.converters.zeroeval.maths", lambda source: [Row("a", "Q", "m", "A", {})])
     assert main(["corpus", "build", str(folder)]) == 3
     assert "gave other rows" in capsys.readouterr().err
     assert written(folder) == []

@@ -1,26 +1,42 @@
-"""Each converter, on a few invented records in its source's format."""
+"""The converters that do more than rename fields, on a few invented records in their sources' formats."""
 
+import csv
+import io
 import json
+from pkgutil import resolve_name
+from zipfile import ZipFile
 
 import pytest
 
-from pfn_ope_hf.corpus.converters import CONVERTERS
 from pfn_ope_hf.corpus.converters.source import Source
+from pfn_ope_hf.corpus.recipe import read_recipes
+
+RECIPES = read_recipes()
 
 
 @pytest.fixture
 def convert(tmp_path):
-    """A file is a text, a tuple of JSON lines, or any other JSON. Gives the rows without their ids."""
+    """A file is bytes, a text, a tuple of JSON lines, or any other JSON. Gives the rows without their ids."""
 
     def convert(name, files):
         local = {path: tmp_path / str(number) for number, path in enumerate(files)}
         for path, content in files.items():
             if isinstance(content, tuple):
                 content = "".join(f"{json.dumps(record, ensure_ascii=False)}\n" for record in content)
-            local[path].write_bytes((content if isinstance(content, str) else json.dumps(content)).encode())
-        return [row[1:] for row in CONVERTERS[name](Source(local))]
+            if not isinstance(content, bytes):
+                content = (content if isinstance(content, str) else json.dumps(content)).encode()
+            local[path].write_bytes(content)
+        converter = resolve_name(f"pfn_ope_hf.corpus.converters.{RECIPES[name].converter}")
+        return [row[1:] for row in converter(Source(local), **RECIPES[name].options)]
 
     return convert
+
+
+def as_csv(*records):
+    writer = csv.DictWriter(text := io.StringIO(), list(records[0]))
+    writer.writeheader()
+    writer.writerows(records)
+    return text.getvalue()
 
 
 @pytest.mark.parametrize(
@@ -95,9 +111,9 @@ def test_shaberi_drops_rare_prompts_and_grades_off_the_scale(convert):
     assert convert("shaberi", files) == [("Q", "m", "", {"tulu": 5}), ("Q", "n", "", {})]
 
 
-def test_mapcoder_joins_the_extended_tests_and_gives_a_problem_one_wording(convert):
+def test_mapcoder_joins_the_extended_tests(convert):
     record = {"task_id": "t", "prompt": "Q", "responses": ["plan", "code"], "is_solved": True}
-    other = {"name": "t", "prompt": "Q, reworded", "solution": "pass", "is_solved": False}
+    other = {"name": "t", "prompt": "Q", "solution": "pass", "is_solved": False}
     files = {
         "x/MBPP/ChatGPT-CoT-1.jsonl": (record,),
         "x/MBPP/GPT4-MBPP_simple_1.jsonl": f"stray/path{json.dumps(other)}\n",
@@ -197,3 +213,196 @@ def test_wmt24_averages_the_real_ratings_of_czech(convert):
         "txt/references/en-cs.refA.txt": "first\nA\n",
     }
     assert convert("wmt24_encs", files) == [("Q", "refA", "A", {"esa": 85})]
+
+
+def test_intercode_cuts_observations_and_clips_the_reward(convert):
+    turns = {"actions": ["ls"], "observations": ["x" * 300]}
+    episodes = {"0": {"query": "Q", "turn_history": turns, "summary": {"max_reward": -0.5}}, "1": {"query": "R"}}
+    files = {"data/results/bash/m/ic_bash_10_turns_fs_2.json": {"logs": episodes}}
+    assert convert("intercode_bash", files) == [
+        ("Q", "m_10_turns", f"> ls\n{'x' * 200}", {"solved": False, "execution": 0})
+    ]
+
+
+def test_planbench_takes_the_last_statement_as_the_prompt(convert):
+    case = {"instance_id": 1, "query": "Rules [STATEMENT] P [STATEMENT] Q", "llm_raw_response": "A", "correct": True}
+    path = "llm_planning_analysis/results/blocksworld/gpt-4_chat/task_1_plan_generation_zero_shot.json"
+    cases = {"instances": [case, case | {"llm_raw_response": ""}]}
+    files = {path: cases, path.replace("gpt-4_chat", "m"): cases}
+    assert convert("planbench_blocks", files) == [("[STATEMENT] Q", "m_zero_shot", "A", {"valid": True})]
+
+
+@pytest.mark.parametrize(
+    ("calls", "error", "ending", "correct"),
+    [
+        (['mail.search_all.func(q="x")', 'mail.send_one.func(body="HI", to="al")'], "", "Done", True),
+        (['mail.send_one.func(to="bo", body="hi")'], "", "Done", False),
+        (['mail.send_one.func(to="al", body="hi")'], "too long", "Error: too long", False),
+    ],
+)
+def test_workbench_compares_the_calls_that_change_something(convert, calls, error, ending, correct):
+    run = {"query": "Q", "function_calls": calls, "error": error}
+    files = {
+        "data/queries_and_answers/a.csv": as_csv({"query": "Q", "answer": ['mail.send_one.func(to="al", body="hi")']}),
+        "data/results/a/m_all_2024-03.csv": as_csv(
+            run | {"full_response": {"output": "Done", "intermediate_steps": 0}}
+        ),
+    }
+    assert convert("workbench", files) == [("Q", "m_all", "\n".join([*calls, ending]), {"correct": correct})]
+
+
+@pytest.mark.parametrize(
+    ("tool", "city", "correct"),
+    [("go", " OSLO", True), ("go", "Rome", False), ("go", None, False), (None, None, True), (None, "oslo", False)],
+)
+def test_a_tool_call_must_be_the_expected_one_and_be_due(convert, tool, city, correct):
+    expected = {"tool": tool, "args": {"to": ["Oslo"]}}
+    calls = [{"function": {"name": "go", "arguments": json.dumps({"to": [city]})}}] if city else None
+    message = {"content": None, "tool_calls": calls}
+    files = {
+        "harness/splits/toolcall.jsonl": (
+            {"id": "q", "user_message": "Q", "tools_offered": ["go"], "expected": expected},
+        ),
+        "results/raw/toolcall-m.jsonl": ({"id": "q", "response": {"choices": [{"message": message}]}},),
+    }
+    response = f'go({{"to": ["{city}"]}})' if city else ""
+    assert convert("quant_tool_calls", files) == [("Q\nTools: go", "m", response, {"correct": correct})]
+
+
+def test_a_patch_that_is_wrong_may_still_compile(convert):
+    bug = {"output": [{"patch": outcome, "correctness": outcome} for outcome in ("plausible", "wrong")]}
+    files = {
+        "x/codegen_input.json": {"data": {"b": {"input": "Q"}}},
+        "x/a_finetune_result/m_validate_c1.json": {"data": {"b": bug, "without input": bug}},
+    }
+    assert convert("repair_defects4j", files) == [
+        ("Q", "m_finetune_c1", "plausible", {"passes": True, "compiles": True}),
+        ("Q", "m_finetune_c1", "wrong", {"passes": False, "compiles": True}),
+    ]
+
+
+def test_mt_bench_leaves_out_unread_scores_and_finds_each_turn(convert):
+    home = "fastchat/llm_judge/data/mt_bench"
+    verdicts = tuple({"model": "m", "question_id": 1, "turn": turn, "score": s} for turn, s in ((1, -1), (2, 8)))
+    files = {
+        f"{home}/question.jsonl": ({"question_id": 1, "turns": ["Q", "R"]},),
+        f"{home}/model_answer/m.jsonl": ({"question_id": 1, "choices": [{"turns": ["A", "B"]}]},),
+        f"{home}/model_judgment/gpt-4_single.jsonl": verdicts,
+        f"{home}/model_judgment/gpt-4o_single/m.jsonl": (verdicts[1] | {"turn": 1, "score": 3}, verdicts[1]),
+        f"{home}/model_judgment/gpt-4o-mini_single/m.jsonl": verdicts,
+    }
+    assert convert("mtbench_mamba", files) == [("Q\n\nR", "m", "B", {"judge": 8})]
+    assert convert("pfmt_finance_ja", files) == [("Q", "m", "A", {"gpt4o": 3})]
+
+
+def test_japanese_mt_bench_gives_the_latest_verdict_first(convert):
+    seen = "[質問]\nQ\n\n[アシスタントの回答の開始]\nA\n[アシスタントの回答の終了]"
+    verdicts = tuple({"model": "m", "question_id": 1, "turn": 1, "user_prompt": seen, "score": s} for s in (2, 5, -1))
+    assert convert("mtbench_ja_stablelm", {"verdicts.jsonl": verdicts})[0] == ("Q", "m", "A", {"judge": 5})
+
+
+def test_qlora_averages_the_systems_own_score_over_both_orders(convert):
+    answer = {"question_id": 1, "text": "Q", "generation_truncated": "A"}
+    files = {
+        "eval/generations/vicuna/answer_gpt35.jsonl": ({"answer_id": "base"},),
+        "eval/generations/vicuna/7b-vicuna-generations.jsonl": (answer,),
+        "eval/ratings-gpt4/x/7b-vicuna-vs-gpt.jsonl": ({"question_id": 1, "answer2_id": "own", "score": [9, 2]},),
+        "eval/ratings-gpt4/x/gpt-vs-7b-vicuna-1.jsonl": ({"question_id": 1, "answer2_id": "base", "score": [4, 9]},),
+    }
+    assert convert("qlora_vicuna", files) == [("Q", "7b", "A", {"judge": 3})]
+
+
+def test_mmlu_pro_keeps_its_subjects_questions_that_all_systems_answered(convert):
+    def zipped(system, *records):
+        with ZipFile(content := io.BytesIO(), "w") as archive:
+            archive.writestr(f"model_outputs_{system}_5shots.json", json.dumps(records))
+        return content.getvalue()
+
+    case = {"category": "health", "question": "Q", "options": ["x", "y"], "answer": "B", "pred": "B"}
+    case |= {"generated_text": " A"}
+    law = case | {"category": "law", "question": "L"}
+    files = {
+        "model_outputs_m_5shots.zip": zipped("m", case, case, law, case | {"question": "R"}, "stray text"),
+        "model_outputs_n_5shots.zip": zipped("n", case | {"pred": None}, law),
+    }
+    rows = [("Q\n(A) x\n(B) y", system, "A", {"correct": system == "m"}) for system in "mn"]
+    assert convert("mmlu_pro_health", files) == rows
+
+
+@pytest.mark.parametrize(("response", "correct"), [("[No], or [Yes]", True), ("Yes.", True), ("Yes, it is", False)])
+def test_llm_drift_reads_the_last_answer_in_the_format_or_a_bare_one(convert, response, correct):
+    record = {"query": "Q", "model": "lab/m", "answer": response, "ref_answer": "[Yes]"}
+    assert convert("llmdrift_prime", {"a.csv": as_csv(record)}) == [("Q", "m", response, {"correct": correct})]
+
+
+def test_each_sample_at_a_temperature_is_graded_by_its_own_answer(convert):
+    case = {"Problem ID": 1, "Problem": "Q", "Answer 1": "A", "Answer 2": "B", "Correct Answer": "B"}
+    samples = [{"Problem ID": 1, "Exam Name": "e", "Response ID": n, "Text": text} for n, text in enumerate("AB")]
+    files = {"data/responses/m - temp-0.1.csv": as_csv(*samples), "data/details/m - temp-0.1.csv": as_csv(case)}
+    assert convert("temperature_samples", files) == [("Q", "temp-0.1", t, {"correct": t == "B"}) for t in "AB"]
+
+
+def test_few_shot_replies_are_unwrapped_and_their_labels_compared(convert):
+    reply = '{"sentiment": "Joy"}'
+    record = {
+        "Text": "Q",
+        "Emotion": "joy",
+        "m/shots-00(0.5)": {"content": reply},
+        "m/shots-05": "joy",
+        "n/shots-00": "",
+    }
+    assert convert("fewshot_emotions", {"a.csv": as_csv(record)}) == [
+        ("Name the emotion: Q", "m/shots-00", reply, {"correct": True}),
+        ("Name the emotion: Q", "m/shots-05", "joy", {"correct": False}),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("task", "response", "gold", "score"),
+    [
+        ("amount", "3 or 12.0", "12元", 1),
+        ("amount", "120", "12元", 0),
+        ("topic", "a", "a", 1),
+        ("topic", "a, b", "a", 0),
+        ("reading", "b, a", "回答:ab", 1),
+        ("summary", "b, a", "ab", 0.5),
+    ],
+)
+def test_lawbench_scores_each_task_in_its_own_way(convert, task, response, gold, score):
+    prompt = "类别包括\N{FULLWIDTH COLON}a、b。"
+    cases = {"0": {"origin_prompt": [{"prompt": prompt}], "prediction": response, "refr": gold}}
+    rows = convert(f"lawbench_{task}", {"predictions/zero_shot/GPT4/task.json": cases})
+    assert rows == [(prompt, "GPT4", response, {"score": score})]
+
+
+def test_commongen_averages_wins_and_ties(convert):
+    record = {"id": "q", "concept_set": ["a", "b"], "model_output": ["A"], "generator": "m"}
+    files = {"eval_outputs/m.eval_result.json": [record | {"winner": winner} for winner in ("m", "tie", "unread")]}
+    assert convert("commongen", files) == [("Write one everyday sentence with: a, b", "m", "A", {"win": 0.75})]
+
+
+def test_biomedical_penalties_are_capped_then_averaged(convert):
+    records = [{"source": "Q", "target": "A", "target_errors": [{"severity": s}] * 3} for s in ("Critical", "Minor")]
+    assert convert("bio_mqm_deen", {"x/m.json": records}) == [("Q", "m", "A", {"mqm": -(25 + 3) / 2})]
+
+
+def test_wmt23_matches_scores_to_lines_and_keeps_gaps(convert):
+    files = {f"x/{name}.seg.score": "other\t0\n" for name in RECIPES["wmt23_heen"].options["score_files"].values()}
+    files["x/he-en.mqm.seg.score"] = "other\t-9\nm\tNone\nm\t-1\n"
+    files |= {"x/sources/he-en.txt": "Q\nR\n", "x/system-outputs/he-en/m.txt": "A\nB\n"}
+    assert convert("wmt23_heen", files) == [("Q", "m", "A", {"mqm": None}), ("R", "m", "B", {"mqm": -1})]
+
+
+def test_realsumm_takes_the_majority_on_each_fact_and_finds_the_article_by_its_summary(convert):
+    def rating(*answers):
+        record = {"Input.eventId": "e", "Input.summary_text": "a dog"}
+        for n in range(1, 17):
+            record |= {f"Input.statement_{n}": "fact" if n <= 2 else "BLANK", f"Answer.S{n}Answer": answers[n % 2]}
+        return record
+
+    files = {
+        "x_abs_systems/t5_out_11B.csv": as_csv(rating("p", "p"), rating("p", "n")),
+        "selected_docs_for_human_eval/abs/ptr_generator/src.txt": "Cats\n<t> Dogs </t>\n",
+        "selected_docs_for_human_eval/abs/t5/out_11B.txt": "a cat\nA dog .\n",
+    }
+    assert convert("realsumm", files) == [("Dogs", "abs_t5_out_11B", "a dog", {"recall": 0.5})]

@@ -3,6 +3,7 @@
 import json
 import os
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pandas as pd
 import pyarrow as pa
@@ -10,7 +11,7 @@ import pyarrow as pa
 from ..modeling.errors import InputError
 from ..pools.table import POOL_VERSION
 from ..storage.atomic import atomic_path, refuse_foreign
-from .converters import CONVERTERS
+from . import converters
 from .converters.source import Source
 from .download import download
 from .recipe import Recipe
@@ -43,7 +44,8 @@ def build(recipe: Recipe, folder: Path, mirror: str | None) -> str:
 
 
 def _convert(recipe: Recipe, source: Source) -> pd.DataFrame:
-    table = make_table(CONVERTERS[recipe.name](source), recipe.rewards)
+    converter = resolve_name(f"{converters.__name__}.{recipe.converter}")
+    table = make_table(converter(source, **recipe.options), recipe)
     if digest(table) != recipe.rows_sha256:
         raise RuntimeError(f"The files of {recipe.name} have the pinned hashes, but its converter gave other rows.")
     return table

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +19,13 @@ class Recipe:
     repository: str  # OWNER/NAME on GitHub
     commit: str
     about: dict[str, Any]  # the licence, the scorer, the group and the rewards, as the pool's JSON gives them
+    converter: str  # MODULE:FUNCTION in `converters`
     rows_sha256: str  # the `digest` of the table that the files convert to
     download_bytes: int
     files: dict[str, str]  # a path in the repository -> the file's SHA-256
+    options: dict[str, Any] = field(default_factory=dict)  # the converter's arguments, after the files
+    max_prompts: int | None = None  # if set, rows without the main reward are dropped, then prompts are chosen by hash
+    max_responses: int = 1  # of one system to one prompt: the first that the converter gives
 
     @property
     def source(self) -> str:

@@ -5,18 +5,16 @@ may also pin score files of systems that are not in its pool.
 """
 
 import json
+from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
 from ..rows import Row
-from .source import Source, sample_ids
-
-PROMPTS = 600
+from .source import Source
 
 
-def bfcl(source: Source) -> list[Row]:
+def bfcl(source: Source) -> Iterator[Row]:
     prompts = _prompts(source)
-    rows = []
     for path in source.paths("*/result/*"):
         date, _, system, name = PurePosixPath(path).parts
         category = name.removeprefix("gorilla_openfunctions_v1_test_").removesuffix("_result.json")
@@ -24,9 +22,7 @@ def bfcl(source: Source) -> list[Row]:
         failed_lines = {failure["id"] for failure in failures}
         for line, record in enumerate(source.json_lines(path), start=1):
             prompt_id, response = record["id"], _as_text(record["result"])
-            rows.append(Row(prompt_id, prompts[prompt_id], system, response, {"correct": line not in failed_lines}))
-    kept = sample_ids(prompts, PROMPTS)
-    return [row for row in rows if row.prompt_id in kept]
+            yield Row(prompt_id, prompts[prompt_id], system, response, {"correct": line not in failed_lines})
 
 
 def _prompts(source: Source) -> dict[str, str]:

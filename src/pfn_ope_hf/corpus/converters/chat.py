@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from ..rows import Row
-from .source import Source, short_hash
+from ..rows import Row, short_hash
+from .source import Source
 from .verdicts import join_verdicts
 
 ANSWER_START, ANSWER_END = "[The Start of Assistant's Answer]\n", "\n[The End of Assistant's Answer]"
+NONSENSE_JUDGES = {"panel": "consensus_score", "claude": "judge_1_score", "gpt": "judge_2_score"}
 WILDBENCH_PROMPTS = 600
 # A reward's name -> its judge's name upstream. A response is taken from the first judge that saw one.
 WILDBENCH_JUDGES = {"gpt4_turbo": "gpt-4-turbo-2024-04-09", "gpt4o": "gpt-4o-2024-05-13"}
@@ -43,6 +44,12 @@ def cje_arena(source: Source) -> Iterator[Row]:
         for record in records:
             rewards = {"judge": record["judge_score"], "oracle": oracle.get(record["prompt_id"])}
             yield Row(record["prompt_id"], record["prompt"], system, record["response"], rewards)
+
+
+def nonsense(source: Source) -> Iterator[Row]:
+    for record in source.json_lines("data/latest/aggregate.jsonl"):
+        rewards = {reward: record[field] for reward, field in NONSENSE_JUDGES.items()}
+        yield Row(record["question_id"], record["question"], record["model_name"], record["response_text"], rewards)
 
 
 def wildbench(source: Source) -> list[Row]:

@@ -1,7 +1,6 @@
 """MapCoder's runs on MBPP and HumanEval. Each run is filed under its benchmark, and again under the extended tests."""
 
 import json
-from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
@@ -32,26 +31,11 @@ SYSTEMS = {  # the start of a file's name -> the model and its prompting strateg
 }
 
 
-def mbpp(source: Source) -> Iterator[Row]:
-    return _both_tests(source, "MBPP")
-
-
-def humaneval(source: Source) -> Iterator[Row]:
-    return _both_tests(source, "HumanEval")
-
-
-def _both_tests(source: Source, benchmark: str) -> Iterator[Row]:
-    """Runs word one problem in several ways; every row gets the commonest wording."""
-    rows = list(_runs(source, benchmark))
+def mapcoder(source: Source, benchmark: str) -> Iterator[Row]:
     extended = {(row.prompt_id, row.system, row.response): row.rewards for row in _runs(source, f"{benchmark}ET")}
-    wordings: dict[str, Counter[str]] = defaultdict(Counter)
-    for row in rows:
-        wordings[row.prompt_id][row.prompt] += 1
-    for row in rows:
-        counts = wordings[row.prompt_id]
-        commonest = max(sorted(counts), key=counts.__getitem__)
+    for row in _runs(source, benchmark):
         on_extended = extended.get((row.prompt_id, row.system, row.response), {})
-        yield row._replace(prompt=commonest, rewards={**row.rewards, "extended": on_extended.get("solved")})
+        yield row._replace(rewards={**row.rewards, "extended": on_extended.get("solved")})
 
 
 def _runs(source: Source, folder: str) -> Iterator[Row]:

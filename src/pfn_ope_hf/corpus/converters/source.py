@@ -1,10 +1,10 @@
 """A converter's view of the downloaded files."""
 
 import csv
-import hashlib
 import io
 import json
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -21,8 +21,12 @@ class Source:
         """Sorted. A `*` also matches slashes."""
         return sorted(path for path in self.files if fnmatchcase(path, pattern))
 
+    def by_system(self, pattern: str, name: str = r"\1") -> list[tuple[str, str]]:
+        """The system and the path of each file in whose path the regex is found. `name` is made of its groups."""
+        return [(found.expand(name), path) for path in self.paths() if (found := re.search(pattern, path))]
+
     def text(self, path: str) -> str:
-        return self.files[path].read_bytes().decode()
+        return self.files[path].read_bytes().decode("utf-8-sig")
 
     def lines(self, path: str) -> list[str]:
         """Split at line feeds alone: a response may hold the other characters that `str.splitlines` splits at."""
@@ -37,13 +41,3 @@ class Source:
     def csv(self, path: str, **options: Any) -> list[dict[str, str]]:
         """`options` are those of `csv.DictReader`."""
         return list(csv.DictReader(io.StringIO(self.text(path), newline=""), **options))
-
-
-def short_hash(text: str) -> str:
-    """The id of a prompt whose source gives it none."""
-    return hashlib.sha256(text.encode()).hexdigest()[:8]
-
-
-def sample_ids(prompt_ids: Iterable[str], count: int) -> set[str]:
-    """An arbitrary subset that is the same everywhere: the ids with the lowest hashes."""
-    return set(sorted(set(prompt_ids), key=short_hash)[:count])

@@ -7,9 +7,8 @@ from fractions import Fraction
 from pathlib import PurePosixPath
 
 from ..rows import Row
-from .source import Source, sample_ids
+from .source import Source
 
-PROMPTS = 600
 DECIMAL = r"-?\d+(?:\.\d+)?"
 # Tried in turn on a response that is not valid JSON: a quoted value, a bare value, a bare key.
 ANSWER_PATTERNS = (r'"answer"\s*:\s*"([^"]*)"', r'"answer"\s*:\s*([^\s,]*)', r"answer\s*:\s*([^\s,]*)")
@@ -27,14 +26,12 @@ def program_outputs(source: Source) -> Iterator[Row]:
 
 def _graded(source: Source, is_right: Callable[[str, str], bool]) -> Iterator[Row]:
     for path in source.paths():
-        system, records = PurePosixPath(path).stem, source.json(path)
-        kept = sample_ids((str(record["id"]) for record in records), PROMPTS)
-        for record in records:
-            if (prompt_id := str(record["id"])) in kept:
-                response = record["output"][0]
-                answer = _final_answer(response, system)
-                correct = answer is not None and is_right(answer, str(record["answer"]))
-                yield Row(prompt_id, record["chat_history"][0], system, response, {"correct": correct})
+        system = PurePosixPath(path).stem
+        for record in source.json(path):
+            response = record["output"][0]
+            answer = _final_answer(response, system)
+            correct = answer is not None and is_right(answer, str(record["answer"]))
+            yield Row(str(record["id"]), record["chat_history"][0], system, response, {"correct": correct})
 
 
 def _final_answer(response: str, system: str) -> str | None:
