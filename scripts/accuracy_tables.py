@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from statistics import median
-from typing import Any
 
 from tables import OVERALL, figure, load, markdown, read, with_interval
 
@@ -12,12 +11,6 @@ EIGHT, SPARSE, ONE_LOG, BEST = "history-8", "sparse-history", "no-history", "mor
 SETTINGS = {EIGHT: "8 scored systems", SPARSE: "8 systems, 25 scores each", ONE_LOG: "The log alone"}
 RIDGE = "history_ridge"
 LOW_COVERAGE = 0.75
-PEERS = {
-    "label_mean": "The labels' mean",
-    "ppi_past_scores": "PPI++ on past scores",
-    "ppi_our_predictions": "PPI++ on our predictions",
-    "active_without_text": "Our sampling, without the texts",
-}
 # Plainer titles for the mishaps that are shown. Any other keeps the title that benchmarks/mishaps.py gives it.
 MISHAPS = {
     "... noisy, and 0.25 deviations kinder": "A worse candidate, and a noisy scorer that drifts up a little",
@@ -125,35 +118,23 @@ def damaged() -> str:
 
 
 def labels() -> str:
-    history, alone = (read("more/decide")["experiments"][name] for name in ("history", "no_history"))
-
-    def cell(pools: dict[str, Any], score: str) -> str:
-        ratios = [found[score][0] for pool, found in pools.items() if pool != OVERALL and score in found]
-        return f"{figure(pools[OVERALL], score)}; we lose on {sum(ratio < 1 for ratio in ratios)} of {len(ratios)}"
-
-    rows = ([title, *(cell(pools, f"{peer}_mse_ratio") for pools in (history, alone))] for peer, title in PEERS.items())
-    return markdown(["Its squared error over ours", SETTINGS[EIGHT], SETTINGS[ONE_LOG]], rows)
-
-
-def labels_more() -> str:
     experiments = read("more/decide")["experiments"]
-    best = experiments["best_of_six"]
     coverages = [
         (pool, found[score])
-        for name in ("history", "no_history")
-        for pool, found in experiments[name].items()
+        for by_pool in experiments.values()
+        for pool, found in by_pool.items()
         for score in found
         if "coverage" in score
     ]
     overall = min(coverage for pool, coverage in coverages if pool == OVERALL)
     lowest = min(coverage for _, coverage in coverages)
-    lost = (pool for pool, found in best.items() if found and found["regret"][0] > found["halving_regret"][0])
+    alone, score = experiments["no_history"], "label_mean_mse_ratio"
+    ratios = [found[score][0] for pool, found in alone.items() if pool != OVERALL]
     return (
         f"With 10 to 80 labels, or with shuffled predictions, coverage is at least {with_interval(overall, '.0%')} "
-        f"over all datasets, and {with_interval(lowest, '.0%')} on the worst.\n\n"
-        f"Given 60 labels to find the best of six candidates, our pick falls short of the best by "
-        f"{figure(best[OVERALL], 'regret')} standard deviations. With successive halving that is "
-        f"{figure(best[OVERALL], 'halving_regret')}, though it does better on {listed(lost)}."
+        f"over all datasets, and {with_interval(lowest, '.0%')} on the worst. Given the log alone and 20 labels, the "
+        f"labels' plain mean has {figure(alone[OVERALL], score)} our squared error, and is better on "
+        f"{sum(ratio < 1 for ratio in ratios)} of {len(ratios)} datasets."
     )
 
 
@@ -189,7 +170,6 @@ TABLES: dict[str, Callable[[], str]] = {
     "summary": summary,
     "losses": lambda: "\n".join([losses(), judge(), damaged()]),
     "labels": labels,
-    "labels-more": labels_more,
     "mishaps": mishaps,
     "speed": speed,
 }

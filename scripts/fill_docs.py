@@ -1,9 +1,10 @@
-"""Write the model card, the README's figure, and each marked table or sentence of the docs, from hub_card/results."""
+"""Write the model card, the figures, and each marked table or sentence of the docs, from hub_card/results."""
 
 import re
 from pathlib import Path
 
 import accuracy_tables
+import peer_tables
 import reproduction_tables
 import season_figure
 import season_tables
@@ -12,7 +13,7 @@ from tables import RESULTS, ROOT
 from pfn_ope_hf import DEFAULT_CHECKPOINT
 from pfn_ope_hf.hub.card import render_card
 
-TABLES = accuracy_tables.TABLES | reproduction_tables.TABLES | season_tables.TABLES
+TABLES = accuracy_tables.TABLES | peer_tables.TABLES | reproduction_tables.TABLES | season_tables.TABLES
 
 
 def pages() -> dict[Path, str]:
@@ -34,3 +35,4 @@ if __name__ == "__main__":
     for page, text in pages().items():
         page.write_text(text, "utf-8")
     season_figure.draw()
+    peer_tables.draw()

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Measures the default checkpoint, and writes the manual's tables: bash scripts/measure.sh POOLS [STEP...]
-# POOLS is a folder from `pfn-ope corpus build`. By default every step runs, but for speed-large.
+# POOLS is a folder from `pfn-ope corpus build`. By default every step runs, but for speed-large and other-methods.
 # Each step's output is in runs/measure. After a kill, the screening steps resume.
 set -eo pipefail
 test=$(realpath "${1:?Name the folder of the pools.}")/test
@@ -11,8 +11,8 @@ results=hub_card/results
 work=runs/measure
 previous=$work/release-0.2
 subset="--max-prompts 300 --max-systems 20"
-side_by_side="season equal-systems history-8 sparse-history no-history best-candidate decide judge unhelpful damaged mishaps gains signal"
-alone="speed speed-large docs"
+side_by_side="season equal-systems history-8 sparse-history no-history best-candidate decide judge unhelpful damaged mishaps gains signal peers"
+alone="other-methods speed speed-large docs"
 
 measure() { pfn-ope benchmark "${@:2}" $subset --output "$results/$1.json"; }
 screen() { measure "$1" "$test" "${@:2}" --against $previous --baselines scored_mean history_ridge; }
@@ -36,6 +36,13 @@ step() {
         measure more/season-gains-1500 "$test/../train/evouna_nq.parquet" --season gains --seasons 6
         ;;
     decide) script decide "$test" $subset --tasks 10 --draws 3 ;;
+    peers) script peers ours "$test" $subset ;;
+    other-methods) # they do not depend on the checkpoint
+        bash scripts/setup_peers.sh
+        PATH=.venv/peers/bin:$PATH
+        script peers tune "$test/../train" $subset
+        script peers peers "$test" $subset
+        ;;
     judge) measure more/judge "$test"/{elyza,humaneval}.parquet --judge --tasks 150 --against $previous --baselines logged_mean cje ;;
     unhelpful) measure more/unhelpful "$test/cje_arena.parquet" --systems base unhelpful --tasks 50 --baselines ;;
     damaged) script candidates "$test" --tasks 2 ;;

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pandas as pd
+import peer_tables
 import pytest
 import season_figure
 from markdown_it import MarkdownIt
@@ -34,6 +35,11 @@ def test_the_readmes_figure_shows_the_results(tmp_path):
     season_figure.draw(tmp_path / "season.png")
     with Image.open(season_figure.PATH) as shown, Image.open(tmp_path / "season.png") as drawn:
         assert shown.info["Description"] == drawn.info["Description"], "Run scripts/fill_docs.py."
+
+
+def test_the_figure_of_the_peers_shows_their_table():
+    with Image.open(peer_tables.FIGURE) as shown:
+        assert shown.info["Description"] == peer_tables.table(), "Run scripts/fill_docs.py."
 
 
 def blocks(page, language):
