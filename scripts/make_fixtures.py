@@ -46,6 +46,7 @@ static = true
 """
 STUDY = "logged.jsonl candidate.jsonl --history history.jsonl --checkpoint pretrained"
 DECIDE = f"decide {STUDY} --spend-all --budget 8 --json"
+IN_PROJECT = "decide --project project --checkpoint pretrained --no-recheck --json"
 FINETUNE = """\
 rows = 16
 tasks = 10
@@ -71,6 +72,7 @@ def main() -> None:
         make_sheets()
         make_shards()
         make_decisions()
+        make_project()
         shutil.copytree(ROOT / "training" / "configs", "configs")
         shutil.copytree(folder, output, ignore=shutil.ignore_patterns("*.lock", "*.py", "*.md"))
 
@@ -143,7 +145,8 @@ def make_sheets() -> None:
     write_rows("labels.jsonl", rows)
     with open("labels.csv", "w", encoding="utf-8-sig", newline="") as file:
         csv.writer(file, quoting=csv.QUOTE_ALL).writerows([header, *cells])
-    Path("results/labelled.json").write_text(run(f"estimate {study} --labels labels.csv --fail-if-worse --json"))
+    gated = run(f"estimate {study} --labels labels.csv --fail-if-worse --if-unsure pass --json")
+    Path("results/labelled.json").write_text(gated)
 
 
 def make_shards() -> None:
@@ -176,6 +179,19 @@ def make_decisions() -> None:
         run(f"{DECIDE} --scorer reward.txt:length --labels-file bought.jsonl --no-recheck", 0, 1)
     )
     run(f"{DECIDE} --sheet round.csv --labels-file by-people.jsonl", 4)
+
+
+def make_project() -> None:
+    """With a history, a retired prompt, a decision by a function, a promotion, and a sheet that waits for raters."""
+    logged = [json.loads(line) for line in Path("logged.jsonl").read_text().splitlines()]
+    write_rows("next.jsonl", (row | {"system": "next", "response": "Twelve.", "reward": None} for row in logged))
+    run("project add project logged.jsonl history.jsonl")
+    run("project retire project p0")
+    decided = run(f"{IN_PROJECT} candidate.jsonl --scorer reward.txt:length --spend-all", 0, 1)
+    Path("results/project-decided.json").write_text(decided)
+    run("project promote project candidate")
+    run(f"{IN_PROJECT} next.jsonl --sheet project-round.csv --spend-all", 4)
+    Path("results/project.json").write_text(run("project show project --json"))
 
 
 def write_rows(name: str, rows: Iterable[dict[str, Any]]) -> None:

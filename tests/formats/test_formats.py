@@ -22,10 +22,14 @@ RELEASES = sorted(folder.name for folder in HERE.glob("[0-9]*"))
 SCRIPT = runpy.run_path(str(HERE.parents[1] / "scripts" / "make_fixtures.py"))
 run, pretrain, server = SCRIPT["run"], SCRIPT["pretrain"], SCRIPT["server"]
 
-DECIDE = "decide logged.jsonl candidate.jsonl --history history.jsonl --checkpoint grid --spend-all --budget 8 --json"
+DECIDE = "decide logged.jsonl candidate.jsonl --history history.jsonl --spend-all --budget 8 --json --checkpoint"
 ESTIMATE = "estimate logged.jsonl candidate.jsonl --json --checkpoint"
 INTERVALS = "interval", "difference_interval"
 BENCHMARK = "benchmark pools --checkpoint pretrained --rows 16 --tasks 10 --baselines logged_mean dm_ridge"
+
+before_0_3 = pytest.mark.parametrize("release", RELEASES[:2], indirect=True)
+since_0_2 = pytest.mark.parametrize("release", RELEASES[1:], indirect=True)
+since_0_3 = pytest.mark.parametrize("release", RELEASES[2:], indirect=True)
 
 
 @pytest.fixture(params=RELEASES)
@@ -35,6 +39,12 @@ def release(request, tmp_path, monkeypatch):
     monkeypatch.setenv("PFN_OPE_CACHE", str(tmp_path / "copy" / "cache"))
     AcceleratorState._reset_state(reset_partial_state=True)
     return request.param
+
+
+@pytest.fixture
+def with_history(release):
+    """The release's checkpoint that reads a history."""
+    return "grid" if release == "0.2.0" else "pretrained"
 
 
 def read(path):
@@ -89,8 +99,10 @@ def test_a_checkpoint_gives_the_stored_answer_through_transformers(release, chec
     )
     output = AutoModel.from_pretrained(checkpoint)(**inputs)
     (stored,) = read(f"results/{checkpoint}.json")["candidates"]
-    for name in ("value", "difference", "prob_better"):
+    for name in ("value", "difference"):
         assert_kept(stored[name], output[name].item(), place=name)
+    half_a_step = 0.5 / len(output.quantile_levels) if release in RELEASES[2:] else 1e-4  # the model counts quantiles
+    assert output.prob_better.item() == pytest.approx(stored["prob_better"], abs=half_a_step)
 
 
 def test_validate_gives_the_stored_json(release):
@@ -147,6 +159,16 @@ def test_a_half_embedded_pool_is_embedded_again(release):
     run("pool embed unfinished/embed.parquet")
 
 
+@since_0_3
+def test_half_done_runs_resume_to_the_stored_checkpoints(release):
+    pretrain("pretrain.toml --pools pools --output half-pretrained")
+    run("finetune pools --checkpoint pretrained --config finetune.toml --output half-finetuned")
+    for name in ("pretrained", "finetuned"):
+        (found,) = json.loads(run(f"{ESTIMATE} half-{name}/checkpoint"))["candidates"]
+        assert found["value"] == pytest.approx(read(f"results/{name}.json")["candidates"][0]["value"], abs=0.01)
+
+
+@before_0_3
 @pytest.mark.parametrize(
     ("start", "arguments", "state"),
     [
@@ -181,12 +203,13 @@ def test_results_and_records_fill_a_card(release):
     assert has_errors(pretrained, "results/benchmark.json")
     for text in (pretrained, finetuned):
         assert has_errors(text, "results/comparison.json")
-        assert "made-up sums" in text and "needs the package" in text
+        assert "made-up sums" in text and ("needs the package" in text) == (release in RELEASES[:2])
         assert read("results/pretrained.json")["checkpoint_sha256"] in text
-    assert not list(Path("pretrained-again").glob("*.py"))
+    assert any(Path("pretrained-again").glob("*.py")) == (release in RELEASES[2:])
     run(f"{ESTIMATE} pretrained-again")
 
 
+@before_0_3
 def test_a_reproduction_fills_a_card(release):
     run("publish pretrained team/tiny --dry-run again --results results/reproduction.json")
     results = read("results/reproduction.json")
@@ -196,37 +219,46 @@ def test_a_reproduction_fills_a_card(release):
 
 def test_a_config_keeps_its_settings_or_is_refused(release):
     """One that names a setting of a trainer that is gone cannot train."""
-    paths = list(Path("configs").glob("*.toml"))
+    paths = [path for path in Path("configs").glob("*.toml") if path.stem != "miniature-plan"]
     assert paths
     for path in paths:
         try:
             config = (FinetuneConfig if path.stem == "finetune" else RunConfig).read(path)
         except pfn_ope_hf.InputError as error:
-            assert path.name in str(error)
+            assert path.name in str(error) and release in RELEASES[:2]
         else:
             assert_kept(tomllib.loads(path.read_text()), config.model_dump(mode="json"), place=path.stem)
 
 
-since_0_2 = pytest.mark.parametrize("release", RELEASES[1:], indirect=True)
-
-
 @since_0_2
 @pytest.mark.parametrize("flags", ["", "--no-cache"])
-def test_a_checkpoint_that_reads_a_history_gives_the_stored_json(release, flags):
-    assert_kept(read("results/grid.json"), json.loads(run(f"{ESTIMATE} grid --history history.jsonl {flags}")))
+def test_a_checkpoint_that_reads_a_history_gives_the_stored_json(release, with_history, flags):
+    stored = read("results/grid.json" if release == "0.2.0" else "results/history.json")
+    assert_kept(stored, json.loads(run(f"{ESTIMATE} {with_history} --history history.jsonl {flags}")))
 
 
 @since_0_2
-def test_a_checkpoint_that_reads_a_history_is_benchmarked(release):
-    run("benchmark pools --checkpoint grid --rows 16 --tasks 4 --history 2 --baselines logged_mean --output new.json")
+def test_a_checkpoint_that_reads_a_history_is_benchmarked(with_history):
+    options = "--rows 16 --tasks 4 --history 2 --baselines logged_mean"
+    run(f"benchmark pools --checkpoint {with_history} {options} --output new.json")
     assert read("new.json")["pools"]["sums"]["pfn_ope"]["mse"][0] > 0
 
 
-@since_0_2
-def test_bought_labels_are_not_bought_again(release):
+@since_0_3
+def test_a_finished_decision_is_repeated_and_buys_nothing(release):
+    bought = Path("bought.jsonl").read_bytes()
+    found = run(f"{DECIDE} pretrained --scorer reward.txt:length --labels-file bought.jsonl --no-recheck", 1)
+    assert_kept(read("results/decided.json"), json.loads(found))
+    assert Path("bought.jsonl").read_bytes() == bought
+
+
+@pytest.mark.parametrize("release", ["0.2.0"], indirect=True)
+def test_bought_labels_are_not_bought_again(with_history):
     """The stored log's rewards are not this scorer's, so it is not rechecked. Two responses have yet to get a score."""
     bought = Path("bought.jsonl").read_bytes()
-    found = json.loads(run(f"{DECIDE} --scorer reward.txt:length --labels-file bought.jsonl --no-recheck"))
+    found = json.loads(
+        run(f"{DECIDE} {with_history} --scorer reward.txt:length --labels-file bought.jsonl --no-recheck")
+    )
     labels = pd.read_json("bought.jsonl", lines=True)
     assert Path("bought.jsonl").read_bytes().startswith(bought) and found["decision"]["labels_used"] == 2
     assert len(labels) == labels["prompt"].nunique() == 10 and found["decision"]["checks"][0]["rows_left"] == 0
@@ -234,15 +266,37 @@ def test_bought_labels_are_not_bought_again(release):
 
 
 @since_0_2
-def test_bought_labels_give_estimate_the_stored_value(release):
-    (found,) = json.loads(run(f"{ESTIMATE} grid --history history.jsonl --labels bought.jsonl"))["candidates"]
+def test_bought_labels_give_estimate_the_stored_value(with_history):
+    (found,) = json.loads(run(f"{ESTIMATE} {with_history} --history history.jsonl --labels bought.jsonl"))["candidates"]
     (stored,) = read("results/decided.json")["candidates"]
     assert_kept({name: stored[name] for name in ("value", "n_labelled")}, found)
 
 
 @since_0_2
-def test_a_sheet_of_decide_is_taken_up(release):
+def test_a_sheet_of_decide_is_taken_up(with_history):
     sheet = pd.read_csv("round.csv").assign(reward=3)
     sheet.to_csv("round.csv", index=False)
-    run(f"{DECIDE} --sheet round.csv --labels-file by-people.jsonl", 4)
+    run(f"{DECIDE} {with_history} --sheet round.csv --labels-file by-people.jsonl", 4)
     assert list(pd.read_json("by-people.jsonl", lines=True)["reward"]) == [3] * len(sheet) != []
+
+
+@since_0_3
+def test_a_project_shows_all_that_it_held(release):
+    assert_kept(read("results/project.json"), json.loads(run("project show project --json")))
+
+
+@since_0_3
+def test_a_projects_labels_are_not_bought_again(release):
+    run("project promote project logged")
+    again = f"{SCRIPT['IN_PROJECT']} candidate.jsonl --scorer reward.txt:length --spend-all"
+    found, stored = json.loads(run(again)), read("results/project-decided.json")
+    assert found["decision"]["labels_used"] == 0 < stored["decision"]["labels_used"]
+    assert_kept(stored["candidates"][0]["value"], found["candidates"][0]["value"])
+
+
+@since_0_3
+def test_a_projects_waiting_sheet_is_taken_up(release):
+    sheet = pd.read_csv("project-round.csv")
+    sheet.assign(reward=(sheet["response"] == "Twelve.").astype(int)).to_csv("project-round.csv", index=False)
+    found = json.loads(run(f"{SCRIPT['IN_PROJECT']} next.jsonl --sheet project-round.csv --spend-all"))
+    assert found["decision"]["ship"] == "next" and found["candidates"][0]["value"] == pytest.approx(1)
