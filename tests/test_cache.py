@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import socket
@@ -22,6 +23,18 @@ for batch in range(int(sys.argv[2])):
     TextCache().put((f"{sys.argv[1]} {batch} {row}".encode(), bytes(1000)) for row in range(100))
     print(batch, flush=True)
 """
+THREE_RUNS = """
+import sys
+from _pfn_ope_launcher import main
+from huggingface_hub import constants
+from pfn_ope_hf.modeling import encoder
+empty, *arguments = sys.argv[1:]
+for downloads, code in (empty, 2), (constants.HF_HUB_CACHE, 0), (empty, 0):
+    constants.HF_HUB_CACHE = downloads
+    encoder._load.cache_clear()
+    assert main(arguments) == code
+assert "sentence_transformers" not in sys.modules
+"""
 
 
 @pytest.fixture
@@ -36,15 +49,6 @@ def no_network():
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         yield {"HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}"}
-
-
-def command(arguments, **environment):
-    code = (
-        "import sys, _pfn_ope_launcher as l; c = l.main(); print('sentence_transformers' in sys.modules); sys.exit(c)"
-    )
-    return subprocess.run(
-        [sys.executable, "-c", code, *arguments], env=os.environ | environment, capture_output=True, text=True
-    )
 
 
 def writer(name, batches):
@@ -85,20 +89,17 @@ def test_an_unusable_cache_costs_only_speed(cache, estimator, example):
 
 
 @pytest.mark.slow
-def test_a_first_run_is_offline_and_light_and_a_second_needs_no_encoder(
+def test_without_network_a_first_run_needs_the_encoders_files_and_a_second_does_not(
     cache, estimator, example, no_network, tmp_path
 ):
     estimator.processor(**example)  # the one download
-    first = command(ESTIMATE, **no_network).stdout
-    assert first.splitlines()[-1] == "False", "sentence-transformers was imported"
-    assert command(ESTIMATE, **no_network, HF_HUB_CACHE=str(tmp_path / "empty")).stdout == first
-
-
-def test_without_network_and_encoder_the_remedy_is_named(cache, tmp_path, no_network):
-    result = command(ESTIMATE, **no_network, HF_HUB_CACHE=str(tmp_path / "empty"))
-    assert result.returncode == 2
-    assert "Run once with access to huggingface.co" in result.stderr
-    assert "Traceback" not in result.stderr
+    command = [sys.executable, "-c", THREE_RUNS, tmp_path / "empty", *ESTIMATE]
+    done = subprocess.run(command, env=os.environ | no_network, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("Run once with access to huggingface.co") == 1
+    assert "Traceback" not in done.stderr
+    half = len(done.stdout) // 2
+    assert json.loads(done.stdout[:half]) == json.loads(done.stdout[half:])
 
 
 def test_a_failed_write_leaves_the_earlier_file(tmp_path):

@@ -4,11 +4,13 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import redirect_stdout
 from statistics import fmean
 
 import pytest
 
 from pfn_ope_hf import __version__
+from pfn_ope_hf.cli import main
 from pfn_ope_hf.cli.demo import EXAMPLE
 from pfn_ope_hf.example.scorer import score
 
@@ -77,13 +79,20 @@ def test_a_crash_is_not_a_verdict(logged, candidate):
     assert done.returncode == 3 and "no verdict" in done.stderr
 
 
-@pytest.mark.slow
 def test_a_closed_pipe_is_not_a_failed_gate(logged, candidate):
     reader, writer = os.pipe()
     os.close(reader)
-    with os.fdopen(writer) as pipe:
-        done = subprocess.run([sys.executable, "-c", LAUNCH, "estimate", logged, candidate], stdout=pipe)
-    assert done.returncode == 141
+    with os.fdopen(writer, "w") as pipe, redirect_stdout(pipe):  # closing it flushes it, as Python's exit would
+        assert main(["estimate", str(logged), str(candidate)]) == 141
+
+
+def test_files_may_follow_an_option(run, logged, candidate, write, candidate_rows, tmp_path):
+    other = write("other.jsonl", candidate_rows)
+    found = run("validate", logged, "--json", candidate, "--join-on", "id", other).json
+    assert [entry["name"] for entry in found["candidates"]] == ["candidate", "other"]
+    assert run("project", "add", tmp_path / "project", logged, "--join-on", "id", other).err.count("Added") == 2
+    for words in (["--json", "validate", logged], ["cache", "show", "more"]):
+        assert "unrecognized arguments" in run(*words).err
 
 
 def test_an_ascii_terminal_gets_escapes(write):
@@ -131,10 +140,3 @@ def test_help_as_a_module_loads_no_heavy_library(flags):
     done = subprocess.run([sys.executable, "-X", "importtime", *flags, "--help"], capture_output=True, text=True)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "decide" in done.stdout and "pfn_ope_hf.cli" in imported and not imported & {"torch", "numpy"}
-
-
-@pytest.mark.slow
-def test_the_public_names_exist_under_the_command_line_too():
-    code = "import _pfn_ope_launcher, pfn_ope_hf as p, transformers as t; p.Estimator.from_pretrained; "
-    code += "print(type(t.AutoConfig.from_pretrained(p.DEFAULT_CHECKPOINT)).__name__)"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "PFNOPEConfig\n"

@@ -3,9 +3,12 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import threading
+from contextlib import ExitStack
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -17,6 +20,7 @@ from huggingface_hub.file_download import repo_folder_name
 from pfn_ope_hf.cli import main
 
 TOKEN = "hf_made_up_for_tests"
+NOT_INSTALLED = ("pfn_ope", "sentence_transformers", "sklearn", "accelerate", "pandas")  # for a visitor of the Hub
 
 
 class Hub(ThreadingHTTPServer):
@@ -25,6 +29,9 @@ class Hub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
+        self.clear()
+
+    def clear(self):
         self.private, self.commits = {}, {}  # by repository; commits are {sha: {path: bytes}}, oldest first
         self.blobs, self.requests, self.faults = {}, [], {}  # a fault: part of a path -> a status, or None to hang up
         self.cut = set()  # the files whose download breaks off
@@ -137,20 +144,26 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-@pytest.fixture
-def hub(monkeypatch, tmp_path):
-    """A stand-in on loopback, at which this process's client is pointed, with a made-up token."""
+@pytest.fixture(scope="session")
+def hub_server():
     with Hub() as hub:
         threading.Thread(target=hub.serve_forever, args=(0.01,), daemon=True).start()
-        downloads = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, hub.url)
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", downloads)
-        monkeypatch.setattr(constants, "ENDPOINT", hub.url)
-        monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
-        monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "no-token"))
-        monkeypatch.delenv("HUGGING_FACE_HUB_TOKEN", raising=False)
-        monkeypatch.setenv("HF_TOKEN", TOKEN)
         yield hub
         hub.shutdown()
+
+
+@pytest.fixture
+def hub(hub_server, monkeypatch, tmp_path):
+    """An empty stand-in on loopback, at which this process's client is pointed, with a made-up token."""
+    hub_server.clear()
+    downloads = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, hub_server.url)
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", downloads)
+    monkeypatch.setattr(constants, "ENDPOINT", hub_server.url)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
+    monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "no-token"))
+    monkeypatch.delenv("HUGGING_FACE_HUB_TOKEN", raising=False)
+    monkeypatch.setenv("HF_TOKEN", TOKEN)
+    return hub_server
 
 
 @pytest.fixture
@@ -173,29 +186,48 @@ def encoder_folder(estimator):
     )
 
 
-@pytest.fixture
-def python(encoder_folder, hub, tmp_path):
-    """Runs code as another user: a Hub cache of only the encoder and, if `clean`, every library but this package."""
-    libraries, home = tmp_path / "libraries", tmp_path / "home"
-    libraries.mkdir()
-    for folder in (Path(entry) for entry in sys.path if entry.endswith("-packages")):
-        for entry in folder.glob("*"):
-            if "pfn_ope" not in entry.name and not (libraries / entry.name).exists():
+@pytest.fixture(scope="session")
+def visitors_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("visitor")
+    (libraries := folder / "libraries").mkdir()
+    for packages in (Path(entry) for entry in sys.path if entry.endswith("-packages")):
+        for entry in packages.glob("*"):
+            if not any(name in entry.name for name in NOT_INSTALLED) and not (libraries / entry.name).exists():
                 (libraries / entry.name).symlink_to(entry)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def visitor(hub_server, visitors_folder):
+    """The running visitor.py. A `clean` one lacks this package, and the other has it and a token."""
+
+    @cache
+    def visitor(clean):
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
+        environment |= {"HF_HOME": str(visitors_folder / "home"), "HF_ENDPOINT": hub_server.url}
+        environment |= {"HF_HUB_DISABLE_XET": "1"}
+        environment |= {"PYTHONPATH": str(visitors_folder / "libraries")} if clean else {"HF_TOKEN": TOKEN}
+        command = [sys.executable, *["-S"] * clean, Path(__file__).with_name("visitor.py")]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        return processes.enter_context(subprocess.Popen(command, env=environment, cwd=visitors_folder, **pipes))
+
+    with ExitStack() as processes:
+        yield visitor
+
+
+@pytest.fixture
+def python(encoder_folder, hub, visitor, visitors_folder):
+    """Runs code as another user, whose Hub cache holds only the encoder when the test starts."""
+    home = visitors_folder / "home"
+    shutil.rmtree(home, ignore_errors=True)
     (home / "hub").mkdir(parents=True)
     (home / "hub" / encoder_folder.name).symlink_to(encoder_folder)
 
-    def python(code, *arguments, clean=True, **variables):
-        environment = {name: value for name, value in os.environ.items() if not name.startswith(("HF_", "PYTHON"))}
-        environment |= {"HF_HOME": str(home), "HF_ENDPOINT": hub.url, "HF_HUB_DISABLE_XET": "1", **variables}
+    def python(code, *arguments, clean=True, offline=False):
         if clean:
-            environment["PYTHONPATH"] = str(libraries)
             code = f"import importlib.util\nassert not importlib.util.find_spec('pfn_ope_hf')\n{code}"
-        else:
-            environment["HF_TOKEN"] = TOKEN
-        command = [sys.executable, *["-S"] * clean, "-c", code, *map(str, arguments)]
-        done = subprocess.run(command, env=environment, cwd=home, capture_output=True, text=True, input="")
-        assert done.returncode == 0, done.stderr
-        return done.stdout
+        print(json.dumps([code, [*map(str, arguments)], offline]), file=visitor(clean).stdin, flush=True)
+        assert visitor(clean).stdout.readline() == "0\n", (visitors_folder / "stderr").read_text()
+        return (visitors_folder / "stdout").read_text()
 
     return python

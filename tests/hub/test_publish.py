@@ -56,18 +56,18 @@ def test_what_is_published_loads_without_the_package_pinned_and_offline(hub, pub
 
     np.testing.assert_allclose(load(*names), expected, atol=2e-3)
     hub.requests.clear()
-    np.testing.assert_allclose(load(*names, HF_HUB_OFFLINE="1"), expected, atol=2e-3)
+    np.testing.assert_allclose(load(*names, offline=True), expected, atol=2e-3)
     assert not hub.requests
 
 
 @pytest.mark.slow
-def test_push_to_hub_carries_the_code(python, load, local):
+def test_push_to_hub_carries_the_code(python, load, local, tmp_path):
     push = f"""
 import pfn_ope_hf, transformers
 for auto in (transformers.AutoModel, transformers.AutoProcessor):
     auto.from_pretrained(pfn_ope_hf.DEFAULT_CHECKPOINT).push_to_hub("{REPO}")
 """
-    with_package = python(push + LOAD, "../rows.json", REPO, clean=False)
+    with_package = python(push + LOAD, tmp_path / "rows.json", REPO, clean=False)
     np.testing.assert_allclose([json.loads(with_package), *load(REPO)], [local(DEFAULT_CHECKPOINT)] * 2, atol=2e-3)
 
 

@@ -71,15 +71,15 @@ def test_damaged_weights_are_refused(copy, name, number):
 
 
 @pytest.mark.slow
-def test_the_command_opens_a_checkpoint_in_a_new_process():
-    arguments = ["estimate", "logged.jsonl", "candidate.jsonl", "--checkpoint", "grid"]
-    subprocess.run([sys.executable, "-m", "pfn_ope_hf", *arguments], cwd=FORMATS / "0.2.0", check=True)
-
-
-@pytest.mark.slow
-def test_the_default_checkpoint_imports_nothing_older():
-    code = "import sys, pfn_ope_hf; pfn_ope_hf.Estimator.from_pretrained(); sys.exit('pfn_ope_hf.older' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)
+def test_the_command_imports_the_older_code_only_for_an_older_checkpoint():
+    code = """
+import sys
+from _pfn_ope_launcher import main
+for options in [], ["--checkpoint", "grid"]:
+    assert main(["estimate", "logged.jsonl", "candidate.jsonl", *options]) == 0
+    assert ("pfn_ope_hf.older" in sys.modules) == bool(options)
+"""
+    subprocess.run([sys.executable, "-c", code], cwd=FORMATS / "0.2.0", check=True)
 
 
 @pytest.mark.parametrize("run", sorted(FORMATS.glob("*/half-*")), ids=lambda run: f"{run.parent.name}/{run.name}")

@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import os
 import socket
 import subprocess
@@ -9,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
+from accelerate import PartialState
 
 from pfn_ope_hf.cli import main
 
@@ -32,10 +34,31 @@ def run(capsys, pool):
 
 
 @pytest.fixture
-def two_ranks(pool):
+def start(pool):
+    """Starts a stage in a fork of this process, which spares it the imports. Keywords go into its environment."""
+
+    def start(stage, *arguments, **environment):
+        def run():
+            os.environ.update(environment)
+            PartialState._reset_state()
+            sys.exit(main(["pool", stage, str(pool), *map(str, arguments)]))
+
+        process = multiprocessing.get_context("fork").Process(target=run, daemon=True)
+        process.start()
+        return process
+
+    return start
+
+
+@pytest.fixture
+def port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+@pytest.fixture
+def two_ranks(pool, port):
     def two_ranks(stage, *arguments):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
         launch = f"--multi_gpu --num_processes 2 --main_process_ip 127.0.0.1 --main_process_port {port} -m pfn_ope_hf"
         environment = {"ACCELERATE_USE_CPU": "true", "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
         command = [sys.executable, "-m", "accelerate.commands.launch", *launch.split(), "pool", stage, pool, *arguments]

@@ -1,6 +1,4 @@
 import signal
-import subprocess
-import sys
 from collections import Counter
 
 import pandas as pd
@@ -68,11 +66,11 @@ def test_a_reply_that_is_cut_while_reasoning_is_empty_and_asked_for_once(run, pr
     assert len(server.faults) == 3
 
 
-def test_a_killed_run_resumes(run, pool, prompts, server):
-    command = [sys.executable, "-m", "pfn_ope_hf", "pool", "generate", pool, "--prompts", prompts, *server.options]
-    process = subprocess.Popen(command)
+def test_a_killed_run_resumes(run, start, pool, prompts, server):
+    process = start("generate", "--prompts", prompts, *server.options)
     server.fault = lambda request: (process.kill() or "no reply") if len(server.answered) >= 8 else None
-    assert process.wait() == -signal.SIGKILL
+    process.join()
+    assert process.exitcode == -signal.SIGKILL
     assert len(list(pool.parent.glob("*.shards/*.parquet"))) == 2
     done = {request["seed"] for request in server.answered}
     server.fault, server.answered = lambda request: None, []

@@ -1,7 +1,6 @@
 import json
 import signal
-import subprocess
-import sys
+import socket
 
 import numpy as np
 import pandas as pd
@@ -107,11 +106,12 @@ def test_only_new_rows_are_scored_again(run, pool, fill, rules, prompts, server)
     assert len(calls(rules)) == 24
 
 
-def test_a_killed_run_resumes(run, pool, fill, rules):
+def test_a_killed_run_resumes(run, start, pool, fill, rules):
     fill(600)
     (rules.parent / "kill").touch()
-    command = [sys.executable, "-m", "pfn_ope_hf", "pool", "score", pool, "--function", f"{rules}:length"]
-    assert subprocess.run(command).returncode == -signal.SIGKILL
+    process = start("score", "--function", f"{rules}:length")
+    process.join()
+    assert process.exitcode == -signal.SIGKILL
     (rules.parent / "kill").unlink()
     run("score", "--function", f"{rules}:length")
     table = pd.read_parquet(pool)
@@ -119,10 +119,15 @@ def test_a_killed_run_resumes(run, pool, fill, rules):
     assert len(calls(rules)) == 300 + 600 - 256  # only the shard that was cut off is done twice
 
 
-@pytest.mark.slow
-def test_two_ranks_divide_the_work(two_ranks, pool, fill, rules):
+def test_two_ranks_divide_the_work(start, port, pool, fill, rules):
+    """They get the variables of `accelerate launch`, which test_generate.py runs itself."""
     fill(600)
-    two_ranks("score", "--function", f"{rules}:length")
+    shared = {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
+    shared |= {"ACCELERATE_USE_CPU": "true", "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
+    ranks = [start("score", "--function", f"{rules}:length", RANK=rank, LOCAL_RANK=rank, **shared) for rank in "01"]
+    for process in ranks:
+        process.join()
+        assert process.exitcode == 0
     table = pd.read_parquet(pool)
     assert table["reward_length"].tolist() == table["response"].str.len().tolist()
     assert (len(calls(rules)), len(set(calls(rules)))) == (600, 2)
