@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Adds the evaluation frameworks that tests/graders runs, and actionlint, to .venv. Without them, those tests skip.
 set -eo pipefail
-source "$(dirname "$0")/setup.sh"
+cd "$(dirname "$0")/.."
+mkdir -p .venv/bin
 
 install_promptfoo() {
     # The last release that runs on Node 20. Of its optional packages, it needs only this platform's SQLite.
@@ -15,9 +16,13 @@ install_actionlint() {
     ln -sf ../conda/bin/actionlint .venv/bin/actionlint
 }
 
+# These two need no Python, so they are installed while the project is.
 install_promptfoo &
 promptfoo=$!
-if command -v micromamba >/dev/null; then install_actionlint; fi
+if command -v micromamba >/dev/null; then install_actionlint; fi &
+actionlint=$!
+source scripts/setup.sh
 # Not as the project's extras: DeepEval's limit on click would make pip take older releases of transformers.
 pip install --quiet --no-compile --no-warn-conflicts inspect-ai deepeval autoevals mlflow-skinny
 wait $promptfoo
+wait $actionlint

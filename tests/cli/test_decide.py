@@ -3,8 +3,6 @@ import re
 import shlex
 import shutil
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -90,12 +88,11 @@ def test_a_cost_is_decided_in_its_own_direction(run):
     assert set(table("labels.jsonl")["reward"]) <= {0, 1}
 
 
-def test_a_killed_process_resumes_and_its_labels_are_next_weeks_history(run, monkeypatch):
+@pytest.mark.slow
+def test_a_killed_process_resumes_and_its_labels_are_next_weeks_history(run, start):
     command = [*DECIDE, *FUNCTION, "--spend-all", "--labels-file", "labels.jsonl"]
-    with monkeypatch.context() as patch:
-        patch.setenv("KILL_AT", "9")
-        killed = subprocess.run([sys.executable, "-m", "pfn_ope_hf", *map(str, command)], capture_output=True)
-    assert killed.returncode == -signal.SIGKILL and len(table("labels.jsonl")) == 9
+    killed = start(*command, KILL_AT="9")()
+    assert killed.code == -signal.SIGKILL and len(table("labels.jsonl")) == 9
     assert "9 were used from before" in run(*command).err and len(set(calls())) == len(calls()) - 5 == 40
     later = run("estimate", "logged.jsonl", "cool.jsonl", "--history", "labels.jsonl", "--json").json
     assert [past["prompts"] for past in later["history"]] == [35]
@@ -147,16 +144,14 @@ def test_python_and_the_command_line_share_a_labels_file_and_an_answer(run, esti
     assert len(calls()) <= 10
 
 
-def test_two_runs_on_one_labels_file_pay_once_and_a_subprocess_cannot_spoil_the_json():
+@pytest.mark.slow
+def test_two_runs_on_one_labels_file_pay_once_and_a_subprocess_cannot_spoil_the_json(start):
     noisy = SCORER.replace('print("scoring")', 'os.system("echo scoring; sleep 0.05")')
     Path("scorer.py").write_text(noisy)
     Path("logged.jsonl").chmod(0o600)
     command = [*DECIDE, *FUNCTION, "--spend-all", "--json", "--labels-file", "labels.jsonl", "--report", "out.html"]
-    runs = [
-        subprocess.Popen([sys.executable, "-m", "pfn_ope_hf", *map(str, command)], stdout=subprocess.PIPE)
-        for _ in range(2)
-    ]
-    first, second = (json.loads(one.communicate()[0])["decision"] for one in runs)
+    runs = [start(*command) for _ in range(2)]
+    first, second = (json.loads(wait().out)["decision"] for wait in runs)
     assert first == second and len(calls()) == 40 + 5
     assert {Path(name).stat().st_mode & 0o777 for name in ("labels.jsonl", "out.html")} == {0o600}
 
@@ -257,6 +252,7 @@ def test_each_reward_has_its_own_range_and_direction(run):
     assert "outside" in run(*command, "--range-of", "cost", 1, 2).err
 
 
+@pytest.mark.slow
 def test_a_gate_keeps_its_level_over_segments(run):
     failed = marginal = 0
     for seed in range(25):

@@ -1,8 +1,6 @@
 """The page in a real browser, users' text in every output, and writes that fail."""
 
 import shutil
-import subprocess
-import sys
 from datetime import date
 
 import pytest
@@ -12,7 +10,7 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shuti
 HOSTILE = "</div><script>document.title='ran'</script><img src=x.png> [red]x[/] \x1b[2J $\\frac{$ {{7*7}}"
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def browse():
     """Opens a file, and returns the page with every request and complaint that it caused."""
     if not CHROMIUM:
@@ -108,27 +106,24 @@ FULL_DISK = "resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))"
 CTRL_C = "signal.raise_signal(signal.SIGINT)"
 WHILE_WRITING = """
 import resource, signal, sys
-from _pfn_ope_launcher import main
 signal.signal(signal.SIGINT, signal.default_int_handler)
 def hook(event, arguments):
     if event == {event!r} and str(arguments[0]).endswith("out.html"):
         {trouble}
 sys.addaudithook(hook)
-sys.exit(main())
 """
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX limits and signals")
+@pytest.mark.slow
 @pytest.mark.parametrize(("event", "trouble", "code"), [("open", FULL_DISK, 2), ("os.rename", CTRL_C, 130)])
-def test_a_failed_write_leaves_the_earlier_report_whole(run, tmp_path, logged, candidate, event, trouble, code):
+def test_a_failed_write_leaves_the_earlier_report_whole(run, start, tmp_path, logged, candidate, event, trouble, code):
     report = tmp_path / "reports" / "out.html"
     report.parent.mkdir()
     run("estimate", logged, candidate, "--report", report)
     earlier = report.read_bytes()
     script = WHILE_WRITING.format(event=event, trouble=trouble)
-    arguments = ["estimate", logged, candidate, "--level", "0.8", "--report", report]
-    done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
-    assert done.returncode == code and "Traceback" not in done.stderr
+    done = start("estimate", logged, candidate, "--level", "0.8", "--report", report, first=script)()
+    assert done.code == code and "Traceback" not in done.err
     assert report.read_bytes() == earlier and list(report.parent.iterdir()) == [report]
 
 

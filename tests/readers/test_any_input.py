@@ -1,14 +1,17 @@
 """Whatever a file holds, `validate` reads it or refuses it. It never crashes."""
 
+import argparse
 import io
 import json
+from contextlib import suppress
 
 import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from pfn_ope_hf.cli import main
+from pfn_ope_hf import InputError
+from pfn_ope_hf.cli import validate
 from pfn_ope_hf.readers.formats import FORMATS
 from pfn_ope_hf.readers.log import read_log
 
@@ -75,7 +78,9 @@ values = st.recursive(
 
 
 @pytest.fixture
-def survives(write, capsys):
+def survives(write):
+    parser = argparse.ArgumentParser()  # made once: for all commands, that takes longer than reading these files
+    validate.add_parser(parser.add_subparsers())
     other = write("other.jsonl", [VALID["flat"], VALID["flat"] | {"prompt_id": 2, "prompt": "r"}])
 
     def survives(data, format=None):
@@ -84,7 +89,8 @@ def survives(write, capsys):
             [path, "--json", *(["--format", format] if format else [])],
             [str(other), path, *(["--candidate-format", format] if format else [])],
         ):
-            assert main(["validate", *arguments]) in (0, 2), capsys.readouterr().err
+            with suppress(InputError):
+                assert validate.run(parser.parse_args(["validate", *arguments])) == 0
 
     return survives
 

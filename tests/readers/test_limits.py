@@ -86,7 +86,10 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", CASES)
+SLOW = ("gzip", "json rows")  # these are read up to the limit
+
+
+@pytest.mark.parametrize("case", [pytest.param(case, marks=[pytest.mark.slow] * (case in SLOW)) for case in CASES])
 def test_a_file_past_a_limit_is_refused(tmp_path, case):
     build, message = CASES[case]
     build(tmp_path / "log")

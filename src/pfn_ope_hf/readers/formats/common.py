@@ -1,11 +1,13 @@
 """What the formats share: finding a field however it is spelled, and reading what an application took and gave."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from ...modeling.errors import InputError
 from ...table.parts import json_text
 from ...table.turns import Turn, read_turns
+from .. import limits
 from ..columns import USUAL_NAMES, plain
 from ..conversations import is_conversation, is_reply
 from ..records import JsonObject, Record, Void, list_or_empty, show
@@ -17,6 +19,7 @@ GRADER_FAILED = Void("the grader failed")
 _ANSWER_KEYS = ("answer", "response", "output", "completion", "result", "reply", "content", "text")
 
 
+@lru_cache(maxsize=2 * limits.MAX_COLUMNS)
 def spelling(name: str) -> str:
     """The same for `actualOutput`, `actual_output` and `Actual Output`."""
     return plain(name).replace("_", "")
