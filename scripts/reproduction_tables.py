@@ -1,11 +1,12 @@
-"""The tables of docs/reproduction.md, from the miniature's results as release 0.2 wrote them."""
+"""The tables of docs/reproduction.md, from the results of training/miniature.py."""
 
 from collections.abc import Callable
 from typing import Any
 
-from tables import figure, markdown, read
+from tables import figure, markdown, read, with_interval
 
 SCORES = {"ratio": "ratio", "share": "coverage", "mse": "mse"}  # by kind of claim, a score that is written alike
+COLUMNS = {"papers": "The paper's network", "ours": "Our network"}
 SUITES = {
     "seen": "Seen reward",
     "held_out": "Held-out criterion",
@@ -13,47 +14,58 @@ SUITES = {
     "other_scorer": "Another scorer",
     "shift": "That, with unseen targets",
 }
-ESTIMATORS = {
-    "24000_steps": "The paper's method, as in the claims: 186,894 weights, 24,000 steps",
-    "48000_steps": "... 48,000 steps",
-    "combined_shifted/0": "... 4,000 steps, seed 0",
-    "combined_shifted/1": "... 4,000 steps, seed 1",
-    "larger": "... 4,000 steps, 784,974 weights",
-    "one_direct": "... 4,000 steps, a prior of one reward and direct policies, two seeds",
-    "two_ridges": "Two ridge regressions, one of them pretrained",
-    "told_seen_rewards": "An oracle told both sides' seen rewards",
-    "told_target_rewards": "An oracle told the target's rewards",
-}
 
 
 def _tested_claims() -> list[dict[str, Any]]:
-    return [claim for claim in read("miniature")["papers"]["claims"] if "home" in claim]
+    return [claim for claim in read("miniature")["claims"] if claim["columns"]]
 
 
 def claims() -> str:
-    def row(claim: dict[str, Any]) -> list[str]:
-        score, found = SCORES[claim["kind"]], claim["home"]
-        words = claim["claim"].removesuffix(", or of new pools")
-        return [words, claim["paper"], figure({score: found["figure"]}, score), found["verdict"]]
+    def cell(claim: dict[str, Any], column: str) -> str:
+        if not (found := claim["columns"].get(column)):
+            return "not run"
+        score, verdict = SCORES[claim["kind"]], found["verdict"].removeprefix("failed: ")
+        return f"{figure({score: found['figure']}, score)}: {'**held**' if verdict == 'held' else verdict}"
 
-    return markdown(["Claim", "The paper", "The miniature", "Verdict"], map(row, _tested_claims()))
+    rows = ([claim["claim"], claim["paper"], *(cell(claim, name) for name in COLUMNS)] for claim in _tested_claims())
+    return markdown(["Claim", "The paper", *COLUMNS.values()], rows)
 
 
 def claims_held() -> str:
-    verdicts = [claim["home"]["verdict"] for claim in _tested_claims()]
+    def held(column: str) -> str:
+        verdicts = [claim["columns"][column]["verdict"] for claim in _tested_claims() if column in claim["columns"]]
+        return f"{verdicts.count('held')} of {len(verdicts)}"
+
     return (
-        f"Of the paper's {len(verdicts)} claims that the miniature tested, {verdicts.count('held')} held, and "
-        f"{verdicts.count('failed: smaller')} showed a smaller effect."
+        f"Of the claims that were tested, {held('papers')} held with the paper's network, and {held('ours')} with ours."
     )
 
 
 def gains() -> str:
-    found = read("miniature")["gains"]
+    found = read("miniature")["rewards"]
     rows = (
-        [title, *(figure({"ratio": found[suite][name]}, "ratio") for suite in SUITES)]
-        for name, title in ESTIMATORS.items()
+        [title, *(with_interval(found[suite]["ratio"][name], ".2f", "x") for suite in SUITES)]
+        for name, title in (COLUMNS | {"two_ridges": "Two ridge regressions"}).items()
     )
     return markdown(["", *SUITES.values()], rows)
 
 
-TABLES: dict[str, Callable[[], str]] = {"claims": claims, "claims-held": claims_held, "miniature-gains": gains}
+def lengths() -> str:
+    results = read("miniature")
+
+    def row(network: str, error: list[float]) -> list[str]:
+        column, _, steps, _ = network.split("-")
+        weights = results["networks"][network]["parameters"]
+        is_chosen = results["chosen"][column] == network
+        return [COLUMNS[column], f"{weights:,}", f"{int(steps):,}", with_interval(error, ".4f"), "yes" * is_chosen]
+
+    header = ["", "Weights", "Steps", "MSE on held-out training prompts", "Measured"]
+    return markdown(header, (row(*item) for item in results["held_out_mse"].items()))
+
+
+TABLES: dict[str, Callable[[], str]] = {
+    "claims": claims,
+    "claims-held": claims_held,
+    "miniature-gains": gains,
+    "miniature-lengths": lengths,
+}

@@ -118,7 +118,6 @@ def main(argv: list[str] | None = None) -> None:
     add("--plan", type=Path, default=PLAN, metavar="FILE", help=f"the LLMs, scorers and sizes (default: {PLAN.name})")
     add("--folder", type=Path, default=Path("runs/miniature"), help="for all that it makes (default: %(default)s)")
     add("--train", metavar="COLUMN", help="train this column's networks and stop, to give each column a process")
-    torch.set_flush_denormal(True)  # a CPU is many times slower on numbers that are next to 0
     try:
         run(parser.parse_args(argv))
     except (InputError, OSError, FloatingPointError) as error:
@@ -126,4 +125,5 @@ def main(argv: list[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
+    torch.set_flush_denormal(True)  # a CPU is many times slower on numbers that are next to 0
     main()
