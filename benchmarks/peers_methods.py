@@ -59,13 +59,18 @@ def ppi(
 
 
 def aipw(rewards: Floats, past: Floats, counts: Sequence[int], seed: int, less: str, scale: float) -> Labelled:
-    """The package fixes its ridge penalty, so the `scale` of the past rewards stands in for it."""
+    """The package fixes its ridge penalty, so the `scale` of the past rewards stands in for it.
+
+    Its answer is the mean prediction for the rows without a label. Alone, that would get worse as they become few.
+    """
     from benchpred import AIPWPred
 
     known, means = offset(past, less), []
     for count in counts:  # with one seed, each set of rows extends the one before
         method = AIPWPred().fit(scale * past, coreset_size=count, seed=seed)
-        means.append(known.mean() + method.predict((rewards - known)[method.get_coreset()])[0])
+        labelled = (rewards - known)[method.get_coreset()]
+        of_the_rest = method.predict(labelled)[0] * (len(rewards) - count)
+        means.append(known.mean() + (labelled.sum() + of_the_rest) / len(rewards))
     return Labelled(method.get_coreset(), means)
 
 
