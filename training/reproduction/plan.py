@@ -23,9 +23,10 @@ Count = Annotated[int, Field(ge=1)]
 
 
 class Column(ConfigSection):
-    """A kind of network. `model` and `training` change those sections of the plan's config."""
+    """A kind of network. `model`, `prior` and `training` change those sections of the plan's config."""
 
     model: dict[str, Any] = Field(default={})
+    prior: dict[str, Any] = Field(default={})
     training: dict[str, Any] = Field(default={})
     steps: list[Count] = Field(min_length=1)  # a network for each; the best on held-out prompts is measured
     prior_steps: Count  # of the networks of the 2 x 2
@@ -87,6 +88,6 @@ class Plan(ConfigFile):
         for name, column in self.columns.items():
             for network in self.lengths(name) + self.two_by_two(name):
                 training = column.training | {"steps": network.steps}
-                run = full.changed(model=column.model, prior=PRIORS[network.prior], training=training)
+                run = full.changed(model=column.model, prior=column.prior | PRIORS[network.prior], training=training)
                 runs[network] = run.model_copy(update={"seed": network.seed})
         return runs
