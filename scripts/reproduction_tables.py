@@ -6,7 +6,7 @@ from typing import Any
 from tables import figure, markdown, read, with_interval
 
 SCORES = {"ratio": "ratio", "share": "coverage", "mse": "mse"}  # by kind of claim, a score that is written alike
-COLUMNS = {"papers": "The paper's network", "ours": "Our network"}
+COLUMNS = {"papers": "The paper's network", "ours": "Our network", "ours_wider": "Ours, on a wider prior"}
 SUITES = {
     "seen": "Seen reward",
     "held_out": "Held-out criterion",
@@ -16,8 +16,8 @@ SUITES = {
 }
 
 
-def _tested_claims() -> list[dict[str, Any]]:
-    return [claim for claim in read("miniature")["claims"] if claim["columns"]]
+def _claims() -> list[dict[str, Any]]:
+    return read("miniature")["claims"]
 
 
 def claims() -> str:
@@ -27,13 +27,13 @@ def claims() -> str:
         score, verdict = SCORES[claim["kind"]], found["verdict"].removeprefix("failed: ")
         return f"{figure({score: found['figure']}, score)}: {'**held**' if verdict == 'held' else verdict}"
 
-    rows = ([claim["claim"], claim["paper"], *(cell(claim, name) for name in COLUMNS)] for claim in _tested_claims())
+    rows = ([claim["claim"], claim["paper"], *(cell(claim, name) for name in COLUMNS)] for claim in _claims())
     return markdown(["Claim", "The paper", *COLUMNS.values()], rows)
 
 
 def claims_held() -> str:
     def held(column: str) -> str:
-        verdicts = [claim["columns"][column]["verdict"] for claim in _tested_claims() if column in claim["columns"]]
+        verdicts = [claim["columns"][column]["verdict"] for claim in _claims() if column in claim["columns"]]
         return f"{verdicts.count('held')} of {len(verdicts)}"
 
     return (
@@ -57,7 +57,7 @@ def lengths() -> str:
         column, _, steps, _ = network.split("-")
         weights = results["networks"][network]["parameters"]
         is_chosen = results["chosen"][column] == network
-        return [COLUMNS[column], f"{weights:,}", f"{int(steps):,}", with_interval(error, ".4f"), "yes" * is_chosen]
+        return [COLUMNS[column], f"{weights:,}", f"{int(steps):,}", with_interval(error, ".2f"), "yes" * is_chosen]
 
     header = ["", "Weights", "Steps", "MSE on held-out training prompts", "Measured"]
     return markdown(header, (row(*item) for item in results["held_out_mse"].items()))

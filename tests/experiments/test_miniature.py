@@ -149,7 +149,7 @@ def test_the_command_refuses_before_it_generates(command, tmp_path, capsys, file
 
 
 def test_the_two_columns_share_their_embeddings_and_priors(plan):
-    runs = plan.runs(FULL)
+    runs = {network: run for network, run in plan.runs(FULL).items() if network.column != "ours_wider"}
     assert {(one.column, run.model.attention) for one, run in runs.items()} == {
         ("papers", "softmax"),
         ("ours", "least_squares"),
@@ -159,6 +159,11 @@ def test_the_two_columns_share_their_embeddings_and_priors(plan):
         changed = {key for key, value in run.prior if value != getattr(FULL.prior, key)}
         assert ("combination" in changed) == network.prior.startswith("one")
         assert changed - {"combination"} == ({"tilt", "routing"} if network.prior.endswith("direct") else set())
+
+
+def test_a_column_may_widen_its_prior_and_leave_out_the_experiments_on_priors(plan):
+    (run,) = (run for network, run in plan.runs(FULL).items() if network.column == "ours_wider")
+    assert run.prior.made_up > FULL.prior.made_up and run.prior.tilt == FULL.prior.tilt
 
 
 def test_a_task_is_the_same_alone_or_picked_from_a_suite(module, contest, sums):

@@ -53,8 +53,8 @@ def measure(plan: Plan, full: RunConfig, training: Path, evaluation: Path, check
         "chosen": {column: network.name for column, network in chosen.items()},
         **contests(contest, suites, entrants | {"two_ridges": two_ridges(trained_on)}),
     }
-    if plan.prior_seeds:
-        by_column = {column: {one: networks[one] for one in plan.two_by_two(column)} for column in plan.columns}
+    by_column = {name: {one: networks[one] for one in four} for name in plan.columns if (four := plan.two_by_two(name))}
+    if by_column:
         pairs, shift = suites["seen"] + suites["shift"], suites["shift"]
         uncovered = plane.uncovered(contest, shift, Prior([trained_on], full.changed(prior=PRIORS[NARROW]).prior))
         results["priors"] = {column: two_by_two(contest, pairs, four) for column, four in by_column.items()}

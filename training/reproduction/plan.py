@@ -29,7 +29,7 @@ class Column(ConfigSection):
     prior: dict[str, Any] = Field(default={})
     training: dict[str, Any] = Field(default={})
     steps: list[Count] = Field(min_length=1)  # a network for each; the best on held-out prompts is measured
-    prior_steps: Count  # of the networks of the 2 x 2
+    prior_steps: Count | None = None  # of the networks of the 2 x 2, which None leaves out
 
 
 class Network(NamedTuple):
@@ -57,7 +57,7 @@ class Plan(ConfigFile):
 
     config: str  # of training/pretrain.py, with the full prior
     columns: dict[str, Column] = Field(min_length=1)
-    prior_seeds: list[Annotated[int, Field(ge=0)]] = Field(default=[0, 1])  # of the 2 x 2; [] leaves it out
+    prior_seeds: list[Annotated[int, Field(ge=0)]] = Field(default=[0, 1], min_length=1)  # of the 2 x 2
 
     seed: int = Field(default=0, ge=0)  # of the tasks
     tasks: int = Field(default=100, ge=3)  # for each pair of LLMs and reward
@@ -80,7 +80,7 @@ class Plan(ConfigFile):
 
     def two_by_two(self, column: str) -> list[Network]:
         steps = self.columns[column].prior_steps
-        return [Network(column, prior, steps, seed) for prior in PRIORS for seed in self.prior_seeds]
+        return [Network(column, prior, steps, seed) for prior in PRIORS for seed in self.prior_seeds] if steps else []
 
     def runs(self, full: RunConfig) -> dict[Network, RunConfig]:
         """The config of every network."""
