@@ -82,7 +82,9 @@ for options in [], ["--checkpoint", "grid"]:
     subprocess.run([sys.executable, "-c", code], cwd=FORMATS / "0.2.0", check=True)
 
 
-@pytest.mark.parametrize("run", sorted(FORMATS.glob("0.[12].0/half-*")), ids=lambda run: f"{run.parent.name}/{run.name}")
+@pytest.mark.parametrize(
+    "run", sorted(FORMATS.glob("0.[12].0/half-*")), ids=lambda run: f"{run.parent.name}/{run.name}"
+)
 def test_an_unfinished_run_yields_its_weights(copy, run):
     folder = copy(run)
     before = {path: path.read_bytes() for path in folder.iterdir()}
