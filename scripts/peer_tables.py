@@ -115,7 +115,8 @@ def draw(path: Path = FIGURE) -> None:
     """The image keeps the table, so that a test can tell when it is out of date."""
     results = read("more/peers")
     figure = Figure(figsize=(10, 9), dpi=110, layout="constrained")
-    top, bottom = map(figure.add_subfigure, figure.add_gridspec(2, height_ratios=[2, 3]))
+    grid = figure.add_gridspec(2, height_ratios=[2, 3])
+    top, bottom = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     draw_verdicts(verdicts := top.subplots(), results)
     for title, colour, marker in METHODS.values():
         verdicts.plot([], [], marker, color=colour, label=title)
