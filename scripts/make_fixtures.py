@@ -137,7 +137,7 @@ def make_sheets() -> None:
     for name in ("labels.csv", "labels.jsonl"):
         run(f"plan {study} --width 0.001 --output {name}")
     labels = [4, 2.5, 5, 3, 0]
-    rows = [json.loads(line) for line in Path("labels.jsonl").read_text().splitlines()]
+    rows = read_rows("labels.jsonl")
     with open("labels.csv", encoding="utf-8-sig", newline="") as file:
         header, *cells = csv.reader(file)
     for row, line, label in zip(rows, cells, labels, strict=False):
@@ -167,7 +167,7 @@ def make_shards() -> None:
 
 def make_decisions() -> None:
     """An estimate with a history, and what `decide` stores for a function and for people."""
-    logged = [json.loads(line) for line in Path("logged.jsonl").read_text().splitlines()]
+    logged = read_rows("logged.jsonl")
     past = (
         row | {"system": name, "response": f"{name}: {row['response']}", "reward": row["reward"] + lead}
         for name, lead in (("march", -1), ("april", 0.5))
@@ -183,7 +183,7 @@ def make_decisions() -> None:
 
 def make_project() -> None:
     """With a history, a retired prompt, a decision by a function, a promotion, and a sheet that waits for raters."""
-    logged = [json.loads(line) for line in Path("logged.jsonl").read_text().splitlines()]
+    logged = read_rows("logged.jsonl")
     write_rows("next.jsonl", (row | {"system": "next", "response": "Twelve.", "reward": None} for row in logged))
     run("project add project logged.jsonl history.jsonl")
     run("project retire project p0")
@@ -192,6 +192,10 @@ def make_project() -> None:
     run("project promote project candidate")
     run(f"{IN_PROJECT} next.jsonl --sheet project-round.csv --spend-all", 4)
     Path("results/project.json").write_text(run("project show project --json"))
+
+
+def read_rows(name: str) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in Path(name).read_text().splitlines()]
 
 
 def write_rows(name: str, rows: Iterable[dict[str, Any]]) -> None:
