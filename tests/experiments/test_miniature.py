@@ -166,6 +166,13 @@ def test_a_column_may_widen_its_prior_and_leave_out_the_experiments_on_priors(pl
     assert run.prior.made_up > FULL.prior.made_up and run.prior.tilt == FULL.prior.tilt
 
 
+def test_the_plan_that_release_0_3_stored_opens(module):
+    configs = Path(__file__).parents[1] / "formats" / "0.3.0" / "configs"
+    plan = module("reproduction.plan").Plan.read(configs / "miniature-plan.toml")
+    runs = plan.runs(RunConfig.read(configs / plan.config))
+    assert {network.column for network in runs} == plan.columns.keys()
+
+
 def test_a_task_is_the_same_alone_or_picked_from_a_suite(module, contest, sums):
     pairs = [module("reproduction.contest").Pair(sums, "s0", target) for target in ("s1", "s2")]
     whole = contest.errors(pairs, 16, {"logged_mean": None})
