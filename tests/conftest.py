@@ -26,6 +26,14 @@ def estimator(_private_cache):
     return pfn_ope_hf.Estimator.from_pretrained()
 
 
+@pytest.fixture
+def embedded(monkeypatch):
+    """The texts that reach the encoder."""
+    seen, embed = [], Encoder.embed
+    monkeypatch.setattr(Encoder, "embed", lambda self, texts, *more: seen.extend(texts) or embed(self, texts, *more))
+    return seen
+
+
 @pytest.fixture(scope="session")
 def example_files():
     folder = Path(pfn_ope_hf.__file__).parent / "example"

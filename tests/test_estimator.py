@@ -6,7 +6,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pfn_ope_hf import Estimator, InputError
-from pfn_ope_hf.modeling.encoder import Encoder
 
 
 def figures(result):
@@ -269,13 +268,12 @@ def test_any_rows_give_a_finite_answer_or_an_input_error(estimator, rows):
     assert 0 <= result.prob_better <= 1
 
 
-def test_each_text_is_embedded_once(example, monkeypatch):
-    seen, embed = [], Encoder.embed
-    monkeypatch.setattr(Encoder, "embed", lambda self, texts, *more: seen.extend(texts) or embed(self, texts, *more))
+def test_each_text_is_embedded_once(example, embedded):
     estimator = Estimator.from_pretrained(cache=False)
     estimator.estimate(**example)
     estimator.estimate(**example | {"target_responses": example["logged_responses"][::-1]})
-    assert sorted(seen) == sorted({*example["prompts"], *example["logged_responses"], *example["target_responses"]})
+    texts = {*example["prompts"], *example["logged_responses"], *example["target_responses"]}
+    assert sorted(embedded) == sorted(texts)
 
 
 def test_a_result_prints_and_converts(estimator, example):

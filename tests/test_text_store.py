@@ -40,14 +40,6 @@ def expected(encoder):
     return describe(TEXTS, encoder).tobytes()
 
 
-@pytest.fixture
-def embedded(expected, monkeypatch):
-    """The texts that reach the encoder."""
-    seen, embed = [], Encoder.embed
-    monkeypatch.setattr(Encoder, "embed", lambda self, texts, *more: seen.extend(texts) or embed(self, texts, *more))
-    return seen
-
-
 def open_store(encoder, cache):
     return TextStore(PFNOPEProcessor(asdict(encoder)), None, cache, progress=False)
 

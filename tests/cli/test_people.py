@@ -79,6 +79,13 @@ def test_a_sheet_shows_the_reference_and_keeps_names_and_notes(run):
         assert [(line["rater"], line.get("note")) for line in saved()[1:]] == [("Zoë", "007, <b>\nbut late")]
 
 
+def test_decide_names_the_row_of_a_remark_that_it_leaves_out(run):
+    run(*DECIDE)
+    assert "rows_left_out" not in run(*DECIDE).err
+    pd.concat([pd.DataFrame([{"note": "Monday's batch"}]), table("sheet.csv")]).to_csv("sheet.csv", index=False)
+    assert "1 row(s) of sheet.csv are left out: a rater's totals or remarks (line 2)" in run(*DECIDE).err
+
+
 def test_a_decision_by_way_of_label_studio_loses_no_export(run):
     tasks, exports = [({"label_id": "c2-of-last-week"}, {"al": {"number": 1}})], []
     while (done := run(*DECIDE)).code == 4:
@@ -121,7 +128,8 @@ def test_every_kind_of_export_gives_the_mean_of_the_annotators(kind, low, high, 
     assert ["skipped the task" in row.reason for row in log.left_out] == [True] * (kind == "json")
 
     rows = [row | {"label_id": f"c2-{n}", "reward": "", "rater": "", "note": ""} for n, row in enumerate(rows)]
-    first, second, *skipped = read_sheet(export("sheet", kind, zip(rows, values, strict=True)), ["reward"], "utf-8")
+    sheet = read_sheet(export("sheet", kind, zip(rows, values, strict=True)), ["reward"], "utf-8")
+    first, second, *skipped = sheet.entries
     assert first.labels == second.labels == {"reward": mean} and not second.skipped
     assert (first.notes["rater"], first.notes["note"]) == ("al; bo", "odd\nlong")
     assert [entry.skipped for entry in skipped] == [("reward",)] * (kind == "json")

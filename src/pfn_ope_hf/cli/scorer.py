@@ -10,6 +10,7 @@ from ..decide.identity import BY_PEOPLE, Cell
 from ..decide.limits import MAX_TIMEOUT, MAX_WORKERS, TIMEOUT, WORKERS
 from ..modeling.errors import InputError
 from ..readers.origins import Origin, Origins
+from ..report.wording import one_line
 from ..table.cases import Case
 from . import options
 
@@ -142,6 +143,8 @@ def open_scorer(
         usual = max(FEWEST_ON_A_SHEET, arguments.budget // SHEETS) if arguments.budget else ON_A_SHEET_WITHOUT_A_BUDGET
         rows, words = arguments.round_size or usual, options.word_scores(arguments)
         people = People(arguments.sheet, ranges, arguments.encoding, rows, mode, words)
+        for warning in people.warnings:
+            print(f"warning: {one_line(warning)}")
         return NamedScorer(people, BY_PEOPLE, BY_PEOPLE)
     from ..scorers.judge import Judge, read_rubric
 

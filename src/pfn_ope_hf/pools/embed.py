@@ -70,10 +70,10 @@ def _load(
     identity += [] if damage else ["undamaged"]
     folder = cache_folder() / "pools" / f"{path.stem}-{hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]}"
     if not folder.exists():
-        table = read_table(path)
-        kept = _first(table["prompt_id"], max_prompts) & _first(table["system"], max_systems)
         with _one_run_at_a_time(folder):
             if not folder.exists():  # another run may have made it meanwhile
+                table = read_table(path)
+                kept = _first(table["prompt_id"], max_prompts) & _first(table["system"], max_systems)
                 _embed(table[kept].reset_index(drop=True), encoder, describe_on, damage, folder)
     names = json.loads((folder / "names.json").read_bytes())
     index = safetensors.torch.load_file(folder / "index.safetensors")  # mapped, where the numpy reader would copy

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from pathlib import Path
 from statistics import fmean, pstdev
 
 from .join import Join
@@ -32,10 +33,11 @@ def left_out_warnings(log: Log) -> list[str]:
     places = defaultdict(list)
     for row in (row for row in log.left_out if row.reason != RECHECK):
         places[row.reason].append(row.place)
-    return [
-        f"rows_left_out: {len(at):,} row(s) of {log.path} are left out: {reason} ({show_places(at)})."
-        for reason, at in places.items()
-    ]
+    return [left_out_warning(log.path, reason, at) for reason, at in places.items()]
+
+
+def left_out_warning(path: Path, reason: str, places: list[str]) -> str:
+    return f"rows_left_out: {len(places):,} row(s) of {path} are left out: {reason} ({show_places(places)})."
 
 
 def compare_prompts(join: Join) -> list[str]:

@@ -53,7 +53,7 @@ def add_labels(joins: list[Join], path: Path, layout: Layout) -> list[Log]:
     """The log and then the candidates, each with the file's labels that were drawn for it."""
     logged = joins[0].logged
     with reading(path):
-        entries = read_sheet(path, list(logged.rewards), layout.encoding, layout.word_scores)
+        entries, warnings = read_sheet(path, list(logged.rewards), layout.encoding, layout.word_scores)
         if not any(entry.labels for entry in entries):
             raise InputError(f"no row has a label. Fill in the column {show_all(list(logged.rewards))}.")
         if all(entry.is_recheck for entry in entries):
@@ -73,6 +73,7 @@ def add_labels(joins: list[Join], path: Path, layout: Layout) -> list[Log]:
                 raise InputError(f"{first.place} labels a response that the candidate lacks. {_SAME_FILES}")
             raise InputError(f"its rows were drawn for other responses than these. {_SAME_FILES}")
         _refuse_another_scorer(logged, found[0])
+    logged = replace(logged, warnings=logged.warnings + warnings)
     return [_labelled(log, own) for log, own in zip([logged, *(j.candidate for j in joins)], found, strict=True)]
 
 

@@ -15,6 +15,7 @@ from ..modeling.errors import InputError
 from ..storage.atomic import atomic_path
 from ..table.cases import value_text
 from ..table.parts import json_text
+from .checks import left_out_warning
 from .columns import Column, FileColumns, known_names, plain
 from .containers import read_records
 from .exported_sheet import annotated_rows
@@ -61,6 +62,11 @@ class SheetEntry(NamedTuple):
     program_saw: str | None = None  # the response that was scored, unless by a person
 
 
+class Sheet(NamedTuple):
+    entries: list[SheetEntry]
+    warnings: list[str]
+
+
 def write_sheet(path: Path, rows: Sequence[SheetRow], blanks: Sequence[str], encoding: str, mode: int) -> None:
     """CSV for a spreadsheet, or JSONL where the name ends in .jsonl, in the encoding that it will be read back in.
 
@@ -93,13 +99,14 @@ def _texts(cell: Cell, blanks: Sequence[str]) -> dict[str, Any]:
     return named | {"prompt": case.prompt or case.id} | parts | {"response": cell.response}
 
 
-def read_sheet(path: Path, rewards: list[str], encoding: str, word_scores: WordScores = NO_WORDS) -> list[SheetEntry]:
+def read_sheet(path: Path, rewards: list[str], encoding: str, word_scores: WordScores = NO_WORDS) -> Sheet:
     records = read_records(path, known_names(["label_id", *rewards]), encoding)
     if is_exported := label_studio.recognises(records[0].fields):
         records = annotated_rows(records, rewards)
     columns = FileColumns(records)
     naming = columns.present(_NAMING_COLUMNS)
-    records = [record for record in records if not names_totals(_filled_in(record, naming))]
+    left_out = dict.fromkeys(record.place for record in records if names_totals(_filled_in(record, naming)))
+    records = [record for record in records if record.place not in left_out]
 
     def values(name: str) -> list[Any]:
         column = columns.find(name) or columns.find(_spreadsheet_text(name))
@@ -128,6 +135,7 @@ def read_sheet(path: Path, rewards: list[str], encoding: str, word_scores: WordS
     for index, (record, (id, source, prompt, response, draws)) in enumerate(zip(records, texts, strict=True)):
         labels, skipped = scores_at(scores, index), tuple(name for name in rewards if skips[name][index])
         if not (id or labels or skipped):  # a rater's heading or remark
+            left_out[record.place] = None
             continue
         if not id:
             raise InputError(
@@ -145,7 +153,8 @@ def read_sheet(path: Path, rewards: list[str], encoding: str, word_scores: WordS
         elif not is_exported and first.setdefault(id, record.place) != record.place:
             raise InputError(f"{record.place} repeats the label_id of {first[id]}. Keep one of the two.")
         entries.append(entry)
-    return _one_for_each_id(entries) if is_exported else entries
+    warnings = [left_out_warning(path, "a rater's totals or remarks", list(left_out))] if left_out else []
+    return Sheet(_one_for_each_id(entries) if is_exported else entries, warnings)
 
 
 def _filled_in(record: Record, columns: list[Column]) -> str:

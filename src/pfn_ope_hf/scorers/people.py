@@ -40,9 +40,11 @@ class People:
         """`ranges` has each reward, with its range if one is stated."""
         self._path, self._encoding, self.workers, self._mode = path, encoding, rows, mode
         self._entries: dict[str, SheetEntry] = {}
+        self.warnings: list[str] = []
         if os.path.lexists(path):
             with reading(path):
-                self._entries = {entry.id: entry for entry in read_sheet(path, list(ranges), encoding, word_scores)}
+                entries, self.warnings = read_sheet(path, list(ranges), encoding, word_scores)
+            self._entries = {entry.id: entry for entry in entries}
         self._is_export = any(entry.is_exported for entry in self._entries.values())
         for entry in self._entries.values():
             for reward, label in entry.labels.items():
