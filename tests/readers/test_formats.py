@@ -152,6 +152,11 @@ def test_grpo_completions_with_messages_of_mixed_types(tmp_path):
     assert content(log) == [("q", "a", {"length": 1}), ("q", "b", {"length": 2, "format": 1})]
 
 
+def test_a_grpo_reward_may_be_saved_in_whole_numbers(write):
+    row = {"step": 1, "id": 7, "prompt": "q", "completion": "a", "right": 1, "format": 0.5, "cut": True, "advantage": 0}
+    assert content(read_log(write("completions.jsonl", [row]))) == [("q", "a", {"right": 1, "format": 0.5})]
+
+
 def promptfoo_result(test, column, provider, **more):
     prompt = json.dumps([turn("system", f"Style {column}"), turn("user", f"Capital of {test}?")])
     result = {"testIdx": ord(test), "promptIdx": column, "provider": {"id": provider, "label": ""}, "vars": {"x": test}}

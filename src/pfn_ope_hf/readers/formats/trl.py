@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from ..columns import RANKED_NAMES
 from ..records import JsonObject, Record
 
-_NOT_REWARDS = ("step", "advantage", "prompt", "completion", "prompt_id", "judge_score")
+_NOT_REWARDS = ("step", "advantage", "prompt", "completion", "judge_score", *RANKED_NAMES["id"])
 
 
 def recognises(fields: JsonObject) -> bool:
@@ -17,5 +18,7 @@ def convert(records: list[Record]) -> Iterator[Record]:
     for record in records:
         scores: tuple[str, ...] = ()
         if "advantage" in record.fields:  # GRPO: a column for each reward function, named after it
-            scores = tuple(k for k, v in record.fields.items() if isinstance(v, float) and k not in _NOT_REWARDS)
+            # A tool that saves JSON again may write 1.0 as 1.
+            numbers = (name for name, value in record.fields.items() if type(value) in (int, float))
+            scores = tuple(name for name in numbers if name not in _NOT_REWARDS)
         yield Record(record.place, record.fields, scores)
