@@ -31,7 +31,7 @@ unseen_scorers = { secret = "--function {plans}/rewards.py:unseen" }
 held_out_reward = "reward_secret_vowels"
 other_reward = "reward_secret_ink"
 config = "network.toml"
-columns.papers = { steps = [1, 2], prior_steps = 2 }
+columns.papers = { steps = [1, 2], other_learning_rates = [0.5], prior_steps = 2 }
 columns.ours = { model = { attention = "least_squares" }, steps = [2], prior_steps = 2 }
 prior_seeds = [0]
 tasks = 3
@@ -107,9 +107,11 @@ def test_the_command_goes_from_prompts_to_claims_and_resumes(module, command, tm
     results = json.loads((folder / "miniature.json").read_text(), parse_constant=pytest.fail)
     assert "| Claim | The paper | papers | ours |" in capsys.readouterr().out
     assert [claim["claim"] for claim in results["claims"] if list(claim["columns"]) != ["papers", "ours"]] == []
-    assert len({network["sha256"] for network in results["networks"].values()}) == 9
+    assert len({network["sha256"] for network in results["networks"].values()}) == 10
     errors = {name: error for name, error in results["held_out_mse"].items() if name.startswith("papers")}
-    assert len(errors) == 2 and results["chosen"]["papers"] == min(errors, key=errors.get)
+    tried = [(results["networks"][name]["steps"], results["networks"][name]["learning_rate"]) for name in errors]
+    assert tried == [(1, 0.5), (1, FULL.training.learning_rate), (2, FULL.training.learning_rate)]
+    assert results["chosen"]["papers"] == min(errors, key=errors.get)
     assert list(results["pairs"]) == ["calm to new", "wild to new"]
     seen = results["rewards"]["seen"]
     best = min(seen["mse"][name][0] for name in ("logged_mean", "dm_ridge"))

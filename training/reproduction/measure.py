@@ -25,7 +25,7 @@ from .experiments import Part, contests, two_by_two
 from .plan import NARROW, PRIORS, Network, Plan
 
 MINIATURE_VERSION = 2
-HELD_OUT_TIMES = 40  # the plan's `tasks`: on so many of the prior's, a length of training is chosen
+HELD_OUT_TIMES = 40  # the plan's `tasks`: on so many of the prior's, the length and the learning rate are chosen
 
 
 def measure(plan: Plan, full: RunConfig, training: Path, evaluation: Path, checkpoints: Mapping[Network, Path]) -> Part:
@@ -34,10 +34,10 @@ def measure(plan: Plan, full: RunConfig, training: Path, evaluation: Path, check
     contest, suites = Contest(plan, full.encoder), make_suites(pool, seen, plan)
     networks = {network: Estimator.from_pretrained(path, cache=False) for network, path in checkpoints.items()}
 
-    lengths = {column: plan.lengths(column) for column in plan.columns}
+    trials = {column: plan.trials(column) for column in plan.columns}
     prior = Prior([held_out], full.prior)
-    errors = {one: _error_on(prior, networks[one], plan) for tried in lengths.values() for one in tried}
-    chosen = {column: min(tried, key=errors.__getitem__) for column, tried in lengths.items()}
+    errors = {one: _error_on(prior, networks[one], plan) for tried in trials.values() for one in tried}
+    chosen = {column: min(tried, key=errors.__getitem__) for column, tried in trials.items()}
     entrants: Entrants = {column: networks[network] for column, network in chosen.items()}
     results = {
         "miniature_version": MINIATURE_VERSION,
@@ -46,8 +46,13 @@ def measure(plan: Plan, full: RunConfig, training: Path, evaluation: Path, check
         "config": full.model_dump(mode="json"),
         "pools": {"training": seen.info["fingerprint"], "evaluation": pool.info["fingerprint"]},
         "networks": {
-            network.name: {"sha256": estimator.checkpoint_sha256, "parameters": estimator.model.num_parameters()}
-            for network, estimator in networks.items()
+            network.name: {
+                "sha256": networks[network].checkpoint_sha256,
+                "parameters": networks[network].model.num_parameters(),
+                "steps": run.training.steps,
+                "learning_rate": run.training.learning_rate,
+            }
+            for network, run in plan.runs(full).items()
         },
         "held_out_mse": {network.name: error for network, error in errors.items()},
         "chosen": {column: network.name for column, network in chosen.items()},

@@ -20,6 +20,7 @@ PRIORS: dict[str, dict[str, float]] = {
 
 Options = dict[str, str]  # for each name, the options of a stage of `pfn-ope pool`, as a shell would split them
 Count = Annotated[int, Field(ge=1)]
+Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class Column(ConfigSection):
@@ -29,6 +30,7 @@ class Column(ConfigSection):
     prior: dict[str, Any] = Field(default={})
     training: dict[str, Any] = Field(default={})
     steps: list[Count] = Field(min_length=1)  # a network for each; the best on held-out prompts is measured
+    other_learning_rates: list[Rate] = Field(default=[])  # and one for each, at the fewest of `steps`
     prior_steps: Count | None = None  # of the networks of the 2 x 2, which None leaves out
 
 
@@ -37,10 +39,11 @@ class Network(NamedTuple):
     prior: str
     steps: int
     seed: int
+    learning_rate: float | None = None  # None is its column's
 
     @property
     def name(self) -> str:
-        return "-".join(map(str, self))
+        return "-".join(str(part) for part in self if part is not None)
 
 
 class Plan(ConfigFile):
@@ -75,8 +78,11 @@ class Plan(ConfigFile):
             raise ValueError(f"no baseline is called {sorted(unknown)}; choose from {list(BASELINES)}")
         return self
 
-    def lengths(self, column: str) -> list[Network]:
-        return [Network(column, FULL, steps, 0) for steps in self.columns[column].steps]
+    def trials(self, column: str) -> list[Network]:
+        """The networks of which the best is measured."""
+        lengths, rates = self.columns[column].steps, self.columns[column].other_learning_rates
+        at_other_rates = [Network(column, FULL, min(lengths), 0, rate) for rate in rates]
+        return at_other_rates + [Network(column, FULL, steps, 0) for steps in lengths]
 
     def two_by_two(self, column: str) -> list[Network]:
         steps = self.columns[column].prior_steps
@@ -86,8 +92,10 @@ class Plan(ConfigFile):
         """The config of every network."""
         runs = {}
         for name, column in self.columns.items():
-            for network in self.lengths(name) + self.two_by_two(name):
+            for network in self.trials(name) + self.two_by_two(name):
                 training = column.training | {"steps": network.steps}
+                if network.learning_rate:
+                    training["learning_rate"] = network.learning_rate
                 run = full.changed(model=column.model, prior=column.prior | PRIORS[network.prior], training=training)
                 runs[network] = run.model_copy(update={"seed": network.seed})
         return runs
