@@ -112,6 +112,9 @@ def test_the_command_goes_from_prompts_to_claims_and_resumes(module, command, tm
     tried = [(results["networks"][name]["steps"], results["networks"][name]["learning_rate"]) for name in errors]
     assert tried == [(1, 0.5), (1, FULL.training.learning_rate), (2, FULL.training.learning_rate)]
     assert results["chosen"]["papers"] == min(errors, key=errors.get)
+    over_chosen, least = results["held_out_mse_over_chosen"], min(errors.values())[0]
+    assert over_chosen[results["chosen"]["papers"]] == [1, 1, 1]
+    assert [over_chosen[name][0] * least for name in errors] == pytest.approx([e[0] for e in errors.values()], rel=0.01)
     assert list(results["pairs"]) == ["calm to new", "wild to new"]
     seen = results["rewards"]["seen"]
     best = min(seen["mse"][name][0] for name in ("logged_mean", "dm_ridge"))

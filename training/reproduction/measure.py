@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from sklearn.linear_model import RidgeCV
 
 from pfn_ope_hf import Estimator, __version__
@@ -15,7 +16,8 @@ from pfn_ope_hf.pools.embed import load_pool
 from pfn_ope_hf.pools.pool import Pool
 from pfn_ope_hf.prior import Prior
 from pfn_ope_hf.protocol.answer import Answer, answer_with, point
-from pfn_ope_hf.protocol.metrics import RESAMPLES, bootstrap, with_interval
+from pfn_ope_hf.protocol.metrics import RESAMPLES
+from pfn_ope_hf.protocol.table import figures, lowest, resampled_means
 from pfn_ope_hf.train.config import RunConfig
 
 from . import plane
@@ -34,11 +36,12 @@ def measure(plan: Plan, full: RunConfig, training: Path, evaluation: Path, check
     contest, suites = Contest(plan, full.encoder), make_suites(pool, seen, plan)
     networks = {network: Estimator.from_pretrained(path, cache=False) for network, path in checkpoints.items()}
 
-    trials = {column: plan.trials(column) for column in plan.columns}
-    prior = Prior([held_out], full.prior)
-    errors = {one: _error_on(prior, networks[one], plan) for tried in trials.values() for one in tried}
-    chosen = {column: min(tried, key=errors.__getitem__) for column, tried in trials.items()}
-    entrants: Entrants = {column: networks[network] for column, network in chosen.items()}
+    trials = {network.name: networks[network] for column in plan.columns for network in plan.trials(column)}
+    errors = _mean_errors(Prior([held_out], full.prior), trials, plan)
+    names = {column: [network.name for network in plan.trials(column)] for column in plan.columns}
+    chosen = {column: lowest(errors, names[column]) for column in plan.columns}
+    over_chosen = pd.concat([errors[names[column]].div(errors[chosen[column]], axis=0) for column in chosen], axis=1)
+    entrants: Entrants = {column: trials[name] for column, name in chosen.items()}
     results = {
         "miniature_version": MINIATURE_VERSION,
         "package_version": __version__,
@@ -54,8 +57,9 @@ def measure(plan: Plan, full: RunConfig, training: Path, evaluation: Path, check
             }
             for network, run in plan.runs(full).items()
         },
-        "held_out_mse": {network.name: error for network, error in errors.items()},
-        "chosen": {column: network.name for column, network in chosen.items()},
+        "held_out_mse": figures(errors),
+        "held_out_mse_over_chosen": figures(over_chosen),
+        "chosen": chosen,
         **contests(contest, suites, entrants | {"two_ridges": two_ridges(trained_on)}),
     }
     by_column = {name: {one: networks[one] for one in four} for name in plan.columns if (four := plan.two_by_two(name))}
@@ -89,13 +93,14 @@ def two_ridges(pool: Pool) -> Method:
     return Method(["two ridges", pool.info["fingerprint"], len(pool.prompts)], lambda: answer)
 
 
-def _error_on(prior: Prior, network: Estimator, plan: Plan) -> list[float]:
-    """The MSE, in variances of each task's logged rewards, with its interval. Every network gets the same tasks."""
-    answer, errors = answer_with(network.model, network.processor, doubts=False), []
+def _mean_errors(prior: Prior, networks: Mapping[str, Estimator], plan: Plan) -> pd.DataFrame:
+    """Each network's MSE and its resamplings, on the same tasks, in variances of each task's logged rewards."""
+    answers = {name: answer_with(network.model, network.processor, doubts=False) for name, network in networks.items()}
+    misses = []
     for index in range(HELD_OUT_TIMES * plan.tasks):
         rng = np.random.default_rng([plan.seed, index])
         example = prior.sample_example(rng, *prior.sample_size(rng))
-        miss = answer(example.observation, LEVEL).value - example.value
-        errors.append((miss / example.observation.offset_and_scale()[1]) ** 2)
-    weights = np.random.default_rng(plan.seed).exponential(size=(RESAMPLES, len(errors)))
-    return with_interval(bootstrap(np.array(errors), weights))
+        table, (_, scale) = example.observation, example.observation.offset_and_scale()
+        misses.append({name: (answer(table, LEVEL).value - example.value) / scale for name, answer in answers.items()})
+    weights = np.random.default_rng(plan.seed).exponential(size=(RESAMPLES, len(misses)))
+    return resampled_means(pd.DataFrame(misses) ** 2, weights)
