@@ -50,22 +50,23 @@ def gains() -> str:
     return markdown(["", *SUITES.values()], rows)
 
 
-def lengths() -> str:
+def trials() -> str:
     results = read("miniature")
 
-    def row(network: str, error: list[float]) -> list[str]:
-        column, _, steps, _ = network.split("-")
-        weights = results["networks"][network]["parameters"]
-        is_chosen = results["chosen"][column] == network
-        return [COLUMNS[column], f"{weights:,}", f"{int(steps):,}", with_interval(error, ".2f"), "yes" * is_chosen]
+    def row(name: str) -> list[str]:
+        column, network = name.split("-")[0], results["networks"][name]
+        settings = [f"{network['parameters']:,}", f"{network['learning_rate']:g}", f"{network['steps']:,}"]
+        ratio = with_interval(results["held_out_mse_over_chosen"][name], ".2f", "x")
+        error = with_interval(results["held_out_mse"][name], ".2f")
+        return [COLUMNS[column], *settings, error, "chosen" if results["chosen"][column] == name else ratio]
 
-    header = ["", "Weights", "Steps", "MSE on held-out training prompts", "Measured"]
-    return markdown(header, (row(*item) for item in results["held_out_mse"].items()))
+    header = ["", "Weights", "Learning rate", "Steps", "MSE", "Over the chosen one's"]
+    return markdown(header, map(row, results["held_out_mse"]))
 
 
 TABLES: dict[str, Callable[[], str]] = {
     "claims": claims,
     "claims-held": claims_held,
     "miniature-gains": gains,
-    "miniature-lengths": lengths,
+    "miniature-trials": trials,
 }
