@@ -14,11 +14,12 @@ from filelock import FileLock, Timeout
 
 from ..modeling.errors import InputError
 from ..storage.atomic import PRIVATE, atomic_path
-from .identity import OLDER_DECIDE_START
+from .identity import OLDER_DECIDE_START, draw_code, read_draws
 from .requests import Request, Rewards
 
 LABELS_VERSION = 2  # version 1 has the older kind of label_id, and no `draws`
 IN_PYTHON = "the Python function "  # starts the name of a scorer whose code is not known from its name
+CHANCE_TOLERANCE = 1e-4  # relative: a chance is saved in six digits, and the last ones differ between processors
 _LINE_START = b'{"labels_version"'
 OWN_FIELDS = frozenset(  # of a line, which a reward cannot be called
     "labels_version label_id system prompt_id prompt case_context response round recheck chance draws failed_before "  # noqa: SIM905
@@ -44,7 +45,7 @@ class Ledger:
         self._decision = ""
         self._lines: list[Line] = []
         self._of_another_scorer: list[Line] = []  # moved out of the file once this scorer has given a label
-        self._draws: set[tuple[str, str]] = set()
+        self._chances: dict[str, list[float]] = {}  # of the saved draws, by `draw_code`
 
     @property
     def superseded_path(self) -> Path | None:
@@ -102,13 +103,15 @@ class Ledger:
 
     def add_draw(self, request: Request) -> None:
         """For a label that was bought for another system or run. `estimate --labels` needs each one's whole sample."""
-        if not (request.is_recheck or (request.id, request.draw) in self._draws):
+        saved = self._chances.get(draw_code(request.id, request.drawn_for), [])
+        is_saved = any(math.isclose(chance, request.chance, rel_tol=CHANCE_TOLERANCE) for chance in saved)
+        if not (request.is_recheck or is_saved):
             self.add(request, self.rewards[request.id])
 
     def supersede(self) -> None:
         """Sets every label aside, since the scorer now gives others."""
         self._move_aside([*self._of_another_scorer, *self._lines], kept=[])
-        self.rewards, self.given, self._lines, self._draws, self.is_superseded = {}, {}, [], set(), True
+        self.rewards, self.given, self._lines, self._chances, self.is_superseded = {}, {}, [], {}, True
 
     def _move_aside(self, lines: list[Line], kept: list[Line]) -> None:
         self.superseded, self._of_another_scorer = self.superseded + len(lines), []
@@ -168,7 +171,8 @@ class Ledger:
     def _note(self, line: Mapping[str, Any]) -> None:
         self._lines.append(dict(line))
         self.rewards[line["label_id"]] = self.rewards.get(line["label_id"], {}) | rewards_on(line, self.names)
-        self._draws.add((line["label_id"], str(line.get("draws"))))
+        for code, chance in read_draws(str(line.get("draws"))).items():
+            self._chances.setdefault(code, []).append(chance)
 
 
 def may_be_one_scorer(first: str, second: str) -> bool:
