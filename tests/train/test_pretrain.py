@@ -145,6 +145,12 @@ def test_a_changed_config_is_refused_on_resume(finished, config, pools, change, 
     assert {path: path.read_bytes() for path in finished.rglob("*.*")} == before
 
 
+def test_a_run_resumes_with_other_workers_and_saves(finished, config, pools, tmp_path):
+    shutil.copytree(finished, tmp_path / "run", ignore=shutil.ignore_patterns("checkpoint"))
+    pretrain(RunConfig.read(config(training={"workers": 1, "save_every": 5})), pools, tmp_path / "run")
+    assert torch.equal(weights(tmp_path / "run"), weights(finished))
+
+
 def test_a_changed_pool_is_refused_on_resume(finished, config, pools, write_pool, tmp_path):
     shutil.copytree(pools, tmp_path / "pools")
     write_pool(tmp_path / "pools" / "two.parquet", seed=5)

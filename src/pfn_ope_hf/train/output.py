@@ -15,6 +15,9 @@ from ..modeling.processing_pfn_ope import PFNOPEProcessor
 from ..modeling.sentence_model import quiet_loading
 from ..storage.atomic import atomic_folder, atomic_path, json_with, refuse_foreign
 
+# They decide no weight, so a run may go on with others, as on another machine.
+FREE_SETTINGS = ("config.training.workers", "config.training.save_every", "config.training.trackers")
+
 
 def claim(output: Path, record: dict[str, Any], accelerator: Accelerator) -> None:
     """Mark the folder as this run's, or refuse it if it holds the work of another."""
@@ -28,7 +31,7 @@ def claim(output: Path, record: dict[str, Any], accelerator: Accelerator) -> Non
         earlier = json.loads(path.read_bytes())
         if earlier["record_version"] < record["record_version"]:
             raise InputError(_about_older_run(output, accelerator))
-        if changed := _changes(earlier, record):
+        if changed := [name for name in _changes(earlier, record) if name not in FREE_SETTINGS]:
             raise InputError(
                 f"{output} holds a run that differs in {', '.join(changed)}. Restore that, or give another folder."
             )
