@@ -145,9 +145,10 @@ def test_a_changed_config_is_refused_on_resume(finished, config, pools, change, 
     assert {path: path.read_bytes() for path in finished.rglob("*.*")} == before
 
 
-def test_a_run_resumes_with_other_workers_and_saves(finished, config, pools, tmp_path):
+def test_a_run_resumes_with_the_settings_of_another_machine(finished, config, pools, tmp_path):
     shutil.copytree(finished, tmp_path / "run", ignore=shutil.ignore_patterns("checkpoint"))
-    pretrain(RunConfig.read(config(training={"workers": 1, "save_every": 5})), pools, tmp_path / "run")
+    elsewhere = config(training={"accumulation": 2, "workers": 1, "save_every": 5})
+    pretrain(RunConfig.read(elsewhere), pools, tmp_path / "run")
     assert torch.equal(weights(tmp_path / "run"), weights(finished))
 
 

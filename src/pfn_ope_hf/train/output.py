@@ -15,8 +15,8 @@ from ..modeling.processing_pfn_ope import PFNOPEProcessor
 from ..modeling.sentence_model import quiet_loading
 from ..storage.atomic import atomic_folder, atomic_path, json_with, refuse_foreign
 
-# They decide no weight, so a run may go on with others, as on another machine.
-FREE_SETTINGS = ("config.training.workers", "config.training.save_every", "config.training.trackers")
+# They change no more than the rounding, so a run may go on with others, as on another machine.
+FREE_SETTINGS = {f"config.training.{key}" for key in ("accumulation", "workers", "save_every", "trackers")}
 
 
 def claim(output: Path, record: dict[str, Any], accelerator: Accelerator) -> None:
