@@ -20,19 +20,26 @@ class Float32Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            for matrix in group["params"]:
-                momentum = self.state[matrix].setdefault("momentum_buffer", torch.zeros_like(matrix))
-                momentum.lerp_(matrix.grad, 1 - MOMENTUM)
-                update = _orthogonalise(matrix.grad.lerp(momentum, MOMENTUM))
-                matrix.mul_(1 - group["lr"] * group["weight_decay"])
-                matrix.sub_(update, alpha=group["lr"] * ADAMW_RMS * max(matrix.shape) ** 0.5)
+            for shape in {matrix.shape for matrix in group["params"]}:  # a GPU does a stack in the time of one matrix
+                matrices = [matrix for matrix in group["params"] if matrix.shape == shape]
+                updates = _orthogonalise(torch.stack([self._with_momentum(matrix) for matrix in matrices]))
+                for matrix, update in zip(matrices, updates, strict=True):
+                    matrix.mul_(1 - group["lr"] * group["weight_decay"])
+                    matrix.sub_(update, alpha=group["lr"] * ADAMW_RMS * max(shape) ** 0.5)
+
+    def _with_momentum(self, matrix: Tensor) -> Tensor:
+        """Its gradient, with Nesterov's momentum."""
+        assert matrix.grad is not None
+        momentum = self.state[matrix].setdefault("momentum_buffer", torch.zeros_like(matrix))
+        return matrix.grad.lerp(momentum.lerp_(matrix.grad, 1 - MOMENTUM), MOMENTUM)
 
 
-def _orthogonalise(matrix: Tensor) -> Tensor:
-    if matrix.shape[0] > matrix.shape[1]:
-        return _orthogonalise(matrix.T).T
-    (a, b, c), matrix = NEWTON_SCHULZ, matrix / matrix.norm().clamp(min=1e-7)
+def _orthogonalise(stack: Tensor) -> Tensor:
+    """Each matrix of [N, rows, columns]."""
+    if stack.shape[1] > stack.shape[2]:
+        return _orthogonalise(stack.mT).mT
+    (a, b, c), stack = NEWTON_SCHULZ, stack / torch.linalg.matrix_norm(stack, keepdim=True).clamp(min=1e-7)
     for _ in range(NEWTON_SCHULZ_STEPS):
-        gram = matrix @ matrix.T
-        matrix = a * matrix + (b * gram + c * gram @ gram) @ matrix
-    return matrix
+        gram = stack @ stack.mT
+        stack = stack.baddbmm(gram.baddbmm(gram, gram, beta=b, alpha=c), stack, beta=a)
+    return stack
