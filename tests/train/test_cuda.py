@@ -11,6 +11,7 @@ from pfn_ope_hf.train.config import RunConfig
 from pfn_ope_hf.train.pretrain import pretrain
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+PAPERS = {"tokens": "embeddings", "attention": "softmax", "num_attention_heads": 2}
 
 
 def test_a_gpu_gives_the_answer_of_a_cpu(example):
@@ -29,7 +30,7 @@ def test_an_encoders_layers_run_on_a_gpu(estimator, example):
     assert np.allclose(on_cpu, on_gpu, atol=1e-4)
 
 
-@pytest.mark.parametrize("model", [{}, {"tokens": "embeddings", "attention": "softmax"}], ids=["ours", "papers"])
+@pytest.mark.parametrize("model", [{}, PAPERS], ids=["ours", "papers"])
 @pytest.mark.parametrize("precision", ["no", "bf16"])
 def test_training_on_a_gpu_gives_a_checkpoint_for_a_cpu(config, pools, tmp_path, example, precision, model):
     run = RunConfig.read(config(model=model, training={"mixed_precision": precision, "workers": 2}))
