@@ -69,6 +69,7 @@ class PFNOPEModel(CheckedModel):
         true_values: Tensor | None = None,  # [B, S]: the systems' means; by default, those of `true_rewards`
         cell_loss: float = 3.0,  # the weight of the cells' loss beside the systems'
         return_dict: bool | None = None,
+        loss_only: bool = False,  # spares a step of training the other fields, which are made on the CPU
         **inputs: Tensor,
     ) -> Any:
         inputs = {name: item.to(self.device) for name, item in inputs.items()}
@@ -93,6 +94,8 @@ class PFNOPEModel(CheckedModel):
                 true_means = cells.standardised(true_values.to(self.device)[:, None])[:, 0]
             of_systems = systems_loss(cells, values, _with_sampling(own_errors, filled, cells, population), true_means)
             loss = (of_systems + cell_loss * cells_loss(cells, prediction, true_rewards)).mean()
+        if loss_only:
+            return PFNOPEOutput(loss=loss)
 
         own_errors = _unless_flat(own_errors, cells, *bounds).clamp(*((bound - values)[..., None] for bound in bounds))
         errors = _with_sampling(own_errors, filled, cells, population)

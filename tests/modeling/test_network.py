@@ -107,6 +107,13 @@ def test_quantiles_never_cross_and_every_weight_gets_a_gradient(estimator, table
     ] == []
 
 
+def test_the_loss_alone_is_the_same_loss(estimator, table):
+    inputs = estimator.processor.encode([table])
+    truths = torch.randn_like(inputs["rewards"])
+    whole, alone = (estimator.model(**inputs, true_rewards=truths, loss_only=only) for only in (False, True))
+    assert dict(alone) == {"loss": whole.loss}
+
+
 def test_no_float64_reaches_the_device(estimator, table):
     inputs = estimator.processor.encode([table])
     assert {item.dtype for item in inputs.values()} == {torch.float32, torch.int64, torch.bool}

@@ -109,7 +109,7 @@ def _backward(model: torch.nn.Module, passes: list[Batch], row_loss: float, acce
     losses = []
     for number, batch in enumerate(send_to_device(passes, accelerator.device), 1):
         with nullcontext() if number == len(passes) else accelerator.no_sync(model):
-            loss = model(**batch, cell_loss=row_loss).loss
+            loss = model(**batch, cell_loss=row_loss, loss_only=True).loss
             accelerator.backward(loss / len(passes))
         losses.append(loss.detach())
     return torch.stack(losses).mean()
