@@ -9,6 +9,7 @@ import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 from accelerate import PartialState
 
@@ -18,6 +19,16 @@ from pfn_ope_hf.cli import main
 @pytest.fixture
 def pool(tmp_path):
     return tmp_path / "pools" / "mine.parquet"
+
+
+@pytest.fixture
+def fill(pool):
+    def fill(count=6):
+        rows = [(str(i), f"Question {i}", "a", "Yes" + " indeed" * (i * 5 % 7)) for i in range(count)]
+        pool.parent.mkdir(exist_ok=True)
+        pd.DataFrame(rows, columns=["prompt_id", "prompt", "system", "response"]).to_parquet(pool)
+
+    return fill
 
 
 @pytest.fixture

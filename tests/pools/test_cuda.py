@@ -46,10 +46,8 @@ def test_sampled_responses_differ_where_prefixes_are_shared(run, pool, tiny_llam
     [(LlamaForSequenceClassification, []), (LlamaForCausalLM, ["--likelihood"])],
     ids=["reward model", "likelihood"],
 )
-def test_scores_are_the_same(on_both, pool, tiny_llama, kind, options):
-    rows = [(str(count), f"Question {count}", "s", "Yes" + " indeed" * count) for count in range(6)]
-    pool.parent.mkdir()
-    pd.DataFrame(rows, columns=["prompt_id", "prompt", "system", "response"]).to_parquet(pool)
+def test_scores_are_the_same(on_both, fill, tiny_llama, kind, options):
+    fill()
     table = on_both("score", "--model", tiny_llama(kind, num_labels=1, pad_token_id=2), *options)
     assert table["reward_gpu"].tolist() == pytest.approx(table["reward_cpu"].tolist(), abs=1e-3)
     assert table["reward_gpu"].std() > 0.01

@@ -58,16 +58,6 @@ class Objectives(LlamaPreTrainedModel):
 
 
 @pytest.fixture
-def fill(pool):
-    def fill(count=6):
-        rows = [(str(i), f"Question {i}", "a", "Yes" + " indeed" * (i * 5 % 7)) for i in range(count)]
-        pool.parent.mkdir(exist_ok=True)
-        pd.DataFrame(rows, columns=["prompt_id", "prompt", "system", "response"]).to_parquet(pool)
-
-    return fill
-
-
-@pytest.fixture
 def rules(tmp_path):
     (tmp_path / "rules.py").write_text(RULES)
     return tmp_path / "rules.py"
