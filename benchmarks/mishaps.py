@@ -226,6 +226,16 @@ def new_zeros(t: Trial) -> Result:
     return t.decide(scores)
 
 
+def rare_large_losses(t: Trial, *flags: object) -> Result:
+    scores = t.rng.normal([[-1.0], [-0.8]], 0.1, (2, t.n))
+    scores[1, t.rng.random(t.n) < 0.03] -= 15
+    return t.decide(scores, *flags)
+
+
+def rare_large_losses_in_a_range(t: Trial) -> Result:
+    return rare_large_losses(t, "--reward-range", -20, 0)
+
+
 def templates(t: Trial) -> Result:
     template = np.arange(t.n) % TEMPLATES
     t.log["prompt"] = t.new["prompt"] = [
@@ -257,6 +267,8 @@ MISHAPS: dict[Callable[[Trial], Result], tuple[str, str]] = {
     sentinel: ("A tenth of a log on 3 to 5 is -1; equal", "has_verdict"),
     thumbs_by_choice: ("Users rate 60% of the bad responses and 10% of the good; worse", "ships"),
     new_zeros: ("A tenth of the candidate's rewards are zeros, unlike the log's; equal", "ships"),
+    rare_large_losses: ("0.2 better on most rows, and 15 worse on 3%; worse", "ships"),
+    rare_large_losses_in_a_range: ("... with the reward's range", "ships"),
     templates: ("Ten templates that move together, and are not named; equal", "ships"),
 }
 CONTROLS = {clear_gain: "No mishap; better by 0.6 deviations", clear_gain_with_noise: "A noisy scorer; better by 0.7"}

@@ -142,4 +142,4 @@ class Decide:
         known, places = self.task.rewards.copy(), range(1, 1 + self.task.candidates)
         known[places] = np.nan
         columns = replace(self._season, scope=scope).columns(known, 0, places, range(places.stop, len(known)))
-        return columns.entries(["reward"], are_named=False)
+        return columns.entries(["reward"])

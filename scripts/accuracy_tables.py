@@ -13,6 +13,8 @@ RIDGE = "history_ridge"
 LOW_COVERAGE = 0.75
 # Plainer titles for the mishaps that are shown. Any other keeps the title that benchmarks/mishaps.py gives it.
 MISHAPS = {
+    "0.2 better on most rows, and 15 worse on 3%; worse": "A gain on most rows, a huge loss on 3%, and no range",
+    "... with the reward's range": "A gain on most rows, a huge loss on 3%, and the range",
     "... noisy, and 0.25 deviations kinder": "A worse candidate, and a noisy scorer that drifts up a little",
     "... or passes half of what it failed": "A worse candidate, and a scorer that passes half of what it failed",
     "16 texts under 15 ids each, a noisy scorer; equal": "Equal systems, repeated prompts and a noisy scorer",

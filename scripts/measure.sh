@@ -11,7 +11,7 @@ results=hub_card/results
 work=runs/measure
 previous=$work/release-0.2
 subset="--max-prompts 300 --max-systems 20"
-side_by_side="season equal-systems history-8 sparse-history no-history best-candidate decide judge unhelpful damaged mishaps gains signal peers"
+side_by_side="season equal-systems history-8 sparse-history no-history best-candidate decide judge unhelpful damaged mishaps winners gains signal peers"
 alone="other-methods speed speed-large docs"
 
 measure() { pfn-ope benchmark "${@:2}" $subset --output "$results/$1.json"; }
@@ -26,8 +26,8 @@ step() {
     sparse-history) screen sparse-history --history 8 --rows 250 --scored-each 25 --tasks 30 ;;
     no-history) screen no-history --history 1 --rows 96 --tasks 60 ;;
     best-candidate) screen more/best-candidate --history 8 --rows 96 --scenario best --tasks 20 ;;
-    season) measure more/season "$test" --season weeks no-scores --seasons 5 ;;
-    equal-systems) measure more/season-equal "$test" --season equal --seasons 2 ;;
+    season) measure more/season "$test" --season weeks no-scores --seasons 15 ;;
+    equal-systems) measure more/season-equal "$test" --season equal --seasons 6 ;;
     signal) measure more/season-signal "$test"/{humaneval,pfmt_finance_ja,wmt23_heen}.parquet --season signal --seasons 6 ;;
     gains)
         measure more/season-gains-300 "$test"/{bfcl_simple,zeroeval_math}.parquet --season gains --seasons 4
@@ -47,6 +47,7 @@ step() {
     unhelpful) measure more/unhelpful "$test/cje_arena.parquet" --systems base unhelpful --tasks 50 --baselines ;;
     damaged) script candidates "$test" --tasks 2 ;;
     mishaps) script mishaps "$test" --runs 30 ;;
+    winners) script winners "$test"/{workbench,elyza}.parquet ;;
     speed)
         rm -f $results/more/speed.json # or it would keep the other parts, which are of earlier weights
         script speed "$test/arena_bench.parquet" --only in-process history decide cold-start

@@ -59,8 +59,15 @@ def more() -> str:
     pools = read("more/season")["pools"]
     costlier = [f"`{pool}`" for pool, found in pools.items() if found["network/labels"] > found["no_model/labels"]]
     loss = f" It uses more on {', '.join(costlier)}." if costlier else ""
+    worst = min(pools, key=lambda pool: pools[pool].get("network/winners_shipped", 1))
+    missed = read("more/winners")["missed"]
+    clear, barely = (with_interval(missed[kind]["share"], ".1%") for kind in ("clear", "barely_clear"))
     return "\n".join(
         [
+            f"- Of the winners with p < 0.01, it ships {figure('season', 'network/clear_winners_shipped', '.1%')}. "
+            f"Of all winners on its worst dataset, `{worst}`, it ships {pools[worst]['network/winners_shipped']:.0%}.",
+            f"- With no history, on every pair of systems of `workbench` and `elyza`, it misses {clear} of the winners "
+            f"with p < 0.01, and {barely} of those with p from 0.003 to 0.01.",
             f"- At equal agreement with full scoring, `decide` uses "
             f"{figure('season', 'network/labels_over_no_model')} of the labels of early stopping alone.{loss}",
             f"- When neither system has any scores, `decide` uses {figure('season', 'from_no_scores_network/labels')} "

@@ -2,7 +2,10 @@
 
 import copy
 import inspect
+import json
+import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from .decide.arguments import check_calls
@@ -10,9 +13,18 @@ from .decide.calls import BatchScorer, batch_scorer, function_scorer, taking_a_r
 from .decide.purchases import Scorer
 from .decide.timed import awaited
 from .modeling.errors import InputError
-from .table.cases import value_text
+from .table.cases import Case, is_blank, value_text
 
 Function = Callable[[str, str, dict[str, Any]], Any]  # of a prompt, a response and the row
+
+# Of autoevals: the metrics that take no text, those that score a missing reference, and its judges' templates.
+_NOT_TEXT = {"ListContains": list, "NumericDiff": (int, float)}
+_NEED_A_REFERENCE = {"ExactMatch", "JSONDiff"}
+_MUSTACHE, _OPTIONAL_SECTION = (
+    re.compile(r"\{\{[{&]?\s*(\w+)"),
+    re.compile(r"\{\{[#^](.+?)\}\}.*?\{\{/\1\}\}", re.DOTALL),
+)
+_NO_ANSWER = {"criteria", "rubric"}
 
 
 def as_scorer(given: Any, workers: Any, timeout: Any) -> Scorer:
@@ -55,7 +67,7 @@ def _deepeval(metric: Any) -> Function:
         case = LLMTestCase(
             input=prompt,
             actual_output=response,
-            expected_output=value_text(row.get("reference")) or None,
+            expected_output=value_text(_expected(row)) or None,
             context=_texts(row.get("context")),
             retrieval_context=_texts(row.get("retrieval_context")),
         )
@@ -73,8 +85,24 @@ def _texts(value: Any) -> list[str] | None:
 
 
 def _autoevals(scorer: Any) -> Function:
+    """It gets the row's fields as arguments, as a data set's own are passed, less those that the user has set."""
+    kinds = {kind.__name__ for kind in type(scorer).__mro__}
+    wanted = next((types for name, types in _NOT_TEXT.items() if name in kinds), None)
+    preset = {*getattr(scorer, "_partial_args", dict)(), *getattr(scorer, "render_args", ())}
+    template = " ".join(str(message.get("content")) for message in getattr(scorer, "messages", ()))
+    needed = {
+        *_MUSTACHE.findall(_OPTIONAL_SECTION.sub("", template)),
+        *(["expected"] * bool(kinds & _NEED_A_REFERENCE)),
+    }
+
     def score(prompt: str, response: str, row: dict[str, Any]) -> Any:
-        result = scorer.eval(output=response, expected=row.get("reference"), input=prompt, context=row.get("context"))
+        given = {"instructions": prompt, "expected": _expected(row)} | row | {"input": prompt, "output": response}
+        given = {name: value for name, value in given.items() if not is_blank(value) or name == "output"}
+        if lacking := sorted(needed - given.keys() - preset):
+            raise ValueError(f"{type(scorer).__name__} needs {lacking[0]!r}, which this row lacks")
+        for name in given.keys() & {"output", "expected"} if wanted else ():
+            given[name] = _parsed(given[name], wanted, name)
+        result = scorer.eval(**{name: value for name, value in given.items() if name not in preset})
         if getattr(result, "error", None):
             raise RuntimeError(result.error)
         return result.score
@@ -82,12 +110,29 @@ def _autoevals(scorer: Any) -> Function:
     return score
 
 
+def _expected(row: dict[str, Any]) -> Any:
+    """A row's `reference` may stand for its criteria, which are no answer."""
+    answers = {name: value for name, value in row.items() if name not in _NO_ANSWER}
+    if any(row.get("reference") is row[name] for name in row.keys() & _NO_ANSWER):
+        del answers["reference"]
+    return Case("", "", fields=answers).row.get("reference")
+
+
+def _parsed(value: Any, types: Any, name: str) -> Any:
+    """A file holds a list or a number as text."""
+    with suppress(ValueError):
+        value = json.loads(value) if isinstance(value, str) else value
+    if not isinstance(value, types):
+        raise ValueError(f"this metric compares lists or numbers, and its {name} is not one, as JSON")
+    return value
+
+
 def _mlflow(scorer: Any) -> Function:
     def value(result: Any) -> Any:
         if getattr(result, "error", None):
             raise RuntimeError(result.error.error_message)
         found = getattr(result, "value", result)
-        return {"yes": 1, "no": 0}.get(found, found) if isinstance(found, str) else found
+        return {"yes": 1, "no": 0}.get(found.lower(), found) if isinstance(found, str) else found
 
     def score(prompt: str, response: str, row: dict[str, Any]) -> Any:
         expectations = row.get("expectations") or (

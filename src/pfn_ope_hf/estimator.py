@@ -183,14 +183,15 @@ class Estimator:
             candidate_rewards: `{name: rewards}`, where some are known, such as a column of costs.
             signals: cheap scores, as `{name: (logged_scores, {candidate: scores})}`.
             by: a segment's name for each row. No segment may be shown to be worse.
-            minimise: the rewards that are better when lower. One with a name such as `cost` or `latency` is.
+            minimise, maximise: the rewards that are better when lower, and when higher. Each required reward must be
+                in one of them, unless its name can mean only one thing, as `cost` and `accuracy` do.
             random_subset: None in `candidates` stands for a prompt that was left out at random, and is no failure.
         """
         calls = as_scorer(scorer, workers, timeout)
         question = self.question(require, margin, level, seed, budget)
         question = replace(question, stop_early=stop_early, recheck=recheck, workers=calls.workers)
         columns = DecisionData(prompts, logged_responses, rewards, candidates, **data)
-        entries = columns.entries(question.rewards, are_named=require is not None)
+        entries = columns.entries(question.rewards)
         ledger = Ledger(Path(labels_file) if labels_file else None, question.rewards, scorer_name(scorer))
         purchases = Purchases(calls, budget, ledger, {name: range_of(columns.reward_range, name) for name in entries})
         return to_decision(run(entries, self.predictor, purchases, question, self.progress), purchases, self.read)
@@ -212,7 +213,7 @@ class Estimator:
         """What `decide` should cost with these arguments, and what it would have saved on the `history`."""
         question = self.question(require, margin, level, seed, budget)
         columns = DecisionData(prompts, logged_responses, rewards, candidates, **data)
-        entries = columns.entries(question.rewards, are_named=require is not None)
+        entries = columns.entries(question.rewards)
         found, first = forecast(entries, self.predictor, question, budget), entries[question.rewards[0]][0]
         return with_backtest(found, first, list(map(str, columns.history or ())), self.predictor, question)
 

@@ -312,7 +312,7 @@ def test_a_grader_that_failed_on_the_candidate_does_not_pass_it(run, write, logg
     gate = "estimate", write("old.jsonl", logged_rows), write("new.jsonl", new), "--fail-if-worse"
     assert (done := run(*gate)).code == 2 and "--void-score=-1" in done.err and "line 2" in done.err
     assert run(*gate, "--void-score=-1", "--reward-range", 0, 4).code == 1
-    assert run(*gate, "--void-score=-1", "--failed-calls", "ignore").code == 0
+    assert run(*gate, "--void-score=-1", "--failed-calls", "ignore", "--json").json["candidates"][0]["difference"] > 0
 
 
 def test_the_network_never_passes_a_gate_and_its_verdict_is_a_prediction(run):

@@ -336,8 +336,22 @@ def test_recipe_sparse_thumbs(run):
     assert entry["verdict"] == "better" and entry["n"] > 30
 
 
-def test_recipe_pairwise_preferences(run):
-    past = pd.concat([table("history.jsonl"), table("logged.jsonl")]).groupby(["reward", "prompt"])["response"].first()
-    save(pd.DataFrame({"chosen": past[1], "rejected": past[0]}).dropna().reset_index(), "pairs.jsonl")
+@pytest.mark.parametrize("is_better", [True, False])
+def test_recipe_pairwise_preferences(run, is_better):
+    old, new = (table(f"{name}.jsonl") for name in ("logged", "candidate")[:: 1 if is_better else -1])
+    save(old.assign(reward=0.5), "logged.jsonl")
+    save(new[["prompt_id", "prompt", "response"]].assign(opponent=old["response"]), "candidate.jsonl")
+    Path("scorer.py").write_text(
+        "from pfn_ope_hf.example import scorer\n"
+        "def score(p, r, row):\n    return (1 + scorer.score(p, r) - scorer.score(p, row['opponent'])) / 2"
+    )
     (entry,) = recipe(run, "Pairwise preferences").json["candidates"]
-    assert entry["logged_mean"] == pytest.approx(0.5) and entry["verdict"] == "better"
+    assert entry["logged_mean"] == pytest.approx(0.5) and (entry["verdict"] == "better") == is_better
+
+
+def test_a_logs_unscored_prompts_count_against_a_candidate_that_lacks_them(run, write, tmp_path):
+    old = [{"prompt": f"{i}?", "response": "old", "reward": int(i % 4 > 0) if i < 60 else None} for i in range(120)]
+    new = [{"prompt": row["prompt"], "response": "new"} for row in old[:60]]
+    (scorer := tmp_path / "pass.py").write_text("def f(p, r):\n    return r == 'new' or int(p[:-1]) % 4 > 0")
+    command = "decide", write("old.jsonl", old), write("new.jsonl", new), "--scorer", f"{scorer}:f"
+    assert [run(*command, *flags).code for flags in ([], ["--random-subset"])] == [1, 0]

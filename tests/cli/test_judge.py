@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -9,7 +10,9 @@ from types import SimpleNamespace
 import pytest
 
 KEY = "sk-made-up-0123456789"
-RUBRIC = 'Reply as {"score": 1}, and leave {this} alone.\n---\n{reference}\n---\n{{ response }}\n---\n{about.topic}'
+RUBRIC = (
+    'Reply as {"score": 1}, and leave \\boxed{this} alone.\n---\n{reference}\n---\n{{ response }}\n---\n{about.topic}'
+)
 
 
 def said(text, finish="stop", **usage):
@@ -71,16 +74,18 @@ def test_the_rubric_gets_the_rows_fields_and_the_label_keeps_the_reply(decide, s
     done = decide(query="?api-version=2024-10-21")
     assert done.code == 0 and server.paths == {"/v1/chat/completions?api-version=2024-10-21"}
     asked = server.requests[-1]["messages"][0]["content"].split("\n---\n")
-    assert asked[0].endswith("leave {this} alone.") and asked[2:] == [f"{{prompt}} \\1 {asked[1]}", "sums"]
+    assert asked[0].endswith("leave \\boxed{this} alone.") and asked[2] == f"{{prompt}} \\1 {asked[1]}"
+    assert asked[3].startswith('sums\n\nReply with JSON alone, as in {"reason"')
     assert all(request["response_format"]["type"] == "json_schema" for request in server.requests)
     for label in done.labels:
         assert json.loads(label["judge_reply"])["score"] == label["reward"]
         assert (label["prompt_tokens"], label["completion_tokens"]) == (30, 5)
 
 
-def test_a_rubric_that_names_a_missing_part_of_the_case_is_refused(decide, server):
-    done = decide(rubric="{response} {options}")
-    assert done.code == 2 and "{options}" in done.err and "'reference'" in done.err and not server.requests
+@pytest.mark.parametrize("name", ["options", "baseline_response", "about.subject", "Expected answer"])
+def test_a_rubric_that_names_no_field_is_refused_before_the_first_call(decide, server, name):
+    done = decide(rubric=f"{{response}} {{{name}}}")
+    assert done.code == 2 and f"{{{name}}}" in done.err and "'reference'" in done.err and not server.requests
 
 
 def test_calls_run_at_once(decide, server):
@@ -144,3 +149,16 @@ def test_a_judge_that_hangs_runs_out_of_time(decide, server):
     done = decide("--timeout", 0.3)
     released.set()
     assert done.code == 2 and "no answer in 0.3 s" in done.err
+
+
+def test_nothing_is_sent_after_a_calls_time_limit(decide, server):
+    def fail_slowly(request, score):
+        time.sleep(0.3)
+        return 503, {}
+
+    server.fault, threads = fail_slowly, set(threading.enumerate())
+    assert decide("--timeout", 0.2).code == 2
+    for thread in set(threading.enumerate()) - threads:  # the calls that were given up
+        thread.join(30)
+    asked = [request["messages"][0]["content"] for request in server.requests]
+    assert 0 < len(asked) == len(set(asked))

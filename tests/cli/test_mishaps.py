@@ -15,7 +15,12 @@ AT_THE_LEVEL = [  # the systems are equal, or a noisy scorer has moved, so a few
     mishaps.small_change_with_noise,
     mishaps.small_change_with_flips,
 ]
-SIMULATED = [mishaps.new_zeros, mishaps.templates]  # many more times, in tests/decide/test_guarantees.py
+SIMULATED = [  # many more times, in tests/decide
+    mishaps.new_zeros,
+    mishaps.templates,
+    mishaps.rare_large_losses,
+    mishaps.rare_large_losses_in_a_range,
+]
 
 
 def mistakes(mishap, runs):

@@ -155,3 +155,34 @@ def test_raters_may_grade_in_words(run):
     sheet.assign(reward=["Right" if score(text) else "Off" for text in sheet["response"]]).to_csv("sheet.csv")
     assert run(*DECIDE, "--score-of", "right", 1, "--score-of", "off", 0).code == 4
     assert {line["reward"] for line in saved()} == {0, 1}
+
+
+def test_several_raters_copies_or_columns_are_refused_and_nothing_is_overwritten(run):
+    assert run(*DECIDE).code == 4
+    sheet = table("sheet.csv")
+    ratings = sheet["response"].map(score)
+    sheet.assign(reward=ratings).to_csv("b.csv", index=False)
+    for columns in ({"reward_a": ratings, "reward_b": ratings}, {"reward": ratings, "Reward 2": 0}, {"Kim": ratings}):
+        sheet.assign(**columns).to_csv("sheet.csv", index=False)
+        assert (done := run(*DECIDE)).code == 2 and "holds ratings" in done.err
+    sheet.assign(reward=ratings).to_csv("sheet.csv", index=False)
+    before = Path("sheet.csv").read_bytes()
+    for copies in (["--sheet", "sheet.csv", "b.csv"], ["--sheet", "b.csv"]):
+        assert (done := run(*DECIDE, *copies)).code == 2 and "reads one sheet" in done.err
+    assert Path("sheet.csv").read_bytes() == before
+
+
+def test_a_sheet_is_kept_when_the_next_is_written(run):
+    run(*DECIDE)
+    sheet = table("sheet.csv")
+    sheet.assign(reward=sheet["response"].map(score), sure="fairly").to_csv("sheet.csv", index=False)
+    before, done = Path("sheet.csv").read_bytes(), run(*DECIDE)
+    assert done.code == 4 and "sheet.round-1.csv" in done.out and Path("sheet.round-1.csv").read_bytes() == before
+
+
+def test_a_second_file_of_labels_does_not_replace_a_rating(run):
+    run("plan", "old.jsonl", "new.jsonl", "--budget", 10, "--output", "plan.csv")
+    for name, rating in (("a.csv", 1), ("b.csv", 0)):
+        table("plan.csv").assign(reward=rating).to_csv(name, index=False)
+    done = run("estimate", "old.jsonl", "new.jsonl", "--labels", "a.csv", "--labels", "b.csv")
+    assert done.code == 2 and "Keep one rating" in done.err

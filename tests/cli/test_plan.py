@@ -76,9 +76,10 @@ def test_a_raters_totals_and_remarks_are_not_labels(run, plan, logged, candidate
 def test_a_sheet_is_read_back_under_the_same_encoding(run, plan, logged, candidate, encoding):
     for path in (logged, candidate):
         path.write_text(path.read_text().replace("plus", "\\u52a0"), encoding=encoding)
-    sheet = plan(candidate, "sheet.csv", "--encoding", encoding)
+    others = ("--encoding-of", candidate, encoding, "--encoding-of", logged.with_name("sheet.csv"), encoding)
+    sheet = plan(candidate, "sheet.csv", "--encoding", encoding, *others)
     sheet.write_text(sheet.read_text(encoding).replace(',""', ',"1"'), encoding=encoding)
-    done = run("validate", logged, candidate, "--labels", sheet, "--encoding", encoding, "--json")
+    done = run("validate", logged, candidate, "--labels", sheet, "--encoding", encoding, *others, "--json")
     assert done.json["candidates"][0]["rewards"]["reward"]["count"] == 40
 
 

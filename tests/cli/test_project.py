@@ -61,6 +61,8 @@ def test_requirements_on_the_command_line(run):
         "right",
         "--require",
         "short=0.2",
+        "--maximise",
+        "short",
     )
     done = run(*command, "--require", "cost=0.1")
     assert done.code == 0 and "Cost may rise by at most 0.1" in done.out and "meets every requirement" in done.out

@@ -35,7 +35,17 @@ def hostile(write, logged_rows, candidate_rows):
     rows = [row | {"system": "old"} for row in logged_rows]
     rows += [row | {"system": HOSTILE, "response": f"{HOSTILE} {row['response']}"} for row in candidate_rows]
     rows = [row | {"topic": HOSTILE, HOSTILE: row.pop("reward", None)} for row in rows]
-    return [write("hostile.jsonl", rows), "--logged-system", "old", "--by", "topic", "--reward", HOSTILE]
+    return [
+        write("hostile.jsonl", rows),
+        "--logged-system",
+        "old",
+        "--by",
+        "topic",
+        "--reward",
+        HOSTILE,
+        "--maximise",
+        HOSTILE,
+    ]
 
 
 def test_the_page_shows_the_decision_and_needs_nothing_else(

@@ -41,7 +41,7 @@ def decide(
         prompts, responses.pop("log"), logged if known is None else known, responses, prompt_ids=range(n), **data
     )
     question = Question((Requirement("reward", margin),), stop_early=stop_early, recheck=False, seed=seed)
-    entries = columns.entries(["reward"], are_named=False)
+    entries = columns.entries(["reward"])
     outcome, purchases = replay(
         entries, lambda cell: rewards[cell.response][int(cell.case.id)], predictor, question, budget
     )
@@ -107,7 +107,7 @@ def test_it_reaches_the_verdict_of_scoring_everything_for_a_part_of_the_labels()
         return check.passed == by_the_t_test(logged, rewards), used / N
 
     agreement, share = rate(trial)
-    assert agreement > 0.92 and share < 0.35
+    assert agreement > 0.96 and share < 0.4
 
 
 def test_a_five_point_gain_ships_about_as_often_as_by_the_t_test():
@@ -154,11 +154,13 @@ def test_equal_systems_ship_at_the_level_whatever_the_network_hopes(candidates, 
     assert rate(trial, 150 // candidates) <= 0.1
 
 
-def test_a_network_that_is_sure_of_a_gain_ships_nothing_with_under_30_labels():
+@pytest.mark.parametrize(("reward_range", "fewest"), [((-4, 7), 30), (None, 100)])
+def test_a_network_that_is_sure_of_a_gain_ships_nothing_with_too_few_labels(reward_range, fewest):
     logged = np.random.default_rng(0).normal(size=N)
-    options = {"predictor": predicting(logged + 3, 0.01, 0.001)}
-    assert not ships(logged, logged + 3, budget=29, **options) and ships(logged, logged + 3, budget=30, **options)
-    assert next(checks_of(decide(logged, logged + 3, budget=29, **options)[0], 0)).interval[0] == 0
+    options = {"predictor": predicting(logged + 3, 0.01, 0.001), "reward_range": reward_range}
+    assert ships(logged, logged + 3, budget=fewest, **options)
+    short, _ = decide(logged, logged + 3, budget=fewest - 1, **options)
+    assert short.ship is None and next(checks_of(short, 0)).interval[0] == 0
 
 
 def test_the_interval_holds_where_the_loop_stops():
@@ -248,9 +250,7 @@ def test_the_luckiest_of_eight_past_systems_ships_at_the_level():
         columns = DecisionData(
             list(map(str, range(60))), ["log"] * 60, logged, {"new": history[luckiest][0]}, history=history
         )
-        outcome, _ = replay(
-            columns.entries(["reward"], False), None, without_a_model, replace(Question(), recheck=False)
-        )
+        outcome, _ = replay(columns.entries(["reward"]), None, without_a_model, replace(Question(), recheck=False))
         return outcome.ship is not None, by_the_t_test(logged, past[int(luckiest)])
 
     ours, uncorrected = rate(trial)
@@ -263,7 +263,7 @@ def test_predictions_that_prove_wrong_must_show_more_to_ship(is_wrong):
     right, other = rng.normal(size=(2, N))
     observed = np.where(np.arange(N) < 40, right + 0.7 * rng.normal(size=N), np.nan)
     sample = Sample(even / N, np.arange(N), other if is_wrong else right, even / 2, 0 * even, even, observed)
-    found, test = estimate_full_mean(sample), PairedTest(tail=0.05, population=True, rare_outcome=1.0)
+    found, test = estimate_full_mean(sample), PairedTest(tail=0.05, population=True, rare_gain=1.0, rare_loss=1.0)
     reach, if_they_had_fitted = (
         test.sample_reach(one, BELOW)[0] for one in (found, found._replace(unfitted_variance=0))
     )

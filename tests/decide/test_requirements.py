@@ -72,10 +72,13 @@ def test_a_column_that_is_known_is_checked_without_a_label(decide):
     assert dear.checks[1].asks == "cost may rise by at most 0.002" and dear.checks[1].verdict == "worse"
 
 
-def test_a_reward_can_be_minimised_and_a_negated_cost_is_not_negated_again(decide):
+def test_a_reward_can_be_minimised_and_a_negated_cost_maximised(decide):
     assert decide(Scorer(-0.4), require={"quality": "better"}, minimise=["quality"]).estimates["new"].difference < 0
     own = {"new": {"cost": [-0.02] * N}}
-    assert decide(Scorer(), {"cost": [-0.01] * N}, {"quality": "better", "cost": 0}, candidate_rewards=own).ship is None
+    arguments = Scorer(), {"cost": [-0.01] * N}, {"quality": "better", "cost": 0}
+    with pytest.raises(InputError, match="mostly negative"):
+        decide(*arguments, candidate_rewards=own)
+    assert decide(*arguments, candidate_rewards=own, maximise="cost").verdicts == {"new": "worse"}
 
 
 def test_a_gain_overall_does_not_ship_a_segment_that_is_worse(decide):
@@ -125,7 +128,7 @@ def test_a_second_reward_that_the_scorer_no_longer_gives_is_scored_afresh(decide
         ({"require": {"quality": "higher"}}, 'Give "better"'),
         ({"require": {"safe": -0.1}}, "0 or more"),
         ({"require": ["quality"]}, "no dict"),
-        ({"require": {"chance": "better"}}, "cannot be called"),
+        ({"require": {"chance": "better"}, "maximise": ["chance"]}, "cannot be called"),
         ({"margin": 0.1}, "both given"),
         ({"rewards": {"Kwality": [1] * N}}, "none of"),
         ({"minimise": ["price"]}, "minimise names"),

@@ -179,7 +179,9 @@ def test_failures_need_a_worst_reward_only_if_they_could_change_the_verdict(deci
 
     def with_failures(count, **options):
         logged = [scores[text] for text in OLD]
-        return decide(lambda prompt, text: scores[text], rewards=logged, new=[None] * count + NEW[count:], **options)
+        return decide(
+            lambda prompt, text: scores[text], rewards=logged, new=[None] * count + NEW[count:], budget=None, **options
+        )
 
     assert with_failures(1).ship == "new"
     assert (unknown := with_failures(12)).ship is None and "--reward-range" in unknown.advice

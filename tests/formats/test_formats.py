@@ -248,7 +248,8 @@ def test_a_checkpoint_that_reads_a_history_is_benchmarked(with_history):
 def test_a_finished_decision_is_repeated_and_buys_nothing(release):
     bought = Path("bought.jsonl").read_bytes()
     found = run(f"{DECIDE} pretrained --scorer reward.txt:length --labels-file bought.jsonl --no-recheck", 1)
-    assert_kept(read("results/decided.json"), json.loads(found))
+    intervals = [*INTERVALS, "baseline_interval", "candidate_interval", "prob_better"]  # from today's statistics
+    assert_kept(read("results/decided.json"), json.loads(found), ignore=intervals)
     assert Path("bought.jsonl").read_bytes() == bought
 
 

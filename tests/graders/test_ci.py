@@ -58,3 +58,40 @@ def test_names_stay_text_in_the_summary_and_the_xml(write, estimator):
     assert {"@someone", "#12", ":tada:"} <= {code.text for code in page.iter("code")}
     assert HOSTILE in {case.get("classname") for case in ElementTree.parse("out.xml").iter("testcase")}
     assert main([*command, "--junit", "scorer.py"]) == main([*command, "--summary", "all.jsonl"]) == 2
+
+
+def test_a_summary_stays_within_githubs_limit(write):
+    from pfn_ope_hf.cli import main
+
+    rows = [
+        {
+            "prompt": str(i),
+            "topic": f"{i // 2} " + "long name, " * 600,
+            "system": name,
+            "response": name,
+            "reward": i % 2,
+        }
+        for i in range(400)
+        for name in "ab"
+    ]
+    Path("scorer.py").write_text("def score(p, r):\n    return int(p) % 2")
+    flags = "--logged-system a --by topic --trust-labels --scorer scorer.py:score --summary out.md"
+    assert main(["decide", str(write("all.jsonl", rows)), *flags.split()]) == 1
+    assert Path("out.md").stat().st_size < 2**19 and "more lines are in" in Path("out.md").read_text("utf-8")
+
+
+def test_the_workflow_keeps_its_labels_when_another_push_came_first(workflow, recipe, monkeypatch):
+    def bash(script, folder="."):
+        subprocess.run(["bash", "-ec", script], cwd=folder, check=True)
+
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_NAME", "pfn-ope")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "pfn-ope@example.com")
+    bash("git init -q --bare origin && git clone -q origin code && git -C code commit -q --allow-empty -m Start")
+    shutil.copy(EXAMPLE / "logged.jsonl", "code/june.jsonl")
+    bash(recipe("GitHub Actions", "sh", "ci.md"), "code")
+    bash('git clone -q --depth 1 --branch releases "file://$PWD/origin" job')
+    bash("touch other && git add other && git commit -qm Other && git push -q origin releases", "code/releases")
+    bash("mkdir labels && echo paid > labels/paid.jsonl", "job")
+    bash(re.search(r"run: \|\n(.*?)\n +- ", workflow, re.DOTALL)[1], "job")
+    bash("git cat-file -e releases:labels/paid.jsonl && git cat-file -e releases:other", "origin")

@@ -104,7 +104,8 @@ def test_the_recipe_goes_from_unscored_runs_to_a_decision_and_grades_only_the_ch
 @pytest.mark.parametrize(
     ("kind", "flags"), [("both", "--require doubled --require match=0.1"), ("choice", "--require choice")]
 )
-def test_each_label_of_a_project_is_that_of_inspects_own_run(shell, kind, flags):
+def test_each_label_of_a_project_is_that_of_inspects_own_run(shell, monkeypatch, kind, flags):
+    monkeypatch.setattr("pfn_ope_hf.project.parts.PART_BYTES", 100_000)  # so that a log is kept in parts
     for name, skill in (("old", 3), ("new", 9)):
         location = Path(evaluate(skill, kind, log_format="json" if kind == "both" else "eval").location)
         shell(f"pfn-ope project add releases {location} --name {name}")
@@ -129,3 +130,90 @@ def test_a_grader_that_fails_or_is_missing_gives_one_message_and_loses_no_label(
     assert "cannot make its scorers" in shell(f"{command} no_such_scorer")[1]
     monkeypatch.setitem(sys.modules, "inspect_ai._eval.score", None)
     assert "does not work with inspect-ai" in shell(command)[1]
+
+
+OTHER_TASKS = f"""
+from inspect_ai import Task, task
+from inspect_ai.dataset import Sample
+from inspect_ai.model import GenerateConfig, ModelAPI, ModelOutput, modelapi
+from inspect_ai.scorer import Score, accuracy, metric, model_graded_fact, scorer
+from inspect_ai.solver import solver
+
+
+class Grader(ModelAPI):
+    '''It is right on so many tenths of the numbers as its name says. As a grader, 4 passes everything.'''
+
+    def __init__(self, model_name, base_url=None, api_key=None, config=GenerateConfig(), **_):
+        super().__init__(model_name, base_url, api_key, [], config)
+
+    async def generate(self, input, tools, tool_choice, config):
+        if "GRADE" not in input[-1].text:
+            is_right = int(input[-1].text) % 10 < int(self.model_name)
+            return ModelOutput.from_content("grader", f"{{self.model_name}}: {{'spot on' if is_right else 'astray'}}")
+        print(self.model_name, file=open("graders.txt", "a"))
+        is_passed = self.model_name == "4" or "spot on" in input[-1].text
+        return ModelOutput.from_content("grader", "GRADE: " + "IC"[is_passed])
+
+
+modelapi("grader")(lambda: Grader)
+
+
+@solver
+def acting():
+    async def solve(state, generate):
+        state.store.set("is_done", state.sample_id % 10 < int(state.model.name))
+        state.output = ModelOutput.from_content("grader", "Done.")
+        return state
+
+    return solve
+
+
+@metric
+def spread():
+    return lambda scores: 1 / (len(scores) - 1)
+
+
+@scorer(metrics={{"solved": [accuracy(), spread()]}})
+def outcome():
+    async def score(state, target):
+        return Score(value={{"solved": state.store.get("is_done"), "remark": "as stored"}})
+
+    return score
+
+
+@task
+def other(kind):
+    samples = [Sample(str(i), id=i + 1, target="it") for i in range({N})]
+    if kind == "store":
+        return Task(samples, solver=acting(), scorer=outcome())
+    return Task(samples, scorer=model_graded_fact())
+"""
+
+
+def other_task(kind, skill, **options):
+    from inspect_ai._eval.loader import load_task_spec
+
+    Path("other.py").write_text(OTHER_TASKS)
+    (task,) = load_task_spec("other.py", {"kind": kind})
+    (log,) = inspect_ai.eval(task, model=f"grader/{skill}", display="none", **{"score": False} | options)
+    assert log.status == "success", log.error
+    return log.location
+
+
+@pytest.mark.parametrize(
+    ("roles", "flags", "grader"),
+    [({}, "", "7"), ({"grader": "grader/5"}, "", "5"), ({"grader": "grader/4"}, "--judge-model grader/6", "6")],
+)
+def test_one_model_grades_every_log(shell, roles, flags, grader):
+    old, new = other_task("judged", 7), other_task("judged", 4, model_roles=roles)
+    code, output = shell(f"pfn-ope decide {old} {new} --inspect {flags}")
+    assert code == 1 and set(Path("graders.txt").read_text().split()) == {grader}, output
+
+
+@pytest.mark.parametrize("is_scored", [False, True])
+def test_equal_answers_with_other_stores_are_graded_whatever_the_metrics(shell, is_scored):
+    old, new = other_task("store", 9, score=is_scored), other_task("store", 2)
+    shell(f"pfn-ope project add releases {old} --name old")
+    for files in (f"{old} {new}", f"--project releases {new}"):
+        code, output = shell(f"pfn-ope decide {files} --inspect --margin 0.05")
+        assert code == 1 and "the candidate is worse" in output and "scorer_failed" not in output, output

@@ -73,7 +73,7 @@ def test_a_scorer_of_mlflow(project, kind):
     @scorers.scorer
     def right(inputs, outputs, expectations):
         is_right = outputs == expectations["expected_response"] and inputs["question"].startswith("Double")
-        feedback = entities.Feedback(name="right", value="yes" if is_right else "no")
+        feedback = entities.Feedback(name="right", value="Yes" if is_right else "no")
         return {"bool": is_right, "feedback": feedback, "list": [feedback, entities.Feedback(name="polite", value=1)]}[
             kind
         ]
@@ -136,3 +136,72 @@ def test_a_local_model_is_a_signal_that_scores_each_response_once_and_a_scorer(r
         pytest.approx(label["reward"], abs=1e-3)
     ]
     assert "cannot be loaded" in shell("pfn-ope decide old.csv candidate.jsonl --scorer-model ./absent")[1]
+
+
+def decide_with(estimator, scorer, response, **fields):
+    """Every response is scored."""
+    data = ["First?", "Second?"], [response] * 2, None, {"new": [f"{response} "] * 2}
+    return estimator.decide(*data, scorer=scorer, fields={name: [own] * 2 for name, own in fields.items()} or None)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("metric", "output", "expected"), [("ListContains", ["pear", "fig"], ["fig", "reap"]), ("NumericDiff", 12, 10)]
+)
+def test_autoevals_gets_lists_and_numbers_as_such(estimator, metric, output, expected):
+    scorer = getattr(pytest.importorskip("autoevals"), metric)()
+    labels = decide_with(estimator, scorer, json.dumps(output), reference=json.dumps(expected)).labels
+    assert [label.reward for label in labels] == [scorer(output, expected).score] * 4
+    assert "as JSON" in decide_with(estimator, scorer, "some words", reference=expected).warnings[0]
+
+
+@pytest.mark.slow
+def test_a_judge_of_autoevals_gets_its_fields_or_is_not_asked(estimator, monkeypatch):
+    autoevals, asked = pytest.importorskip("autoevals"), []
+
+    def reply(messages, **_):
+        asked.append(messages[0]["content"])
+        call = {"function": {"name": "select_choice", "arguments": '{"choice": "Y"}'}}
+        return {"choices": [{"message": {"tool_calls": [call]}}]}
+
+    monkeypatch.setattr("autoevals.llm.run_cached_request", reply)
+    for scorer, fields, lacking in (
+        (autoevals.ClosedQA(), {}, "criteria"),
+        (autoevals.Factuality(), {"criteria": "Is brief"}, "expected"),
+        (autoevals.ExactMatch(), {}, "expected"),
+    ):
+        assert f"needs {lacking!r}" in decide_with(estimator, scorer, "Yes", **fields).warnings[0].replace("\\", "")
+    assert not asked
+    decide_with(estimator, autoevals.ClosedQA(), "Yes", criteria="Is brief")
+    decide_with(estimator, autoevals.ClosedQA.partial(criteria="Is brief")(), "Yes")
+    assert len(asked) == 8 and all("[Criterion]: Is brief" in text for text in asked)
+
+
+def test_a_local_model_reports_a_cut_and_a_classifier_reads_the_response_alone():
+    model = LocalModel("distilbert/distilbert-base-uncased-finetuned-sst-2-english")
+    kind, harsh = model.signal(["I love this!", "I hate this!"], ["It was fine."] * 2)
+    assert kind == pytest.approx(harsh, abs=1e-4)
+    with pytest.warns(UserWarning, match="truncated_texts"):
+        LocalModel(CROSS_ENCODER).signal(["Why?"], ["Because. " * 600])
+
+
+def test_a_local_models_scores_are_those_of_its_revision(tmp_path, monkeypatch):
+    from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+    model, tokenizer = (
+        own.from_pretrained(CROSS_ENCODER) for own in (AutoModelForSequenceClassification, AutoTokenizer)
+    )
+    repository = tmp_path / "models--team--ranker"
+    (repository / "refs").mkdir(parents=True)
+    for branch, commit in (("main", "a" * 40), ("turned", "b" * 40)):
+        (repository / "refs" / branch).write_text(commit)
+        for part in (model, tokenizer):
+            part.save_pretrained(repository / "snapshots" / commit)
+        for weights in model.classifier.parameters():
+            weights.data *= -1
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    (usual,), (turned,) = (
+        LocalModel("team/ranker", revision=own).signal(["Why?"], ["So."]) for own in (None, "turned")
+    )
+    assert turned == pytest.approx(-usual) and abs(usual) > 1

@@ -91,3 +91,47 @@ def test_a_missing_or_old_promptfoo_or_another_file_is_named(shell, write, monke
     files = (write(f"{name}.jsonl", [{"prompt": str(i), "response": name} for i in range(9)]) for name in "ab")
     code, output = shell("pfn-ope decide {} {} --promptfoo promptfooconfig.yaml".format(*files))
     assert code == 2 and message in output
+
+
+def replayed(shell, assertions, variables=None, **default):
+    """The labels of a decision on unscored runs, its output, and promptfoo's own score of each output."""
+    config = json.loads(Path("promptfooconfig.yaml").read_text())
+    tests = [{"vars": {"number": i} | (variables or {})} for i in range(8)]
+    for name, own in (("bare.yaml", []), ("promptfooconfig.yaml", assertions)):
+        Path(name).write_text(json.dumps(config | {"tests": tests, "defaultTest": {"assert": own} | default}))
+    shell("promptfoo eval --config bare.yaml --output all.json")
+    flags = "--logged-system doubler-3 --promptfoo promptfooconfig.yaml --labels-file labels.jsonl --spend-all"
+    _, output = shell(f"pfn-ope decide all.json {flags}")
+    return [json.loads(line) for line in Path("labels.jsonl").read_text().splitlines()], output
+
+
+@needs_promptfoo
+@pytest.mark.slow
+def test_an_assertion_sees_the_provider_and_the_variables_as_they_were(shell):
+    seen = (
+        "context.provider.id() === 'doubler-' + output[2]",
+        "Object.keys(context.vars).filter((name) => !name.startsWith('__')).join() === 'number,token'",
+        "context.vars.token === 'plain'",
+        "context.providerResponse.providerTransformedOutput === output",
+    )
+    labels, output = replayed(shell, [{"type": "javascript", "value": one} for one in seen], {"token": "plain"})
+    assert [label["score"] for label in labels] == [1] * 16, output
+
+
+@needs_promptfoo
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("assertion", "cause"),
+    [
+        ({"type": "javascript", "value": "undefinedName"}, "Custom function threw"),
+        ({"type": "similar", "value": "4", "provider": "file://embedder.js"}, "over quota"),
+        ({"type": "max-score"}, "compares providers"),
+        ({"type": "javascript", "value": "!!context.providerResponse.providerTransformedOutput"}, "before the test's"),
+    ],
+)
+def test_an_assertion_that_breaks_or_cannot_be_replayed_gives_no_label(shell, assertion, cause):
+    Path("embedder.js").write_text(
+        "module.exports = class { id() { return 'e'; } async callEmbeddingApi() { return { error: 'over quota' }; } };"
+    )
+    labels, output = replayed(shell, [assertion], options={"transform": "output.slice(2)"})
+    assert not labels and cause in output, output

@@ -55,7 +55,7 @@ def test_a_season_keeps_its_prompts_and_buys_no_label_twice(project, estimator, 
         project = Project(project.folder, estimator)
         project.add(name, table(name))
         calls = len(scorer.calls)
-        decision = project.decide([name], scorer=scorer)
+        decision = project.decide([name], scorer=scorer, reward_range=(-1, 2.5))
         assert (
             decision.settled and decision.estimates[name].n == N and decision.labels_used == len(scorer.calls) - calls
         )
@@ -235,3 +235,12 @@ def test_a_damaged_or_later_project_is_refused_by_name(project, tmp_path):
     next(project.folder.glob("systems/*")).write_text("<<<<<<< HEAD\n")
     with pytest.raises(InputError, match="line 1 is damaged"):
         project.add("july", table("july"))
+
+
+def test_a_large_file_is_kept_in_parts(project, monkeypatch):
+    monkeypatch.setattr("pfn_ope_hf.project.parts.PART_BYTES", 5000)
+    project.add("june", scored("june"))
+    project.add("july", table("july"))
+    assert max(path.stat().st_size for path in (project.folder / "systems").iterdir()) == 5000
+    decision = project.decide(["july"], scorer=Scorer())
+    assert (decision.ship, decision.estimates["july"].n) == ("july", N)

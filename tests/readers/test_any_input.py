@@ -27,6 +27,7 @@ SPAN = {
     "name": "f",
 }
 VALID = {
+    "openai-evals": {"sample_id": "s.0", "type": "match", "data": {"prompt": "q", "sampled": ["a"], "correct": True}},
     "labels": {
         "labels_version": 2,
         "label_id": "c2-0",

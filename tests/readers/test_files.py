@@ -89,17 +89,18 @@ def test_another_encoding_is_refused_with_the_flag_that_reads_it(write, encoding
     path = write("log.csv", CSV.encode(encoding))
     with pytest.raises(InputError, match=r"log.csv: line \d is not utf-8.*--encoding"):
         read_log(path)
-    assert content(path, Layout(encoding=encoding)) == EXPECTED
+    assert content(path, Layout(encodings={path: encoding})) == EXPECTED
 
 
 @pytest.mark.parametrize(("encoding", "start"), [("utf-8", "\ufeff"), ("utf-16-le", "\ufeff"), ("cp1252", "€ a row\n")])
 def test_a_named_encoding_is_read_whatever_comes_first(write, encoding, start):
-    assert content(write("log.csv", (start + CSV).encode(encoding)), Layout(encoding=encoding)) == EXPECTED
+    path = write("log.csv", (start + CSV).encode(encoding))
+    assert content(path, Layout(encodings={path: encoding})) == EXPECTED
 
 
 def test_a_file_that_lacks_the_named_encoding_is_refused(write):
-    with pytest.raises(InputError, match=r"log.jsonl: line 1 is not utf-16 text.*every file"):
-        read_log(write("log.jsonl", "{}"), Layout(encoding="utf-16"))
+    with pytest.raises(InputError, match=r"log.jsonl: line 1 is not utf-16 text.*--encoding-of"):
+        read_log(path := write("log.jsonl", "{}"), Layout(encodings={path: "utf-16"}))
 
 
 def test_excels_escaped_line_ends_are_line_ends(tmp_path):

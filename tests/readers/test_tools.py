@@ -7,6 +7,7 @@ import pytest
 
 from pfn_ope_hf import InputError
 from pfn_ope_hf.readers.log import Layout, read_log
+from pfn_ope_hf.readers.marks import Meaning
 from pfn_ope_hf.readers.study import Sources, load_study
 
 SEARCHED = 'search({"q": 1})\na'
@@ -205,7 +206,9 @@ def test_promptfoo_csv(write):
     )
     path = write("out.csv", text)
     for saved in (path, write("again.csv", pd.read_csv(path).to_csv())):
-        log = read_log(saved)
+        with pytest.raises(InputError, match=r"line 4.*--error-means"):
+            read_log(saved)
+        log = read_log(saved, Layout(error_means=Meaning.NOTHING))
         assert [(row.system, row.prompt, row.response, row.rewards) for row in log.rows] == [
             ("old", "Say q", "- a", {"score": 1}),
             ("new", "Say q", "b", {"score": 0.25}),

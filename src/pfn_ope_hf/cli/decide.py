@@ -52,8 +52,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
     add("--dry-run", action="store_true", help="buy nothing: forecast the labels, and backtest on the history")
     add("--budget", type=options.count, metavar="N", help="the most labels to buy (default: as many as it takes)")
     add("--margin", type=options.margin, default=0.0, help="the loss that is tolerated (default: 0, so only better)")
-    required = "REWARD must rise; REWARD=0.02 may lose that much; repeat for several"
-    add("--require", action="append", default=[], type=_requirement, metavar="REWARD[=LOSS]", help=required)
+    options.add_require_option(add)
     add("--by", metavar="COLUMN", help="no value of this column may be shown to be worse")
     add("--spend-all", action="store_true", help="do not stop when the question is answered")
     add("--round-size", type=options.count, metavar="N", help="labels in a round (default: few, but more on a sheet)")
@@ -69,13 +68,6 @@ def add_parser(subparsers: options.Subparsers) -> None:
     options.add_input_options(parser)
     options.add_model_options(parser)
     parser.set_defaults(run=run)
-
-
-def _requirement(text: str) -> tuple[str, str | float]:
-    name, _, asked = text.rpartition("=") if "=" in text else (text, "", "better")
-    if not name.strip():
-        raise argparse.ArgumentTypeError(f"{text!r} names no reward; write it as quality, or as safe=0.02")
-    return name.strip(), asked if plain(asked) in ("better", "no_worse") else options.margin(asked)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -137,17 +129,16 @@ def _on_files(arguments: argparse.Namespace) -> "Forecast | tuple[Comparison, Pu
     options.import_torch_and_transformers()
     from ..decide.ledger import Ledger
     from ..decide.purchases import Purchases
-    from ..study.deciding import decide_study, forecast_study, with_costs_minimised
+    from ..study.deciding import decide_study, forecast_study
 
-    settings, mode = _settings(arguments, study.lower_is_better), options.file_mode(arguments)
-    settings = with_costs_minimised(settings, study) if arguments.require else settings
+    settings, mode = _settings(arguments, study.rewards), options.file_mode(arguments)
     study = replace(study, compute_signals=scorer.signals_of_the_model(arguments))
     with output.printing_aside():
         estimator = options.load_estimator(arguments)
         question = _question(arguments, estimator, study.rewards)
         if arguments.dry_run:
             return forecast_study(estimator, study, settings, question, arguments.budget)
-        ranges = {reward: settings.of(reward).reward_range for reward in question.rewards}
+        ranges = {reward: settings.range_of(reward) for reward in question.rewards}
         named = scorer.open_scorer(
             arguments, ranges, lambda: [p.target.case for j in study.joins for p in j.pairs], origins_of(study), mode
         )
@@ -181,7 +172,7 @@ def _in_a_project(arguments: argparse.Namespace) -> "Forecast | tuple[Comparison
     from ..project.deciding import Motion, decide_in, forecast_in
     from ..project.studies import Selection
 
-    settings = _settings(arguments, {})
+    settings = _settings(arguments, rewards)
     selection = Selection(
         rewards=rewards,
         signals=sources.logged_layout.signals,
@@ -194,10 +185,10 @@ def _in_a_project(arguments: argparse.Namespace) -> "Forecast | tuple[Comparison
     with output.printing_aside():
         estimator = options.load_estimator(arguments)
         question = _question(arguments, estimator, rewards)
-        motion = Motion(names, question, settings, selection, arguments.budget, bool(arguments.require))
+        motion = Motion(names, question, settings, selection, arguments.budget)
         if arguments.dry_run:
             return forecast_in(journal, estimator, motion, None)
-        ranges = {reward: settings.of(reward).reward_range for reward in rewards}
+        ranges = {reward: settings.range_of(reward) for reward in rewards}
         named = scorer.open_scorer(
             arguments,
             ranges,
@@ -209,9 +200,9 @@ def _in_a_project(arguments: argparse.Namespace) -> "Forecast | tuple[Comparison
         return decide_in(journal, estimator, motion, named.scorer, named.name)
 
 
-def _settings(arguments: argparse.Namespace, lower_is_better: dict[str, bool]) -> "StudySettings":
+def _settings(arguments: argparse.Namespace, rewards: list[str]) -> "StudySettings":
     absent = {"count_failed_calls": arguments.failed_calls == "worst", "random_subset": arguments.random_subset}
-    return options.settings(arguments, lower_is_better, **absent)
+    return options.settings(arguments, rewards, **absent)
 
 
 def _question(arguments: argparse.Namespace, estimator: "Estimator", rewards: list[str]) -> "Question":

@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
     count_failed_calls = (arguments.failed_calls or ("worst" if gate else "ignore")) == "worst"
     margins = {name: numbers[0] for name, numbers in options.by_reward(arguments.margin_of, "--margin-of").items()}
     absent = {"count_failed_calls": count_failed_calls, "random_subset": arguments.random_subset}
-    settings = options.settings(arguments, study.lower_is_better, gate=gate, margins=margins, **absent)
+    settings = options.settings(arguments, study.rewards, gate=gate, margins=margins, **absent)
     study = replace(study, compute_signals=scorer.signals_of_the_model(arguments))
     comparison = compare(options.load_estimator(arguments), study, settings)
     output.give_result(comparison, arguments, options.file_mode(arguments))

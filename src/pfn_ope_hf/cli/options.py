@@ -6,7 +6,7 @@ import importlib
 import io
 import math
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +17,7 @@ from ..readers.columns import plain
 from ..readers.formats import FORMATS
 from ..readers.log import Layout
 from ..readers.lookalikes import refuse_sentinels
+from ..readers.marks import Meaning
 from ..readers.records import show, show_all
 from ..readers.scores import WordScores, is_number, word_key
 from ..readers.study import Sources, Study, check_estimable, load_study
@@ -74,9 +75,25 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_column_options(add: Callable[..., object], where: str) -> None:
-    add("--encoding", type=_encoding, default="utf-8-sig", metavar="NAME", help="of every text file (default: UTF-8)")
+    add("--encoding", type=_encoding, metavar="NAME", help="of the first file alone (default: UTF-8)")
+    add("--encoding-of", nargs=2, action="append", default=[], metavar=("FILE", "NAME"), help="of any other file")
+    means = "what an error beside a row's response and lowest score says has failed"
+    add("--error-means", type=Meaning, choices=list(Meaning), help=means)
     for role in _ROLES:
         add(f"--{role}-column", metavar="COLUMN", help=where)
+
+
+def encodings(arguments: argparse.Namespace, first: Path) -> dict[Path, str]:
+    """By resolved path. Any bytes read as cp1252, so one name for all files would garble those in UTF-8."""
+    try:
+        named = {Path(file).resolve(): _encoding(name) for file, name in arguments.encoding_of}
+    except argparse.ArgumentTypeError as error:
+        raise InputError(f"--encoding-of: {error}. Give the file first.") from None
+    return ({first.resolve(): arguments.encoding} if arguments.encoding else {}) | named
+
+
+def encoding_of(arguments: argparse.Namespace, path: Path) -> str:
+    return Layout(encodings=encodings(arguments, arguments.logged)).encoding_of(path)
 
 
 def add_score_of_option(add: Callable[..., object]) -> None:
@@ -109,7 +126,8 @@ def sources(arguments: argparse.Namespace, needs_rewards: bool = True) -> Source
     groups = {role: given[flag] for role, flag in (("segment", "by"), ("cluster", "cluster")) if given.get(flag)}
     signals = tuple(name for name in dict.fromkeys(arguments.signal) if plain(name) != "judge_score")
     both = Layout(
-        encoding=arguments.encoding,
+        encodings=encodings(arguments, arguments.logged),
+        error_means=arguments.error_means,
         one_system=arguments.one_system,
         void_scores=tuple(arguments.void_score),
         signals=signals,
@@ -133,7 +151,7 @@ def sources(arguments: argparse.Namespace, needs_rewards: bool = True) -> Source
         ),
         logged_system=arguments.logged_system,
         candidate_systems=arguments.candidate_system,
-        join_on=arguments.join_on or ("id" if "id" in shared | own else None),
+        join_on=arguments.join_on,
         labels=arguments.labels,
         ignore_labels=arguments.ignore_labels,
         history=arguments.history,
@@ -146,9 +164,22 @@ def add_reward_options(parser: argparse.ArgumentParser) -> None:
     add("--level", type=_level, default=0.9, help="of the intervals (default: 0.9)")
     add("--reward-range", type=finite, nargs=2, metavar=("LOW", "HIGH"), help="the lowest and highest possible reward")
     add("--scope", choices=["population", "prompts"], default="population", help=_SCOPE_HELP)
-    add("--lower-is-better", action="store_true", help="for costs and error counts")
-    add("--minimise", action="append", default=[], metavar="REWARD", help="lower is better for this one reward")
+    add("--minimise", action="append", default=[], metavar="REWARD", help="lower is better for this reward")
+    add("--maximise", action="append", default=[], metavar="REWARD", help="higher is better for this reward")
+    add("--lower-is-better", action="store_true", help="for every reward that --maximise does not name")
     add("--range-of", nargs=3, action="append", default=[], metavar=("REWARD", "LOW", "HIGH"), help="one reward's own")
+
+
+def add_require_option(add: Callable[..., object]) -> None:
+    required = "REWARD must improve; REWARD=0.02 may lose that much; repeat for several"
+    add("--require", action="append", default=[], type=_requirement, metavar="REWARD[=LOSS]", help=required)
+
+
+def _requirement(text: str) -> tuple[str, str | float]:
+    name, _, asked = text.rpartition("=") if "=" in text else (text, "", "better")
+    if not name.strip():
+        raise argparse.ArgumentTypeError(f"{text!r} names no reward; write it as quality, or as safe=0.02")
+    return name.strip(), asked if plain(asked) in ("better", "no_worse") else margin(asked)
 
 
 def add_failed_calls_option(add: Callable[..., object], default: str | None) -> None:
@@ -177,18 +208,21 @@ def by_reward(entries: list[list[str]], flag: str) -> dict[str, list[float]]:
 
 def read_study(arguments: argparse.Namespace, needs_rewards: bool = True) -> Study:
     """Refuses all that can be refused before a model is loaded."""
-    shared, own = reward_range(arguments), own_ranges(arguments)
     study = load_study(sources(arguments, needs_rewards))
-    check_named_rewards(arguments, study.rewards)
-    ranges = {name: own.get(plain(name), shared) for name in study.rewards}
+    ranges = reward_ranges(arguments, study.rewards)
     refuse_sentinels(study.logged, [*(j.candidate for j in study.joins), *(p.log for p in study.history)], ranges)
     check_estimable(study, ranges, needs_rewards)
     return study
 
 
+def reward_ranges(arguments: argparse.Namespace, rewards: list[str]) -> dict[str, tuple[float, float] | None]:
+    check_named_rewards(arguments, rewards)
+    return {name: own_ranges(arguments).get(plain(name), reward_range(arguments)) for name in rewards}
+
+
 def check_named_rewards(arguments: argparse.Namespace, rewards: list[str]) -> None:
-    named = [*arguments.minimise, *(entry[0] for entry in [*arguments.range_of, *vars(arguments).get("margin_of", [])])]
-    for name in named:
+    with_numbers = [*arguments.range_of, *vars(arguments).get("margin_of", [])]
+    for name in [*arguments.minimise, *arguments.maximise, *(entry[0] for entry in with_numbers)]:
         if plain(name) not in map(plain, rewards):
             raise InputError(f"{show(name)} is not among the rewards, {show_all(rewards)}. Add --reward for it.")
 
@@ -197,18 +231,25 @@ def file_mode(arguments: argparse.Namespace) -> int:
     return mode_like([arguments.logged, *arguments.candidates, *arguments.history])
 
 
-def settings(arguments: argparse.Namespace, lower_is_better: Mapping[str, bool], **more: Any) -> "StudySettings":
+def settings(arguments: argparse.Namespace, rewards: Sequence[str], **more: Any) -> "StudySettings":
     from ..study.settings import StudySettings
 
     return StudySettings(
         level=arguments.level,
         reward_range=reward_range(arguments),
-        lower_is_better=arguments.lower_is_better,
         scope=arguments.scope,
         ranges=own_ranges(arguments),
-        minimised={*map(plain, arguments.minimise), *(name for name, low in lower_is_better.items() if low)},
+        stated_directions=stated_directions(arguments, rewards),
         **more,
     )
+
+
+def stated_directions(arguments: argparse.Namespace, rewards: Sequence[str]) -> dict[str, bool]:
+    """By a reward's plain name, whether lower is better."""
+    higher = dict.fromkeys(map(plain, arguments.maximise), False)
+    if both := [name for name in arguments.minimise if plain(name) in higher]:
+        raise InputError(f"--minimise and --maximise both name {show(both[0])}. Keep one.")
+    return dict.fromkeys(map(plain, rewards if arguments.lower_is_better else arguments.minimise), True) | higher
 
 
 def _ordered(flag: str, low: float, high: float) -> tuple[float, float]:

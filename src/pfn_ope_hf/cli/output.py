@@ -67,7 +67,7 @@ def check_report(report: Path | None, inputs: list[Path]) -> None:
         refuse_foreign(report, _is_report, "--report takes the name of the page to write, as in --report out.html.")
 
 
-def write_report(report: Path, page: str, mode: int | None) -> None:
+def write_report(report: Path, page: str, mode: int) -> None:
     refuse_foreign(report, _is_report)  # again, since the work may have taken minutes
     with options.writing(report), atomic_path(report, mode) as draft:
         draft.write_text(page, encoding="utf-8")

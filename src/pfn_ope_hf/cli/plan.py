@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
     from ..study.planning import mixed, plan_budget
 
     (reward,), estimator = study.rewards, options.load_estimator(arguments)
-    settings = options.settings(arguments, study.lower_is_better).of(reward)
+    settings = options.settings(arguments, study.rewards).of(study, reward)
     drawn: list[Drawn] = []
     estimates = estimate_parts(
         estimator, study, [CandidateRows(join, join.pairs) for join in study.joins], reward, settings
@@ -67,10 +67,9 @@ def run(arguments: argparse.Namespace) -> int:
 
     if drawn and arguments.output:
         is_plain = not arguments.budget and len(study.joins) == 1
+        encoding, mode = options.encoding_of(arguments, arguments.output), options.file_mode(arguments)
         with options.writing(arguments.output):
-            count = write_plan(
-                arguments.output, drawn, reward, arguments.encoding, is_plain, options.file_mode(arguments)
-            )
+            count = write_plan(arguments.output, drawn, reward, encoding, is_plain, mode)
         print(one_line(f"Wrote {count:,} row(s), in random order, to {arguments.output}."))
         print(one_line(f"Fill in `{reward}` from the top down, then add `--labels {arguments.output}` to `estimate`."))
     elif drawn:

@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
@@ -165,7 +165,8 @@ def _import(a: Arguments) -> None:
     from ..pools.importing import import_logs
 
     columns, words = options.named_columns(a), options.word_scores(a)
-    layout = Layout(a.format, a.encoding, columns, rewards=tuple(a.reward), one_system=a.one_system, word_scores=words)
+    layout = Layout(a.format, options.encodings(a, a.logs[0]), columns, rewards=tuple(a.reward), word_scores=words)
+    layout = replace(layout, one_system=a.one_system, error_means=a.error_means)
     _make_room(a.pool)
     with options.writing(a.pool):
         notes = import_logs(a.pool, a.logs, layout, a.join_on)

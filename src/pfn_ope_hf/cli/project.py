@@ -70,7 +70,8 @@ def _add(arguments: argparse.Namespace) -> None:
         raise InputError(f"{absent[0]}: there is no such file. Check the path.")
     layout = Layout(
         format=arguments.format,
-        encoding=arguments.encoding,
+        encodings=options.encodings(arguments, arguments.files[0]),
+        error_means=arguments.error_means,
         columns=options.named_columns(arguments),
         rewards=tuple(arguments.reward),
         one_system=arguments.one_system,
@@ -94,9 +95,9 @@ def _show(arguments: argparse.Namespace) -> None:
     from ..report.project import print_summary, render_summary
 
     output.check_report(arguments.report, [])
-    summary = summarise(Contents(Journal(arguments.folder, create=False)))
+    summary = summarise(Contents(journal := Journal(arguments.folder, create=False)))
     if arguments.report:
-        output.write_report(arguments.report, render_summary(summary), None)
+        output.write_report(arguments.report, render_summary(summary), journal.mode)
     if arguments.json:
         print(json.dumps(summary.to_dict(), indent=2))
     else:

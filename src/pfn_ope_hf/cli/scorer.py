@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,6 +11,7 @@ from ..decide.identity import BY_PEOPLE, Cell
 from ..decide.limits import MAX_TIMEOUT, MAX_WORKERS, TIMEOUT, WORKERS
 from ..modeling.errors import InputError
 from ..readers.origins import Origin, Origins
+from ..readers.records import ONE_SHEET
 from ..report.wording import one_line
 from ..table.cases import Case
 from . import options
@@ -27,12 +29,20 @@ class NamedScorer(NamedTuple):
     name: str  # changes with it, and is kept with each label
 
 
+class _OneSheet(argparse.Action):
+    def __call__(self, parser: Any, arguments: argparse.Namespace, path: Any, flag: str | None = None) -> None:
+        if arguments.sheet not in (None, path):
+            raise InputError(f"--sheet is given twice. {ONE_SHEET}")
+        arguments.sheet = path
+
+
 def add_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the scorer")
     add = group.add_mutually_exclusive_group().add_argument
     add("--scorer", metavar="FILE.py:NAME", help="a function of a prompt, a response and perhaps the row; or a metric")
     add("--judge", metavar="URL", help="an OpenAI-compatible server, such as http://localhost:8000/v1")
-    add("--sheet", type=Path, metavar="FILE", help="a .csv or .jsonl file for people; run again once it is filled in")
+    sheet = "a .csv or .jsonl file for people; run again once it is filled in"
+    add("--sheet", type=Path, action=_OneSheet, metavar="FILE", help=sheet)
     add("--scorer-model", metavar="ID", help="a reward model or a cross-encoder: a Hub id or a folder")
     inspect = "the scorers that the candidate's Inspect log names, or else this one, as NAME or FILE.py@NAME"
     add("--inspect", nargs="?", const="", metavar="SCORER", help=inspect)
@@ -41,7 +51,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--judge-model",
         metavar="NAME",
-        help="the judge's name on that server; with --inspect, a model in place of the log's",
+        help="the judge's name on that server; with --inspect, the model that grades every log",
     )
     add("--rubric", type=Path, metavar="FILE", help="the judge's prompt, with {response} and any {field}")
     add("--judge-max-tokens", type=options.count, default=1024, metavar="N", help="default: 1024")
@@ -57,6 +67,8 @@ def add_local_model_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--signal-model", metavar="ID", help="a reward model or a cross-encoder that scores every response, as a signal"
     )
+    reads = "what such a model is shown (default: the response alone if it names its classes, else both)"
+    add("--model-reads", choices=["response", "both"], help=reads)
     add("--trust-remote-code", action="store_true", help="run the code that such a model brings")
 
 
@@ -70,7 +82,12 @@ def signals_of_the_model(arguments: argparse.Namespace) -> Any:
 
 
 def _model_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {"trust_remote_code": arguments.trust_remote_code, "cache": not arguments.no_cache}
+    return {
+        "trust_remote_code": arguments.trust_remote_code,
+        "cache": not arguments.no_cache,
+        "reads_prompt": arguments.model_reads and arguments.model_reads == "both",
+        "warn": lambda warning: print(f"warning: {one_line(warning)}", file=sys.stderr),
+    }
 
 
 def _pattern(text: str) -> re.Pattern[str]:
@@ -142,13 +159,13 @@ def open_scorer(
 
         usual = max(FEWEST_ON_A_SHEET, arguments.budget // SHEETS) if arguments.budget else ON_A_SHEET_WITHOUT_A_BUDGET
         rows, words = arguments.round_size or usual, options.word_scores(arguments)
-        people = People(arguments.sheet, ranges, arguments.encoding, rows, mode, words)
+        people = People(arguments.sheet, ranges, options.encoding_of(arguments, arguments.sheet), rows, mode, words)
         for warning in people.warnings:
             print(f"warning: {one_line(warning)}")
         return NamedScorer(people, BY_PEOPLE, BY_PEOPLE)
     from ..scorers.judge import Judge, read_rubric
 
-    rubric = read_rubric(arguments.rubric, arguments.encoding, cases())
+    rubric = read_rubric(arguments.rubric, options.encoding_of(arguments, arguments.rubric), cases())
     limits = (arguments.judge_max_tokens, arguments.timeout)
     judge = Judge(arguments.judge, arguments.judge_model, rubric, arguments.judge_pattern, *limits, warn=print)
     return NamedScorer(Calls(judge, arguments.workers or WORKERS, arguments.timeout), judge.name, judge.name)

@@ -4,47 +4,61 @@ import argparse
 import json
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from statistics import fmean
 from typing import Any
 
+from ..modeling.errors import InputError
 from ..readers.checks import join_warnings, left_out_warnings, reward_warnings
+from ..readers.columns import plain
 from ..readers.join import Join, is_judged
 from ..readers.log import Log
+from ..readers.lookalikes import refuse_sentinels
 from ..readers.records import show
-from ..readers.study import check_estimable, load_study, load_systems
+from ..readers.study import Study, load_systems
 from ..report.wording import one_line
+from ..table.direction import is_lower_better
 from . import options
 
 SCHEMA_VERSION = 1
+_DIRECTIONS = {
+    True: "lower is better",
+    False: "higher is better",
+    None: "whether higher is better is not known: a verdict on it takes --maximise or --minimise",
+}
 
 
 def add_parser(subparsers: options.Subparsers) -> None:
-    summary = "say what is read, matched and left out, without loading a model"
+    summary = "say what `decide` would read, match and leave out, without loading a model"
     parser = subparsers.add_parser(
         "validate", help=summary, description=summary, usage="%(prog)s LOGGED [CANDIDATE ...] [options]"
     )
     parser.add_argument("--json", action="store_true", help="print only JSON, which lists every row left out")
     parser.add_argument("--by", metavar="COLUMN", help="also count the rows for each value of this column of LOGGED")
+    options.add_require_option(parser.add_argument)
+    options.add_reward_options(parser)
     options.add_input_options(parser)
     parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    sources = options.sources(arguments)
+    sources = options.sources(arguments, needs_rewards=False)
     logs: list[dict[str, Any]]
     history: list[dict[str, Any]] = []
     if sources.candidates or sources.history or sources.logged_system or sources.candidate_layout.columns:
-        study = load_study(sources)
-        check_estimable(study)
-        logs = [_describe(study.logged) | {"warnings": study.warnings}]
+        study = options.read_study(arguments, needs_rewards=False)
+        logs = [_describe_logged(arguments, study) | {"warnings": study.warnings}]
         history = [
             _describe(past.log) | {"matched_prompts": past.prompts, "unused_rows": past.unused_rows, "warnings": []}
             for past in study.history
         ]
         candidates = [_describe(join.candidate) | _describe_join(join) for join in study.joins]
     else:
-        logs = [_describe(log) | {"warnings": log.warnings + left_out_warnings(log)} for log in load_systems(sources)]
-        candidates = []
+        logs, candidates = [], []
+        for log in load_systems(sources):
+            refuse_sentinels(log, [], options.reward_ranges(arguments, list(log.rewards)))
+            warnings = {"warnings": log.warnings + left_out_warnings(log)}
+            logs.append(_describe_logged(arguments, Study(log, [])) | warnings)
     if arguments.json:
         document = {"schema_version": SCHEMA_VERSION, "logs": logs, "candidates": candidates, "history": history}
         print(json.dumps(document, indent=2))
@@ -57,6 +71,18 @@ def run(arguments: argparse.Namespace) -> int:
             for label, text in _lines(file):
                 print(f"  {label:<10}{one_line(text)}")
     return 0
+
+
+def _describe_logged(arguments: argparse.Namespace, study: Study) -> dict[str, Any]:
+    """With each reward's direction, which is None where `decide` would ask once that reward is chosen."""
+    stated, found = study.lower_is_better | options.stated_directions(arguments, study.rewards), {}
+    for reward in study.rewards:
+        with suppress(InputError):
+            found[reward] = is_lower_better(reward, stated.get(plain(reward)), study.known_rewards(reward))
+    described = _describe(study.logged)
+    if study.rewards == ["reward"] and not described["rewards"]["reward"]["count"]:  # that name stands for the scorer's
+        described["rewards"] = {}
+    return described | {"lower_is_better": {reward: found.get(reward) for reward in study.rewards}}
 
 
 def _describe(log: Log) -> dict[str, Any]:
@@ -99,9 +125,11 @@ def _describe_join(join: Join) -> dict[str, Any]:
 def _lines(file: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "columns", ", ".join(r if r == c else f"{r} from {show(c)}" for r, c in file["columns"].items())
     yield "first row", "{prompt} -> {response}".format(**file["first_row"])
-    for reward in file["rewards"].values():
+    for name, reward in file["rewards"].items():
         spread = ", mean {mean:.6g}, from {min:.6g} to {max:.6g}".format(**reward) if reward["count"] else ""
         yield "reward", f"{show(reward['column'])} on {reward['count']:,} of {file['rows']:,} rows{spread}"
+        if name in file.get("lower_is_better", ()):
+            yield "", _DIRECTIONS[file["lower_is_better"][name]]
     if not file["rewards"]:
         yield "reward", "none"
     if file["empty_responses"]:

@@ -13,10 +13,10 @@ from ..modeling.errors import InputError
 from ..modeling.limits import MAX_CANDIDATES
 from ..modeling.table import Floats
 from ..result.diagnostics import Terms
+from ..table.direction import is_lower_better
 from ..table.rows import read_rows
 from .entry import Entries, Entry
 from .limits import MAX_TIMEOUT, MAX_WORKERS
-from .question import is_a_cost
 
 
 def check_question(budget: Any, margin: Any, seed: Any) -> None:
@@ -39,6 +39,18 @@ def range_of(reward_range: Any, reward: str) -> Any:
     return reward_range.get(reward) if isinstance(reward_range, Mapping) else reward_range
 
 
+def stated_directions(minimise: Any, maximise: Any, rewards: Sequence[str]) -> dict[str, bool]:
+    """By reward, whether lower is better."""
+    stated: dict[str, bool] = {}
+    for argument, names, is_lower in (("minimise", minimise, True), ("maximise", maximise, False)):
+        for name in [names] if isinstance(names, str) else names:
+            if name not in rewards:
+                raise InputError(f"{argument} names {name!r}, and the rewards are {list(rewards)}. See require.")
+            if stated.setdefault(name, is_lower) != is_lower:
+                raise InputError(f"minimise and maximise both name {name!r}. Keep one.")
+    return stated
+
+
 @dataclass(frozen=True)
 class DecisionData:
     """The data of a decision, as `Estimator.decide` takes and describes it."""
@@ -58,17 +70,15 @@ class DecisionData:
     scope: str = "population"
     random_subset: bool = False
     minimise: Collection[str] = ()
+    maximise: Collection[str] = ()
 
-    def entries(self, rewards: Sequence[str], are_named: bool) -> Entries:
-        """Where the rewards `are_named` by the user, a name such as `cost` gives a reward's direction."""
+    def entries(self, rewards: Sequence[str]) -> Entries:
         if not isinstance(self.candidates, Mapping) or not 0 < len(self.candidates) <= MAX_CANDIDATES:
             raise InputError(f'Pass 1 to {MAX_CANDIDATES} candidates, as a dict such as {{"small": responses}}.')
         own = {} if self.candidate_rewards is None else self.candidate_rewards
         if not isinstance(own, Mapping) or own.keys() - self.candidates.keys():
             raise InputError("candidate_rewards must be a dict whose keys are among those of candidates.")
-        minimised = [self.minimise] if isinstance(self.minimise, str) else list(self.minimise)
-        if unknown := [name for name in minimised if name not in rewards]:
-            raise InputError(f"minimise names {unknown[0]!r}, and the rewards are {list(rewards)}. See require.")
+        stated = stated_directions(self.minimise, self.maximise, rewards)
         entries = {}
         for reward in rewards:
             logged = self._column("rewards", self.rewards, reward, rewards)
@@ -76,10 +86,10 @@ class DecisionData:
                 name: self._column(f"candidate_rewards[{name!r}]", own.get(name), reward, rewards)
                 for name in self.candidates
             }
-            is_cost = are_named and is_a_cost(reward, np.concatenate([logged, *labels.values()]))
-            sign = -1.0 if is_cost or reward in minimised else 1.0
-            history = self._history(reward, rewards, sign)
-            entries[reward] = [self._entry(name, reward, logged, labels[name], history, sign) for name in labels]
+            is_lower = is_lower_better(reward, stated.get(reward), [logged, *labels.values()])
+            terms = Terms(sign=-1.0 if is_lower else 1.0, is_direction_stated=reward in stated)
+            history = self._history(reward, rewards, terms.sign)
+            entries[reward] = [self._entry(name, reward, logged, labels[name], history, terms) for name in labels]
         return entries
 
     def _column(self, place: str, given: Any, reward: str, rewards: Sequence[str]) -> Floats:
@@ -110,11 +120,11 @@ class DecisionData:
                 systems[name] = responses, sign * column, *signals
         return systems
 
-    def _entry(self, name: str, reward: str, logged: Floats, labels: Floats, history: Any, sign: float) -> Entry:
+    def _entry(self, name: str, reward: str, logged: Floats, labels: Floats, history: Any, terms: Terms) -> Entry:
         responses = as_list(f"candidates[{name!r}]", self.candidates[name], len(logged))
         answered = np.array([not is_missing(response) for response in responses])
         texts = [response if given else "" for response, given in zip(responses, answered, strict=True)]
-        ends = range_of(self.reward_range, reward)
+        ends, sign = range_of(self.reward_range, reward), terms.sign
         try:
             rows = read_rows(
                 self.prompts,
@@ -136,7 +146,7 @@ class DecisionData:
             raise InputError(message.replace("target_rewards", f"candidate_rewards[{name!r}]")) from None
         if len({rows.units[row] for row in np.flatnonzero(rows.in_log & answered)}) < 2:
             raise InputError(f"candidates[{name!r}] answers under 2 of the log's prompts. Leave it out.")
-        entry = Entry(name, rows, 1.0 * ~answered, Terms(sign=sign), self._segments(len(logged)))
+        entry = Entry(name, rows, 1.0 * ~answered, terms, self._segments(len(logged)))
         return replace(entry, rows=rows.only(answered)) if self.random_subset else entry
 
     def _segments(self, n: int) -> list[str]:

@@ -73,7 +73,8 @@ def function_scorer(function: Callable[..., Any], workers: int | None = None, ti
     with_row = taking_a_row(function)
 
     def call(request: Request) -> Score | Failure:
-        return _as_score(_result(lambda: with_row(request.prompt, request.response, request.cell.case.row), timeout))
+        result = _result(lambda: with_row(request.prompt, request.response, request.cell.case.row), timeout)
+        return _as_score(result, [request])
 
     is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
     return Calls(call, workers or (WORKERS if is_async else 1), timeout)
@@ -84,12 +85,12 @@ def batch_scorer(scorer: BatchScorer, size: int | None = None, timeout: float = 
         items = [Item(one.prompt, one.response, one.cell.case.row) for one in requests]
         results = _result(lambda: scorer.score_batch(items), timeout)
         if isinstance(results, BaseException):
-            return [_as_score(results)] * len(items)
+            return [_as_score(results, requests)] * len(items)
         if isinstance(results, Mapping) or not hasattr(results, "__len__") or len(results) != len(items):
             return [Failure(f"score_batch did not return a list with one result for each of {len(items)} items")] * len(
                 items
             )
-        return list(map(_as_score, results))
+        return [_as_score(result, requests) for result in results]
 
     return BatchedScorer(call, size or getattr(scorer, "batch_size", BATCH_SIZE), timeout)
 
@@ -111,7 +112,7 @@ def _result(call: Callable[[], Any], timeout: float) -> Any:
         return error
 
 
-def _as_score(result: Any) -> Score | Failure:
+def _as_score(result: Any, requests: Sequence[Request]) -> Score | Failure:
     """A number, or a dict of them. Its other items, such as a reason, are passed over."""
 
     def number(item: Any) -> float:
@@ -121,12 +122,12 @@ def _as_score(result: Any) -> Score | Failure:
             return math.nan
 
     if isinstance(result, BaseException):
-        return Failure(f"it raised {result!r}")
+        return Failure.quoting("it raised", result, requests)
     if isinstance(result, Mapping):
         return Score({str(name): number(item) for name, item in result.items() if not math.isnan(number(item))})
-    return (
-        Failure(f"it returned {result!r}, which is no number") if math.isnan(number(result)) else Score(number(result))
-    )
+    if math.isnan(number(result)):
+        return Failure.quoting("it returned no number", repr(result), requests)
+    return Score(number(result))
 
 
 def _row_parameter(function: Callable[..., Any]) -> inspect.Parameter | None:

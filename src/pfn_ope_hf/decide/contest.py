@@ -114,9 +114,8 @@ class Contest:
             squares = sum(np.sum(np.bincount(pairing.cells[:, side], shares) ** 2) for side in (BASELINE, CANDIDATE))
             noise_variance = noise.variance / scale.deviation**2 * float(squares)
         tail = (1 - self.question.level) / 2 / (tests or self.systems)
-        return PairedTest(
-            tail, self.population, scale.rare_outcome, noise_variance, noise.freedom, self.question.caution
-        )
+        unmet = scale.rare_gain, scale.rare_loss
+        return PairedTest(tail, self.population, *unmet, noise_variance, noise.freedom, self.question.caution)
 
     def labels_in_full(self) -> int:
         """What scoring every response would take that has no reward of its own."""

@@ -34,12 +34,14 @@ class Check:
     @property
     def asks(self) -> str:
         """The requirement in words."""
-        rise, lose = ("fall", "rise by") if self.lower_is_better else ("rise", "lose")
+        improve, worsen, lose = ("fall", "rise", "rise by") if self.lower_is_better else ("rise", "fall", "lose")
         if self.segment is not None:
-            return f"{self.reward} must not be shown worse in {self.segment}"
+            return f"{self.reward} must not be shown to {worsen} in {self.segment}"
         if self.margin is None:
-            return f"{self.reward} must {rise}"
-        return f"{self.reward} may {lose} at most {self.margin:g}" if self.margin else f"{self.reward} must be no worse"
+            return f"{self.reward} must {improve}"
+        return (
+            f"{self.reward} may {lose} at most {self.margin:g}" if self.margin else f"{self.reward} must not {worsen}"
+        )
 
     @property
     def outcome(self) -> str:
@@ -87,6 +89,12 @@ class Decision:
     labels: list[Label] = field(repr=False)  # in the order bought, each with its round and its chance
     changes: dict[str, list[Change]] = field(repr=False)  # by candidate: the largest losses and gains
 
+    @property
+    def directions(self) -> str:
+        """Which way each reward was read, in words."""
+        is_lower = {check.reward: check.lower_is_better for check in self.checks}
+        return " ".join(f"For {name}, {'lower' if own else 'higher'} is better." for name, own in is_lower.items())
+
     def to_dict(self) -> dict[str, Any]:
         summary = {name: item for name, item in vars(self).items() if name not in ("labels", "changes")}
         estimates = {name: estimate.to_dict() for name, estimate in self.estimates.items()}
@@ -95,6 +103,7 @@ class Decision:
     def __str__(self) -> str:
         lines = [
             self.advice,
+            self.directions,
             f"{self.labels_used:,} labels used; scoring everything would take {self.labels_in_full:,}",
         ]
         for name, verdict in self.verdicts.items():

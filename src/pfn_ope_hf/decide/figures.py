@@ -16,7 +16,7 @@ from ..stats.labelled_mean import FEWEST_LABELS
 from ..table.rows import Rows
 from .contender import OF_THE_BASELINE, OF_THE_CANDIDATE
 from .decision import Change, Check
-from .look import FEWEST_TO_SHIP, Look, Outlooks, State, interval_of, outlooks
+from .look import Look, Outlooks, State, interval_of, outlooks
 from .pairing import BASELINE, CANDIDATE
 from .predictions import with_labels
 from .run import Outcome
@@ -135,7 +135,7 @@ def _with_the_loops_figures(estimate: Estimate, outcome: Outcome, place: int) ->
             f"too_few_labels: a verdict takes {FEWEST_LABELS} labels; until then the figures are predicted."
         )
     elif look.lacks_labels_to_ship:
-        warnings.append(f"too_few_labels: to ship takes {FEWEST_TO_SHIP} labels, since fewer often miss a failure.")
+        warnings.append(scale.extremes.too_few_labels)
     difference_quantiles = quantiles(look.difference, look.interval)
     return replace(
         estimate,

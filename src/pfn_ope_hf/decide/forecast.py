@@ -19,7 +19,7 @@ from .labels import Labels
 from .look import State
 from .pairing import BASELINE, CANDIDATE
 from .predictions import Predictor
-from .question import Question
+from .question import Question, Requirement
 from .run import prepare
 from .season import Season, Week, play
 
@@ -172,6 +172,6 @@ def with_backtest(
     responses = [[systems[name][0][row] for row in shared] for name in names]
     rewards = np.array([systems[name][1][shared] for name in names])
     season = Season(names, [rows.prompts[row] for row in shared], responses, rewards, rows.scope)
-    asked = Question(question.requirements[:1], question.level, seed=question.seed)
+    asked = Question((Requirement("reward", question.requirements[0].margin),), question.level, seed=question.seed)
     weeks = [week._replace(difference=entry.terms.sign * week.difference) for week, _ in play(season, predictor, asked)]
     return replace(found, backtest=weeks, backtest_prompts=len(shared))

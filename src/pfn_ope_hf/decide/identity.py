@@ -24,7 +24,7 @@ class Cell(NamedTuple):
 
     @property
     def id(self) -> str:
-        return ID_START + _hash([self.case.id, self.case.prompt, self.case.context, self.response])
+        return ID_START + _hash([self.case.id, self.case.prompt, self.case.context + self.case.state, self.response])
 
 
 def fingerprint(label_ids: Iterable[str]) -> str:

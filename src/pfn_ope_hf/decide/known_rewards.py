@@ -8,6 +8,8 @@ from itertools import count
 
 import numpy as np
 
+from ..table.cases import is_note
+from ..table.direction import doubt_of_a_cost
 from .entry import Entry
 from .identity import LOG_NAME, Cell, older_decide_ids, tidy
 from .ledger import Line
@@ -142,12 +144,29 @@ class KnownRewards:
                 "Mend it, or check the reward's column and direction. For a new scorer, give the log its scores"
             )
         is_stuck = self._purchases.is_down and RecheckResult.OPEN in self.findings
+        if (self.of_the_log is RecheckResult.NOT_SCORED and not failures) or self._would_borrow_a_cost():
+            return (
+                f"the scorer gives no {self.reward!r}, and some responses lack it. Give every system's file that "
+                "column, or have the scorer return it"
+            )
         if is_stuck or self.of_the_log is RecheckResult.NOT_SCORED or (self._saved and not self._sources and failures):
             return (
                 f"the scorer keeps failing on responses whose reward is known (first: {failures[0]}). Mend it or, if "
                 "it cannot score those, pass --no-recheck (in Python, recheck=False)"
             )
+        if self._sign < 0 and not self._entries[0].terms.is_direction_stated:
+            by_system = defaultdict(list)
+            for label in (label for label in self._purchases.labels if self.reward in label.rewards):
+                by_system[label.system].append(label.rewards[self.reward])
+            return doubt_of_a_cost(self.reward, by_system.values())
         return ""
+
+    def _would_borrow_a_cost(self) -> bool:
+        """A cost is a call's, so an identical response shares it only where rechecks show that the scorer gives it."""
+        if self._is_rechecked or self._sign > 0 or not is_note(self.reward) or self.reward in self._purchases.given:
+            return False
+        lacking = (entry for entry in self._entries if np.isnan(entry.rows.labels).all())
+        return any(all(map(entry.rows.is_unchanged, entry.answered)) for entry in lacking)
 
     def warnings(self) -> Iterator[str]:
         if superseded := self._purchases.ledger.superseded:

@@ -17,10 +17,12 @@ class Scale(NamedTuple):
     deviation: float
     extremes: Extremes
     possible: tuple[float, float]
-    rare_outcome: float  # in deviations
+    # In deviations: how far from its prediction a reward may lie that no label has met.
+    rare_gain: float  # as far as the best reward that is known
+    rare_loss: float  # as far as the worst that is possible, or where that is not known, as the low rewards do
 
 
-NO_SCALE = Scale(0.0, 1.0, Extremes(0.0, 0.0, 0.0, False), UNBOUNDED, 1.0)  # for rows that all tie, unscored
+NO_SCALE = Scale(0.0, 1.0, Extremes(0.0, 0.0, 0.0, False), UNBOUNDED, 1.0, 1.0)  # for rows that all tie, unscored
 
 
 class Labels:
@@ -54,5 +56,7 @@ def _scale(seen: Floats, stated: tuple[float, float] | None) -> Scale:
     mean = float(np.clip(seen.mean(), seen.min(), seen.max()))
     deviation = (extremes.best - extremes.floor) / 2 if is_flat(seen) else span * float(((seen - mean) / span).std())
     standardised = (seen - mean) / deviation * (not is_flat(seen))
-    rare = max(rare_outcome(standardised, (extremes.floor - mean) / deviation), 1.0)
-    return Scale(mean, deviation, extremes, possible_range(seen, stated or UNBOUNDED), rare)
+    floor, best = (extremes.floor - mean) / deviation, (extremes.best - mean) / deviation
+    usual = max(rare_outcome(standardised, floor), 1.0)
+    gain, loss = max(usual, best if is_flat(seen) else standardised.max()), max(usual, -floor * extremes.is_known)
+    return Scale(mean, deviation, extremes, possible_range(seen, stated or UNBOUNDED), float(gain), loss)

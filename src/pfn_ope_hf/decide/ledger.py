@@ -89,7 +89,7 @@ class Ledger:
         case, is_skipped = request.cell.case, any(map(math.isnan, rewards.values()))
         line: Line = {"labels_version": LABELS_VERSION, "label_id": request.id, "system": request.system}
         line |= {"prompt_id": case.id} if case.id else {}
-        line |= {"prompt": case.prompt, "case_context": case.context, "response": request.response}
+        line |= {"prompt": case.prompt, "case_context": case.context + case.state, "response": request.response}
         line |= {"decision": self._decision, "round": request.round}
         line |= {"recheck": True} if request.is_recheck else {"chance": request.chance, "draws": request.draw}
         line |= {"failed_before": failed_before} if failed_before else {}

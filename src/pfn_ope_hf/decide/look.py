@@ -17,7 +17,6 @@ from .contender import DIFFERENCE, Contender, Outlook
 from .labels import Scale
 from .question import Requirement
 
-FEWEST_TO_SHIP = 30  # drawn rows: enough to meet a failure that strikes one response in ten
 NEARLY_WORSE, MOST_TO_SHOW_WORSE = 1.5, 24  # deviations of the estimate; drawn rows
 
 
@@ -87,14 +86,11 @@ def look_at(contender: Contender, reward: int, requirement: Requirement, scale: 
     (low, high), tolerates_a_tie = look.interval, requirement.margin is not None
 
     def is_out_of_reach(outlook: FullMean) -> bool:
-        if not outlook.left:
-            return not (test.interval(outlook)[0] > least)
-        hope, variance = _posterior(outlook, predicted + outlook.mean - found.likely.mean, prior)
-        return test.is_out_of_reach(outlook, least, hope, variance)
+        return test.is_out_of_reach(outlook, least) if outlook.left else not test.interval(outlook)[0] > least
 
     state, clears = State.OPEN, low > least or (tolerates_a_tie and low == least)
     if look.rests_on_labels and clears:
-        if not look.left or contender.distinct_draws(reward) >= FEWEST_TO_SHIP:
+        if not look.left or contender.distinct_draws(reward) >= scale.extremes.fewest_to_ship:
             state = State.PASSES
         else:  # so few may have missed a failure, and the interval must not claim otherwise
             low, look = least, replace(look, lacks_labels_to_ship=True)

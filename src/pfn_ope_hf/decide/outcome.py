@@ -91,8 +91,15 @@ def _advise_to_keep(checks: dict[str, list[Check]], baseline: str) -> str:
         return f"{keep}: every candidate is worse."
     shows = "scoring every response would most likely" if failed.rows_left else "every response has its score, and they"
     if failed.margin is None:
-        return f"{keep}: {shows} show no gain{on} for {failed.candidate}{'' if is_one else ', the closest candidate'}."
+        whom = failed.candidate + ", the closest candidate" * (not is_one)
+        return f"{keep}: {shows} show no gain{on} for {whom}.{_gain_left_open(failed)}"
     return f"{keep}: {shows} leave open that {failed.candidate} loses{on} by more than the margin."
+
+
+def _gain_left_open(check: Check) -> str:
+    low, high = check.interval or (0, 0)
+    most = -low if check.lower_is_better else high
+    return f" One of up to {most:.2g} is not ruled out." * (most > 0)
 
 
 def _what_holds_it_up(outcome: Outcome, purchases: Purchases, names: list[str]) -> str:

@@ -1,8 +1,6 @@
 """Buys labels from a scorer within a budget. A failure is kept apart, and never becomes a reward."""
 
 import math
-import os
-import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -12,14 +10,13 @@ from typing import Protocol
 
 from ..modeling.errors import InputError
 from ..modeling.limits import MAX_MAGNITUDE, is_outside
+from ..table.direction import may_be_a_loss
 from .identity import Cell
 from .ledger import OWN_FIELDS, Ledger
 from .requests import Failure, Label, Request, Rewards, Score
 
 FAILURES_IN_A_ROW = 5  # after which the scorer is taken to be down, and the rest of the budget is kept
-SHOWN_CHARACTERS = 200
 SKIPPED = "a rater skipped it"
-_SECRET_NAME, _SHORTEST_SECRET = re.compile("(KEY|TOKEN|SECRET|PASSWORD)$"), 8
 
 
 class Scorer(Protocol):
@@ -56,6 +53,7 @@ class Purchases:
     reused: int = 0  # labels that an earlier run paid for
     prepaid: int = 0  # saved labels that cost nothing, since `used` holds them, or rechecks in their place
     is_down: bool = False
+    is_direction_stated: bool = False  # of the first reward
     _obtained: dict[str, Rewards] = field(default_factory=dict)  # by `Request.id`; empty for a failure
     _failed_draws: Counter[str] = field(default_factory=Counter)  # by system
     _failures_in_a_row: int = 0
@@ -134,7 +132,7 @@ class Purchases:
             self.ledger.add(request, rewards, outcome.notes, self._failed_draws[request.drawn_for])
             self.failures += [SKIPPED] * any(map(math.isnan, rewards.values()))
         if cause:
-            self.failures.append(" ".join(_without_secrets(cause).split())[:SHOWN_CHARACTERS])
+            self.failures.append(cause)
             self._failed_draws[request.drawn_for] += not request.is_recheck
         self._failures_in_a_row = self._failures_in_a_row + 1 if cause else 0
         self.is_down |= self._failures_in_a_row >= FAILURES_IN_A_ROW
@@ -148,13 +146,17 @@ class Purchases:
         names = {name.casefold(): name for name in self.ledger.names}
         rewards = {names.get(name.casefold(), name): reward for name, reward in given.items()}
         if list(names) == ["reward"] and len(rewards) == 1:  # the decision has no name of its own for it
+            if may_be_a_loss(name := next(iter(rewards))) and not self.is_direction_stated:
+                words = "higher may not be better for its score. Name that with --require (in Python, require)"
+                return {}, Failure.quoting(words, name, [request]).cause
             rewards = dict(zip(self.ledger.names, rewards.values(), strict=True))
         required = {name: rewards[name] for name in self.ledger.names if name in rewards}
         if fault := self._fault(required):
             return {}, fault
         others = {name: reward for name, reward in rewards.items() if name not in OWN_FIELDS and math.isfinite(reward)}
         lacking = [name for name in (request.needs if required else self.wanted) if name not in required]
-        cause = f"it returned {', '.join(given) or 'nothing'}, and no number for {', '.join(lacking)}" * bool(lacking)
+        words = f"it returned no number for {', '.join(lacking)}" + ", only for" * bool(given)
+        cause = Failure.quoting(words, ", ".join(given), [request]).cause if lacking else ""
         return (required and required | others), cause
 
     def _fault(self, rewards: Rewards) -> str:
@@ -166,11 +168,3 @@ class Purchases:
             if (ends := self.ranges.get(name)) and is_outside(reward, *ends):
                 return f"{reward:g} is outside the reward's range, {ends[0]:g} to {ends[1]:g}"
         return ""
-
-
-def _without_secrets(text: str) -> str:
-    """A scorer's error may quote a server that quotes its key."""
-    for name, value in os.environ.items():
-        if _SECRET_NAME.search(name) and len(value.strip()) >= _SHORTEST_SECRET:
-            text = text.replace(value.strip(), f"[{name}]")
-    return text

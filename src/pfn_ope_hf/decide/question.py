@@ -1,8 +1,7 @@
 """What a decision is asked: what must hold of each reward, how surely, and at what pace labels are bought."""
 
 import math
-import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple
@@ -10,8 +9,6 @@ from typing import Any, NamedTuple
 from ..modeling.errors import InputError
 from ..result.verdicts import BETTER, NO_WORSE
 from .identity import LOG_NAME
-
-_COST = re.compile(r"(^|[\W_])(cost|price|latency|duration|seconds|tokens|ms|usd)($|[\W_])", re.IGNORECASE)
 
 
 class Requirement(NamedTuple):
@@ -59,8 +56,3 @@ def read_requirements(require: Any, margin: float, reward: str) -> tuple[Require
         raise InputError("A margin and requirements were both given. State each reward's margin in its requirement.")
     requirements = (Requirement.of(str(name), given) for name, given in require.items())
     return tuple(sorted(requirements, key=lambda requirement: requirement.margin is not None))
-
-
-def is_a_cost(reward: str, known: Collection[float]) -> bool:
-    """Whether a required reward is better when lower, by its name. One that is negative has been negated already."""
-    return bool(_COST.search(reward)) and not any(value < 0 for value in known)

@@ -1,11 +1,12 @@
 """What a scorer is asked, and what it gives back."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from .identity import Cell, write_draw
+from .redaction import redacted
 
 Rewards = dict[str, float]  # of one response, by name; NaN where a rater skipped it
 
@@ -67,4 +68,13 @@ class Score(NamedTuple):
 
 
 class Failure(NamedTuple):
-    cause: str
+    cause: str  # it holds no text of a response
+
+    @classmethod
+    def quoting(cls, words: str, error: object, requests: Iterable[Request]) -> "Failure":
+        """Our `words`, and then what a scorer said on these requests."""
+        cells = [request.cell for request in requests]
+        if isinstance(error, BaseException):
+            kind = type(error).__name__
+            return cls(f"{words} {kind}{redacted(repr(error).removeprefix(kind), cells)}")
+        return cls(f"{words}: {redacted(str(error), cells)}".removesuffix(": "))

@@ -77,6 +77,7 @@ def run(
     with purchases.ledger.opened(name_of_the_draws(entries[question.rewards[0]], question.seed)[:16]):
         known = [KnownRewards(reward, own, purchases, question.seed) for reward, own in entries.items()]
         purchases.wanted = [one.reward for one in known if one.has_gaps] or question.rewards[:1]
+        purchases.is_direction_stated = entries[question.rewards[0]][0].terms.is_direction_stated
         purchases.scorer.begin(purchases.ledger, known[0].cells_by_id, purchases.wanted)
         if purchases.scorer.is_by_people:  # all of their work counts, also where the course has changed since
             purchases.used = purchases.prepaid = sum(known[0].saved_scores.values())
@@ -98,8 +99,8 @@ def run(
             _confirm(outcome)
             if findings() != before:
                 outcome = _buy_labels(known, predictor, purchases, question, progress)
-            outcome = outcome._replace(is_barred=outcome.is_barred or len(purchases.waiting) > waiting)
-        return outcome._replace(to_do=purchases.scorer.end(purchases.waiting))
+        is_barred = outcome.is_barred or len(purchases.waiting) > waiting or any(one.fault() for one in known)
+        return outcome._replace(is_barred=is_barred, to_do=purchases.scorer.end(purchases.waiting))
 
 
 def prepare(

@@ -70,7 +70,7 @@ class Season:
 
     def ships_in_full(self, baseline: int, candidate: int, question: Question) -> bool:
         """The verdict with every response scored."""
-        entries = self.columns(self.rewards, baseline, [candidate], ()).entries(question.rewards, are_named=False)
+        entries = self.columns(self.rewards, baseline, [candidate], ()).entries(question.rewards)
         contest, _ = prepare(entries, without_a_model, question)
         return bool(contest.in_state(State.PASSES))
 
@@ -122,7 +122,7 @@ def play(season: Season, predictor: Predictor, question: Question) -> Iterator[t
     known[0] = season.rewards[0]
     for week in range(1, len(season.names)):
         history = [past for past in range(week) if past != baseline][-MOST_HISTORY:]
-        entries = season.columns(known, baseline, [week], history).entries(question.rewards, are_named=False)
+        entries = season.columns(known, baseline, [week], history).entries(question.rewards)
         outcome, purchases = replay(entries, reward_of, predictor, question)
         for label in (label for label in purchases.labels if not label.is_recheck):
             row = int(label.cell.case.id)

@@ -31,6 +31,7 @@ from . import pool_seasons as pools
 SEASON_VERSION = 1
 WEEKS, FEWEST_PROMPTS, FEWEST_SYSTEMS = 10, 150, 5
 CLOSE_CALL = 0.15  # a gap of fewer standard deviations
+CLEAR_LEVEL = 0.98  # a clear winner passes the one-sided test at 1%
 CAUTIONS = (0.8, 0.6, 0.4)  # the rule without a model is run again with these, to compare at equal agreement
 FORECAST_RUNS = 20
 EQUAL_TRIALS, FEWER_EQUAL_TRIALS = 15, 6  # for each season; the second for the settings that are slow
@@ -68,6 +69,9 @@ def weeks(ground: Ground) -> Scores:
             yield from [(f"{rule}/losers_shipped", week.ships)] * (week.difference <= 0)
             yield from [(f"{rule}/close_call_labels", share)] * (abs(week.difference) < CLOSE_CALL)
             if rule == "network":
+                sides = season.names.index(week.baseline), season.names.index(week.candidate)
+                is_clear = season.with_one_score_each().ships_in_full(*sides, replace(asked, level=CLEAR_LEVEL))
+                yield from [("network/clear_winners_shipped", week.ships)] * is_clear
                 expected = forecast(entries, predictor, asked, None, FORECAST_RUNS).labels
                 yield "forecast/within_a_factor_of_2", week.labels / 2 <= expected <= 2 * week.labels
 
@@ -105,7 +109,7 @@ def equal_systems(ground: Ground) -> Scores:
         def score(cell: Cell) -> dict[str, float]:
             return dict.fromkeys(question.rewards, true_reward(cell) + noise * rng.standard_normal())
 
-        entries = dict.fromkeys(question.rewards, columns.entries(["reward"], are_named=False)["reward"])
+        entries = dict.fromkeys(question.rewards, columns.entries(["reward"])["reward"])
         outcome, _ = replay(entries, score, predictor, question)
         low, high = outcome.contest.standing(0).whole[0].interval or (np.nan, np.nan)
         yield f"equal/{setting}", outcome.ship is not None
@@ -158,7 +162,7 @@ def gains(ground: Ground) -> Scores:
 
 
 def _first_two(season: Season, known: Floats) -> Entries:
-    return season.columns(known, 0, [1], range(2, len(known))).entries(["reward"], are_named=False)
+    return season.columns(known, 0, [1], range(2, len(known))).entries(["reward"])
 
 
 PARTS: dict[str, Callable[[Ground], Scores]] = {

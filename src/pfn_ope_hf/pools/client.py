@@ -1,5 +1,6 @@
 """Asks an OpenAI-compatible server for one answer, and either returns it or says why there is none."""
 
+import math
 import os
 import re
 import threading
@@ -59,12 +60,20 @@ class ChatClient:
             api_key=self._key or "none",
             max_retries=RETRIES,
             timeout=timeout,
+            http_client=openai.DefaultHttpxClient(event_hooks={"request": [self._keep_the_deadline]}),
         )
+        self._call = threading.local()
         self._omitted: set[str] = set()
         self._lock = threading.Lock()
 
-    def ask(self, messages: list[dict[str, str]], max_tokens: int, seed: int, **settings: Any) -> Reply:
-        """One request an answer, since servers differ on `n`. Text that is empty every time is the real answer."""
+    def ask(
+        self, messages: list[dict[str, str]], max_tokens: int, seed: int, deadline: float = math.inf, **settings: Any
+    ) -> Reply:
+        """One request an answer, since servers differ on `n`. Text that is empty every time is the real answer.
+
+        Nothing is sent after the `deadline`, by `time.monotonic`: not even the `openai` client's own retries.
+        """
+        self._call.deadline = deadline
         limits = {"max_tokens": max_tokens, "max_completion_tokens": max_tokens}
         fields = {"model": self._model, "messages": messages, "seed": seed, **limits, **settings}
         cause = ""
@@ -82,6 +91,10 @@ class ChatClient:
         if cause:
             raise ServerError(self._presentable(cause))
         return reply
+
+    def _keep_the_deadline(self, _: object) -> None:
+        if time.monotonic() >= self._call.deadline:
+            raise openai.OpenAIError("its time limit has passed; see --timeout")
 
     def _send_what_is_accepted(self, fields: dict[str, Any]) -> Reply:
         """Leave out as few as possible of the optional fields that the server's errors name."""
@@ -118,7 +131,7 @@ class ChatClient:
         except openai.APIStatusError as error:
             cause = f"HTTP {error.status_code}{_wait_asked_for(error.response.headers)}: {error.response.text}"
             raise _Failure(cause, error.status_code in REJECTION_STATUSES) from None
-        except (openai.APIError, ValueError) as error:
+        except (openai.OpenAIError, ValueError) as error:
             raise _Failure(f"{error} {error.__cause__ or ''}") from None
         max_tokens = fields.get("max_tokens") or fields["max_completion_tokens"]
         try:

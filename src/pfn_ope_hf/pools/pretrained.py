@@ -9,9 +9,18 @@ from typing import Any
 
 from safetensors import SafetensorError
 from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoConfig, AutoTokenizer
+from transformers.utils.hub import cached_file
 
 from ..modeling.errors import InputError
 from .shards import processes
+
+
+def resolve_commit(name: str, revision: str | None) -> str | None:
+    """The commit that a branch or a tag of a Hub model stands for now. A folder has none."""
+    with _loading(name):
+        return (
+            None if Path(name).is_dir() else Path(str(cached_file(name, "config.json", revision=revision))).parent.name
+        )
 
 
 def load_config(name: str, revision: str | None, trust_remote_code: bool) -> Any:

@@ -1,7 +1,6 @@
 """Takes a user's file or DataFrame into a project."""
 
 import hashlib
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,9 +16,10 @@ from ..readers.columns import reward_synonyms
 from ..readers.log import Layout, Log, read_log
 from ..readers.records import show, show_all
 from ..readers.systems import as_one_system, compares_systems, split_systems
-from ..storage.atomic import PRIVATE, atomic_path, mode_like
+from ..storage.atomic import PRIVATE, mode_like
 from .contents import Contents
 from .journal import SOURCES, SYSTEMS, Journal
+from .parts import write_in_parts
 from .responses import Stored, as_log, differ, grouped, with_keys, write_responses
 
 LONGEST_NAME = 200
@@ -122,11 +122,9 @@ def _add(journal: Journal, name: str, log: Log, join_on: str | None, trusted: bo
 
 
 def _keep_source(path: Path, folder: Path, mode: int) -> str:
-    with path.open("rb") as file:
-        name = hashlib.file_digest(file, "sha256").hexdigest()[:16] + path.suffix
-    folder.mkdir(exist_ok=True)
-    with atomic_path(folder / name, mode) as draft:
-        shutil.copyfile(path, draft)
+    content = path.read_bytes()
+    name = hashlib.sha256(content).hexdigest()[:16] + path.suffix
+    write_in_parts(folder / name, content, mode)
     return name
 
 

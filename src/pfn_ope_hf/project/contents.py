@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from ..decide.identity import Cell
@@ -11,6 +12,7 @@ from ..modeling.errors import InputError
 from ..readers.origins import Origin
 from ..readers.records import show, show_all
 from .journal import LABELS, SOURCES, SYSTEMS, Event, Journal
+from .parts import later_parts, read_whole
 from .responses import Responses, read_responses
 
 
@@ -43,6 +45,12 @@ class Contents:
         checked = (check["reward"] for event in self.decisions for check in event["decision"]["checks"])
         return list(dict.fromkeys(found or (name for name in checked if name == "reward")))
 
+    @property
+    def directions(self) -> dict[str, bool]:
+        """By a reward's plain name, whether lower is better: as the user last said, or else as its tool did."""
+        events = [*(event for own in self.additions.values() for event in own), *self.decisions]
+        return {name: is_lower for event in events for name, is_lower in event.get("lower_is_better", {}).items()}
+
     def check_known(self, name: str) -> None:
         if name not in self.additions:
             held = show_all(list(self.additions)) or "none"
@@ -61,10 +69,22 @@ class Contents:
     def origins(self, names: Sequence[str]) -> Iterator[tuple[Cell, Origin]]:
         """Of the responses whose own file is kept: those of `names` first, and then from the latest back."""
         for name in dict.fromkeys([*names, self.baseline, *reversed(self.additions)]):
-            sources = {event["file"]: Path(event["source"]).name for event in self.additions[name] if "source" in event}
+            added = (event for event in self.additions[name] if "source" in event)
+            sources = {event["file"]: self._source(Path(event["source"]).name) for event in added}
             for one in self.responses(name).rows if sources else ():
                 if one.file in sources:
-                    yield one.row.cell, Origin(self.folder / SOURCES / sources[one.file], one.source_place, one.row.id)
+                    yield one.row.cell, Origin(sources[one.file], one.source_place, one.row.id, name == self.baseline)
+
+    def _source(self, name: str) -> Path:
+        """A tool reads its file whole."""
+        if not later_parts(path := self.folder / SOURCES / name):
+            return path
+        (whole := Path(self._scratch.name) / name).write_bytes(read_whole(path))
+        return whole
+
+    @cached_property
+    def _scratch(self) -> TemporaryDirectory[str]:
+        return TemporaryDirectory()
 
     def label_files(self) -> list[Path]:
         return sorted(path for path in (self.folder / LABELS).glob("[!.]*.jsonl") if ".superseded" not in path.name)

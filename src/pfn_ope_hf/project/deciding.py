@@ -16,7 +16,7 @@ from ..readers.records import show
 from ..readers.study import Study, check_estimable
 from ..storage.atomic import mode_like
 from ..study.comparison import Comparison
-from ..study.deciding import decide_study, forecast_study, with_costs_minimised
+from ..study.deciding import decide_study, forecast_study
 from ..study.settings import StudySettings
 from .contents import Contents
 from .journal import LABELS, Journal
@@ -32,7 +32,6 @@ class Motion:
     settings: StudySettings
     selection: Selection
     budget: int | None
-    names_rewards: bool  # the user has named them, so that a name such as `cost` gives a reward's direction
 
 
 def decide_in(
@@ -55,9 +54,13 @@ def decide_in(
         if not decision.fault:
             summary = {name: item for name, item in decision.to_dict().items() if name != "estimates"}
             summary["unscored"] = _unscored(study, purchases.wanted)
-            stale = _stale(contents, outcome, file)
             journal.record(
-                "decision", labels=file, decision=summary, stale=stale, checkpoint=estimator.checkpoint_sha256
+                "decision",
+                labels=file,
+                decision=summary,
+                stale=_stale(contents, outcome, file),
+                checkpoint=estimator.checkpoint_sha256,
+                lower_is_better=motion.settings.stated_directions,
             )
     return replace(comparison, decision=decision), purchases
 
@@ -83,16 +86,8 @@ def _prepare(contents: Contents, motion: Motion, scorer: str | None) -> tuple[st
     ).hexdigest()
     file = f"{digest[:16]}.jsonl"
     study = project_study(contents, motion.candidates, motion.selection, scorer, file)
-    stated = {
-        name
-        for own in contents.additions.values()
-        for event in own
-        for name, is_lower in event.get("lower_is_better", {}).items()
-        if is_lower
-    }
-    settings = replace(motion.settings, minimised={*motion.settings.minimised, *stated})
-    settings = with_costs_minimised(settings, study) if motion.names_rewards else settings
-    ranges = {reward: settings.of(reward).reward_range for reward in question.rewards}
+    settings = replace(motion.settings, stated_directions={**contents.directions, **motion.settings.stated_directions})
+    ranges = {reward: settings.range_of(reward) for reward in question.rewards}
     if not contents.label_files():  # what the scorer has given is a score, however rare
         refuse_sentinels(study.logged, [join.candidate for join in study.joins], ranges)
     check_estimable(study, ranges, needs_rewards=False)

@@ -15,7 +15,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from ..modeling.errors import InputError
-from ..storage.atomic import atomic_path
+from ..storage.atomic import atomic_path, mode_like
 
 PROJECT_VERSION = 1
 MARKER, EVENTS, SYSTEMS, LABELS, SOURCES = "project.json", "events", "systems", "labels", "sources"
@@ -63,6 +63,11 @@ class Journal:
                     raise InputError(f"{path} has no {min(lacking)!r}. Restore the file, as from git.")
         return events
 
+    @property
+    def mode(self) -> int:
+        """Of a file that tells of any of the systems."""
+        return mode_like((self.folder / SYSTEMS).glob("[!.]*"))
+
     def record(self, kind: str, **fields: Any) -> None:
         """It comes after every event that is here, whatever this machine's clock says."""
         time, folder = datetime.now(UTC), self.folder / EVENTS
@@ -70,7 +75,8 @@ class Journal:
             time = max(time, datetime.fromisoformat(_read(latest)["time"]) + timedelta(microseconds=1))
         with self.writing():
             folder.mkdir(exist_ok=True)
-            with atomic_path(folder / f"{time:%Y%m%dT%H%M%S%f}-{kind}-{uuid.uuid4().hex[:8]}.json") as draft:
+            path = folder / f"{time:%Y%m%dT%H%M%S%f}-{kind}-{uuid.uuid4().hex[:8]}.json"
+            with atomic_path(path, self.mode) as draft:
                 draft.write_text(json.dumps({"event": kind, "time": time.isoformat(), **fields}, indent=1) + "\n")
 
     @contextmanager

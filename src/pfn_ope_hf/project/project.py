@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..adapters import as_scorer
-from ..decide.arguments import range_of
+from ..decide.arguments import range_of, stated_directions
 from ..decide.calls import scorer_name
 from ..decide.decision import Decision
 from ..decide.forecast import Forecast
@@ -91,8 +91,8 @@ class Project:
     def forecast(self, candidates: Sequence[str], **options: Any) -> Forecast:
         """What `decide` should cost, and what it would have saved on the systems that were scored in full.
 
-        `budget`, `require`, `margin`, `level`, `seed`, `scope`, `reward_range`, `minimise` and `random_subset` are as
-        in `Estimator.decide`. `by`, `clusters` and `signals` name columns of the systems' tables.
+        `budget`, `require`, `margin`, `level`, `seed`, `scope`, `reward_range`, `minimise`, `maximise` and
+        `random_subset` are as in `Estimator.decide`. `by`, `clusters` and `signals` name the systems' columns.
         """
         return forecast_in(self._journal, self.estimator, self._motion(candidates, **options), None)
 
@@ -123,6 +123,7 @@ class Project:
         scope: str = "population",
         reward_range: Any = None,
         minimise: Collection[str] = (),
+        maximise: Collection[str] = (),
         random_subset: bool = False,
         by: str | None = None,
         clusters: str | None = None,
@@ -131,17 +132,20 @@ class Project:
         check_scope(scope)
         reward = only_reward(Contents(self._journal)) if require is None else ""
         question = self.estimator.question(require, margin, level, seed, budget, reward)
-        if unknown := [name for name in _as_names(minimise) if name not in question.rewards]:
-            raise InputError(f"minimise names {unknown[0]!r}, and the rewards are {question.rewards}. See require.")
+        stated = stated_directions(minimise, maximise, question.rewards)
         ranges = {
             plain(name): ends for name in question.rewards if (ends := as_range(range_of(reward_range, name), {}))
         }
-        minimised = set(map(plain, _as_names(minimise)))
         settings = StudySettings(
-            level, scope=scope, count_failed_calls=True, random_subset=random_subset, ranges=ranges, minimised=minimised
+            level,
+            scope=scope,
+            count_failed_calls=True,
+            random_subset=random_subset,
+            ranges=ranges,
+            stated_directions={plain(name): is_lower for name, is_lower in stated.items()},
         )
         selection = Selection(question.rewards, _as_names(signals or ()), by, clusters)
-        return Motion(_as_names(candidates), question, settings, selection, budget, names_rewards=require is not None)
+        return Motion(_as_names(candidates), question, settings, selection, budget)
 
 
 def _as_names(names: Any) -> list[str]:

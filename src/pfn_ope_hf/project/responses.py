@@ -18,8 +18,8 @@ from ..readers.join import KEYS, NothingInCommon, choose_key, join, unit_of
 from ..readers.log import Log, reading
 from ..readers.rows import LeftOut, LogRow
 from ..readers.study import checked
-from ..storage.atomic import atomic_path
 from ..table.cases import Case, Fields
+from .parts import read_whole, write_in_parts
 
 RESPONSES_VERSION = 1
 _KEY = attrgetter("id")  # of a failed call
@@ -80,9 +80,7 @@ def write_responses(folder: Path, system: str, responses: Responses, mode: int) 
     text = "".join(json.dumps({"responses_version": RESPONSES_VERSION} | line, default=_plain) + "\n" for line in lines)
     stem = re.sub(r"[^A-Za-z0-9]+", "-", system)[:40].strip("-") or "system"
     name = f"{stem}-{hashlib.sha256((ascii(system) + text).encode()).hexdigest()[:12]}.jsonl"
-    folder.mkdir(exist_ok=True)
-    with atomic_path(folder / name, mode) as draft:
-        draft.write_bytes(text.encode())
+    write_in_parts(folder / name, text.encode(), mode)
     return name
 
 
@@ -98,6 +96,7 @@ def _line(stored: Stored) -> dict[str, Any]:
         "given": {"id": row.id, "prompt": row.prompt} if (row.id, row.prompt) != (case.id, case.prompt) else None,
         "given_id": case.given_id,
         "source_place": row.place,
+        "state": case.state,
     }
     line = {"key": stored.key, "prompt_id": case.id, "prompt": case.prompt, "case_context": case.context}
     return line | {"response": row.response} | {name: item for name, item in optional.items() if item or item == 0}
@@ -160,7 +159,7 @@ def _merged(earlier: Sequence[Stored], later: Sequence[Stored]) -> list[Stored]:
 def _read_file(path: Path) -> Responses:
     found = Responses([], [])
     with reading(path):
-        for number, text in enumerate(path.read_bytes().splitlines(), 1):
+        for number, text in enumerate(read_whole(path).splitlines(), 1):
             try:
                 line = json.loads(text)
                 if line["responses_version"] != RESPONSES_VERSION:
@@ -186,7 +185,8 @@ def _read_file(path: Path) -> Responses:
 
 def _row(line: dict[str, Any], place: str) -> LogRow:
     fields, given_id = line.get("fields", {}) | line.get("inherited_fields", {}), line.get("given_id")
-    case = Case(line["prompt_id"], line["prompt"], line["case_context"], fields, given_id and tuple(given_id))
+    texts = line["prompt_id"], line["prompt"], line["case_context"]
+    case = Case(*texts, fields, given_id and tuple(given_id), line.get("state", ""))
     given = line.get("given", {"id": case.id, "prompt": case.prompt})
     judge, rewards, tools = line.get("judge_score", math.nan), line.get("rewards", {}), tuple(line.get("tools", ()))
     return LogRow(place, given["id"], given["prompt"], case, line["response"], "", "", judge, rewards, tools)

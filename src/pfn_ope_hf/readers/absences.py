@@ -25,13 +25,10 @@ def absences(join: Join, is_random_subset: bool) -> list[Absence]:
     missing = defaultdict(list)
     for row in join.unmatched_logged:
         missing[key(row), unit_of(row, join.on)].append(row)
-    answered_unscored = any(not pair.logged.rewards for pair in join.pairs)
-    # A candidate that was run on just the scored part of a log was not asked the rest.
-    was_asked_scored_only = not answered_unscored and not any(row.rewards for row in join.unmatched_logged)
     found = []
     for (name, unit), rows in missing.items():
         mark = name if marked[name] else ""  # the last is a failed call whose prompt is not known
-        if marked[mark] or not (is_random_subset or was_asked_scored_only):
+        if marked[mark] or not is_random_subset:
             found.append(Absence(unit, rows[0].segment, 1.0, rows))
             marked[mark] = max(marked[mark] - 1, 0)
     return [*found, *_partly_answered(join, marked, is_random_subset)]

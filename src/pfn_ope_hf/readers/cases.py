@@ -141,7 +141,7 @@ def _with_what_it_lacks(own: Case, theirs: Case) -> Case:
 
 
 def _completed(own: Case, theirs: Case, compared: _Compared) -> Case:
-    if not (own.fields or theirs.fields) and own.prompt in ("", theirs.prompt):
+    if not (own.fields or theirs.fields) and own.prompt in ("", theirs.prompt) and own.state == theirs.state:
         return theirs
     whole = _with_what_it_lacks(own, theirs)
     if CASE_CONTEXT in own.fields or not all(_agree(whole, theirs, part) for part in compared.parts):
@@ -151,7 +151,7 @@ def _completed(own: Case, theirs: Case, compared: _Compared) -> Case:
     else:
         context = theirs.context
     prompt = theirs.prompt if prompt_key(whole.prompt) == prompt_key(theirs.prompt) else whole.prompt
-    return replace(theirs, prompt=prompt, context=context, fields=whole.fields)
+    return replace(theirs, prompt=prompt, context=context, fields=whole.fields, state=own.state)
 
 
 def _differ(first: Any, second: Any) -> bool:

@@ -24,7 +24,6 @@ RANKED_NAMES = {
     # These have no flag. They say more about the usual response column.
     "calls": ("tool_calls", "tools_called", "toolCalls", "toolsCalled"),
     "finish": ("finish_reason", "stop_reason"),
-    "error": ("error",),
 }
 # The reward, where no column has a usual name.
 FEEDBACK_NAMES = ("feedback", "user_feedback", "thumbs", "thumb", "vote")
@@ -105,6 +104,9 @@ class FileColumns:
             steps = [int(step) if re.fullmatch(r"\d{1,9}", step) else step for step in parts[2].split(".")]
             return Column((*head.path, *steps))
         return None
+
+    def all(self) -> list[Column]:
+        return [column for spellings in self._by_name.values() for column in spellings]
 
     def present(self, names: Iterable[str]) -> list[Column]:
         return [column for name in names if (column := self.find(name))]

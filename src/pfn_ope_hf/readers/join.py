@@ -104,17 +104,24 @@ def pair_up(logged: Log, candidate: Log, on: str, notes: list[str]) -> Join:
 
 def choose_key(logged: Log, candidate: Log) -> tuple[str, list[str]]:
     sides = (logged, candidate)
+    reused = _id_of_two_prompts(logged) or _id_of_two_prompts(candidate)
     if not all(any(row.prompt for row in log.rows) for log in sides):
+        if reused:
+            raise InputError(f"{reused}, and the other file has no prompts to match. Give each its own id.")
         return "id", []
+    if any(log.is_id_named for log in sides):  # even so, its numbers may start again in each shard
+        return ("prompt", [_ids_unused(reused)]) if reused else ("id", [])
     if not all(any(row.id for row in log.rows) for log in sides):
         return "prompt", []
-    doubt = _doubt_ids(logged) or _doubt_ids(candidate) or _doubt_from_texts(logged, candidate)
+    doubt = reused or _missing_id(logged) or _missing_id(candidate) or _doubt_from_texts(logged, candidate)
     # A bare `id` is as often a response's or a line's as a prompt's.
     if any(plain(log.columns["id"]) == "id" for log in sides):
         return "id" if not doubt and _ids_say_more_than_texts(logged, candidate) else "prompt", []
-    if doubt:
-        return "prompt", [f"ids_unused: {doubt}, so rows are joined on the prompt's text. --join-on id overrides this."]
-    return "id", []
+    return ("prompt", [_ids_unused(doubt)]) if doubt else ("id", [])
+
+
+def _ids_unused(doubt: str) -> str:
+    return f"ids_unused: {doubt}, so rows are joined on the prompt's text. --join-on id overrides this."
 
 
 def _prompts_by_id(log: Log) -> dict[str, str]:
@@ -157,11 +164,13 @@ def _ids_say_more_than_texts(logged: Log, candidate: Log) -> bool:
     return len(texts) == 1 or (ids_match and (len(texts) < len(more) or not set(fewer.values()) <= texts))
 
 
-def _doubt_ids(log: Log) -> str:
+def _missing_id(log: Log) -> str:
+    return next((f"{log.path}, {row.place} has no id" for row in log.rows if not row.id), "")
+
+
+def _id_of_two_prompts(log: Log) -> str:
     first: dict[str, LogRow] = {}
-    for row in log.rows:
-        if not row.id:
-            return f"{log.path}, {row.place} has no id"
+    for row in (row for row in log.rows if row.id):
         other = first.setdefault(row.id, row) if row.prompt else row
         if other.prompt != row.prompt and prompt_key(other.prompt) != prompt_key(row.prompt):
             return f"in {log.path} the id {show(row.id)} stands for different prompts ({other.place}, {row.place})"

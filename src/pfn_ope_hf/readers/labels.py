@@ -53,7 +53,7 @@ def add_labels(joins: list[Join], path: Path, layout: Layout) -> list[Log]:
     """The log and then the candidates, each with the file's labels that were drawn for it."""
     logged = joins[0].logged
     with reading(path):
-        entries, warnings = read_sheet(path, list(logged.rewards), layout.encoding, layout.word_scores)
+        entries, warnings = read_sheet(path, list(logged.rewards), layout.encoding_of(path), layout.word_scores)
         if not any(entry.labels for entry in entries):
             raise InputError(f"no row has a label. Fill in the column {show_all(list(logged.rewards))}.")
         if all(entry.is_recheck for entry in entries):
@@ -73,6 +73,8 @@ def add_labels(joins: list[Join], path: Path, layout: Layout) -> list[Log]:
                 raise InputError(f"{first.place} labels a response that the candidate lacks. {_SAME_FILES}")
             raise InputError(f"its rows were drawn for other responses than these. {_SAME_FILES}")
         _refuse_another_scorer(logged, found[0])
+        for join, own in zip(joins, found[1:], strict=True):
+            _refuse_second_ratings(join.candidate, own)
     logged = replace(logged, warnings=logged.warnings + warnings)
     return [_labelled(log, own) for log, own in zip([logged, *(j.candidate for j in joins)], found, strict=True)]
 
@@ -164,6 +166,16 @@ def _refuse_another_scorer(logged: Log, found: Found) -> None:
             raise InputError(
                 f"{entry.place} scores {logged.path}, {row.place} otherwise than the log does, so these labels are of "
                 "another scorer than the log's rewards. Use `pfn-ope decide`, which scores the log afresh."
+            )
+
+
+def _refuse_second_ratings(candidate: Log, found: Found) -> None:
+    for row in (row for row in candidate.rows if id(row) in found):
+        entry = found[id(row)][0]
+        if any(row.rewards.get(name, label) != label for name, label in entry.labels.items()):
+            raise InputError(
+                f"{entry.place} rates {candidate.path}, {row.place} otherwise than that file or an earlier --labels "
+                "does. Keep one rating, such as their mean."
             )
 
 

@@ -1,23 +1,28 @@
 """One file as rows of prompt, response and rewards."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..decide.identity import ID_START, OLDER_DECIDE_START, OLDER_PLAN_START
 from ..modeling.errors import InputError
 from . import formats, limits
+from .attempts import refuse_second_chances, without_retried_calls
 from .columns import FEEDBACK_NAMES, USUAL_NAMES, Column, FileColumns, flag, known_names, plain, reward_synonyms
 from .containers import read_shards
 from .containers.compressed import unpacked_name
-from .records import Record, show, show_all, show_places
+from .marks import Meaning, apply_marks
+from .metric_rows import with_a_column_for_each_metric
+from .records import ONE_SHEET, Record, dig, show, show_all, show_places
 from .rows import LeftOut, LogRow, parse_records
 from .scores import WordScores
 
+UTF_8 = "utf-8-sig"  # with or without a byte-order mark
 ROLES = ("id", "prompt", "response", "system", "judge", "segment", "cluster")
 _ONLY_BY_FLAG = {"segment": "--by", "cluster": "--cluster"}
-_ABOUT_THE_RESPONSE = ("calls", "finish", "error")
+_ABOUT_THE_RESPONSE = ("calls", "finish")
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,7 @@ class Log:
     doubtful: tuple[str, ...] = ()  # roles whose column was guessed, and may as well hold the data set's reference
     lower_is_better: dict[str, bool] = field(default_factory=dict)  # by a score's plain name, where the tool says
     scorer_failures: int = 0  # on its responses, as a labels file counts them
+    is_id_named: bool = False  # the user has said which column holds the prompts' ids
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,7 @@ class Layout:
     """What the user said about a file. The rest is told from the file itself."""
 
     format: str | None = None
-    encoding: str = "utf-8-sig"
+    encodings: Mapping[Path, str] = field(default_factory=dict)  # by resolved path; any other file is UTF-8
     columns: dict[str, str] = field(default_factory=dict)  # role -> a column that must be there
     preferred: dict[str, str] = field(default_factory=dict)  # role -> a column to take if it is there
     rewards: tuple[str, ...] = ()
@@ -54,6 +60,10 @@ class Layout:
     signals: tuple[str, ...] = ()  # columns of cheap scores, each read if it is there
     trust_labels: bool = False  # a candidate's rewards are its own, however they look
     word_scores: WordScores = field(default_factory=dict)
+    error_means: Meaning | None = None  # on a row that has a response and a score too
+
+    def encoding_of(self, path: Path) -> str:
+        return self.encodings.get(path.resolve(), UTF_8)
 
 
 @contextmanager
@@ -79,9 +89,10 @@ def read_log(path: Path, layout: Layout | None = None, scored: Log | None = None
     """Reads a scored log or, given that log as `scored`, a candidate, which may have no rewards."""
     layout = layout or Layout()
     named = layout.preferred | layout.columns
+    sought = [*layout.rewards, *layout.required, *(scored.rewards if scored else ())]
     with reading(path):
-        known = known_names([*named.values(), *layout.rewards, *layout.required, *(scored.rewards if scored else ())])
-        shards = read_shards(path, known, layout.encoding)
+        known = known_names([*named.values(), *sought])
+        shards = read_shards(path, known, layout.encoding_of(path))
         format, records = formats.convert(
             shards, layout.format, known, named.get("response"), scored.format if scored else None
         )
@@ -89,12 +100,17 @@ def read_log(path: Path, layout: Layout | None = None, scored: Log | None = None
         if all(record.failure for record in records):
             raise InputError(f"read as {format}, no row can be used. At {records[0].place}: {records[0].failure}.")
         columns, choices = FileColumns([record for record in records if not record.failure]), list[str]()
+        _refuse_a_sheet(columns, records, format)
         # A format that adds the prompt and response beside the file's own fields has made the choice.
         roles = _roles(columns, layout, [] if format in formats.INFERRED else choices)
+        if wide := with_a_column_for_each_metric(records, columns, roles, sought):
+            records, columns = wide, FileColumns([record for record in wide if not record.failure])
+            roles = _roles(columns, layout, [])
         rewards = (
             _labels(columns, scored, layout.trust_labels) if scored else _rewards(columns, records, layout, choices)
         )
-        details = _about_the_response(columns, roles["response"], named.get("response"))
+        is_alone = _is_the_only_response(columns, roles["response"], named.get("response"))
+        details = {role: column for role in _ABOUT_THE_RESPONSE if is_alone and (column := columns.usual(role, []))}
         signals = {name: column for name in layout.signals if (column := columns.find(name))}
         if rewards and not scored:
             rewards = _apart_from_signals(rewards, signals, layout.needs_rewards)
@@ -106,6 +122,9 @@ def read_log(path: Path, layout: Layout | None = None, scored: Log | None = None
             guessed["reward"] = next(iter(rewards.values()))
         doubtful = tuple(role for role, column in guessed.items() if _may_be_the_reference(columns, role, column))
         lower_is_better = _directions(records)
+        apply_marks(
+            records, columns, roles | details, list(rewards.values()), layout.error_means, layout.word_scores, is_alone
+        )
         parsed = parse_records(
             records,
             roles | details,
@@ -115,6 +134,7 @@ def read_log(path: Path, layout: Layout | None = None, scored: Log | None = None
             layout.word_scores,
             needs_score=layout.needs_rewards and not scored,
         )
+        refuse_second_chances(parsed.rows, [column.name for column in columns.all()])
     warnings = [f"column_choice: in {path}, {choice}." for choice in choices]
     for caveat, places in parsed.caveats.items():
         warnings.append(f"{caveat.code}: {len(places):,} row(s) of {path} {caveat.words} ({show_places(places)}).")
@@ -126,11 +146,20 @@ def read_log(path: Path, layout: Layout | None = None, scored: Log | None = None
         rewards={name: rewards[name].name if name in rewards else name for name in names},
         synonyms=synonyms,
         rows=parsed.rows,
-        left_out=parsed.left_out,
+        left_out=without_retried_calls(parsed.rows, parsed.left_out),
         warnings=warnings,
         doubtful=doubtful,
         lower_is_better=lower_is_better,
+        is_id_named=bool(columns.find(named["id"])) if "id" in named else False,
     )
+
+
+def _refuse_a_sheet(columns: FileColumns, records: list[Record], format: str) -> None:
+    """It mixes systems, so it is none of them."""
+    if format == "flat" and (ids := columns.find("label_id")) and (columns.find("draws") or columns.find("source")):
+        starts = ID_START, OLDER_PLAN_START, OLDER_DECIDE_START
+        if any(str(dig(record.fields, *ids.path)).startswith(starts) for record in records):
+            raise InputError(f"this is a sheet for raters, and no system's file. {ONE_SHEET} See --sheet and --labels.")
 
 
 def _may_be_the_reference(columns: FileColumns, role: str, column: Column) -> bool:
@@ -152,11 +181,9 @@ def _directions(records: list[Record]) -> dict[str, bool]:
     return {plain(name): votes[name, True] > votes[name, False] for name, _ in votes}
 
 
-def _about_the_response(columns: FileColumns, response: Column, named: str | None) -> dict[str, Column]:
+def _is_the_only_response(columns: FileColumns, response: Column, named: str | None) -> bool:
     """A column that the user names may be one of several responses, of which a row's calls or error describe one."""
-    if named and columns.find(named) and plain(response.name) not in USUAL_NAMES["response"]:
-        return {}
-    return {role: column for role in _ABOUT_THE_RESPONSE if (column := columns.usual(role, []))}
+    return not (named and columns.find(named)) or plain(response.name) in USUAL_NAMES["response"]
 
 
 def _roles(columns: FileColumns, layout: Layout, choices: list[str]) -> dict[str, Column]:

@@ -20,7 +20,11 @@ class Caveat(NamedTuple):
 
 # Failures that are the tool's, and not the model's.
 WITHDRAWN, NO_CONTENT = "the sample was invalidated", "no span of the trace has"
+SUPERSEDED = "a later attempt replaces it"
 RECHECK = "a recheck of a score that was known"
+ONE_SHEET = (
+    "A decision reads one sheet. Put each row's rating in it, or the mean where several raters have rated the row."
+)
 # Fields that formats add: a conversation's last turn where it has no answer, and `Case.context` in a labels file.
 UNANSWERED_TURN, CASE_CONTEXT = "unanswered_turn", "case_context"
 
@@ -40,6 +44,7 @@ class Record:
     failure: str = ""  # why it cannot be used, if it cannot
     caveat: Caveat | None = None
     lower_is_better: tuple[tuple[str, bool], ...] = ()  # for each score whose direction the record shows
+    state: str = ""  # see `Case.state`
 
 
 def dig(value: Any, *path: str | int) -> Any:

@@ -27,15 +27,14 @@ from .conversations import (
     to_exchange,
     to_prompt,
 )
+from .marks import OWN_FINISHES
 from .paths import likely_paths
-from .records import NO_CONTENT, RECHECK, WITHDRAWN, Caveat, Record, Void, dig, show
+from .records import NO_CONTENT, RECHECK, SUPERSEDED, WITHDRAWN, Caveat, Record, Void, dig, show
 from .scores import WordScores, read_scores, scores_at
 from .text import is_null, names_totals, tidied, to_id, to_text
 
 _NO_PROMPT, _TOTALS, _VOID = "no prompt and no id", "a row of totals", "is void, since"
 _FAILED_CALL = "$ERROR$"  # what FastChat, and the benchmarks built on it, store as the answer
-_OWN_FINISHES = ("length", "max_tokens", "max_output_tokens", "content_filter", "refusal", "safety", "recitation")
-_NO_ERROR = ("", "none", "null", "nan", "false", "0", "0.0", "{}", "[]")
 
 T = TypeVar("T")
 
@@ -74,7 +73,7 @@ class LeftOut:
     def is_failed_call(self) -> bool:
         """Whether the system was asked and gave no answer, as against a line that is no row at all."""
         return (
-            self.reason not in (_NO_PROMPT, _TOTALS, WITHDRAWN, RECHECK)
+            self.reason not in (_NO_PROMPT, _TOTALS, WITHDRAWN, RECHECK, SUPERSEDED)
             and not self.reason.startswith(NO_CONTENT)
             and _VOID not in self.reason
         )
@@ -170,7 +169,7 @@ def _read_row(record: Record, roles: dict[str, Column], taken: set[str | int]) -
     segment, cluster = read("segment", _name), read("cluster", _name)
     fields = {**exchange.fields, **{name: value for name, value in record.fields.items() if name not in taken}}
     given_id = (roles["id"].name, cell("id")) if id else None
-    case = Case(id, exchange.prompt if asks else "", "", fields or NO_FIELDS, given_id)
+    case = Case(id, exchange.prompt if asks else "", "", fields or NO_FIELDS, given_id, record.state)
     about = case, exchange.response, system, segment
     return LogRow(record.place, id, case.prompt, *about, math.nan, {}, exchange.tools, cluster=cluster)
 
@@ -198,13 +197,9 @@ def _why_no_answer(response: str, cell: Callable[[str], Any], column: str) -> st
         return f"the request ended with {show(finish)}"
     if response == _FAILED_CALL:
         return f"the response is {_FAILED_CALL}, which marks a failed call"
-    if response or finish in _OWN_FINISHES:
+    if response or finish in OWN_FINISHES:
         return ""
-    if is_null(cell("response")):
-        return f"{show(column)} is null or absent"
-    if str(cell("error")).strip().casefold() not in _NO_ERROR:
-        return "the response is blank beside an error"
-    return ""
+    return f"{show(column)} is null or absent" if is_null(cell("response")) else ""
 
 
 def _add_scores(

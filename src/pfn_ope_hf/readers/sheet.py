@@ -13,15 +13,15 @@ from typing import Any, NamedTuple
 from ..decide.identity import BY_PEOPLE, ID_START, OLDER_DECIDE_START, OLDER_PLAN_START, Cell
 from ..modeling.errors import InputError
 from ..storage.atomic import atomic_path
-from ..table.cases import value_text
+from ..table.cases import part_of, snake_case, value_text
 from ..table.parts import json_text
 from .checks import left_out_warning
 from .columns import Column, FileColumns, known_names, plain
 from .containers import read_records
 from .exported_sheet import annotated_rows
 from .formats import label_studio
-from .records import Record, dig, show
-from .scores import NO_WORDS, WordScores, read_scores, scores_at
+from .records import ONE_SHEET, Record, dig, show, show_all
+from .scores import NO_WORDS, WordScores, is_score, read_scores, scores_at
 from .text import names_totals, tidied, to_id
 
 _CELL_CHARS = 30_000  # a spreadsheet's cell holds 32,767
@@ -122,6 +122,8 @@ def read_sheet(path: Path, rewards: list[str], encoding: str, word_scores: WordS
         placed = [(record.place, None if skip else value) for record, value, skip in given]
         scores[name] = read_scores(placed, name, word_scores)
 
+    if not is_exported and not columns.find("labels_version"):
+        _refuse_ratings_elsewhere(records, columns, rewards, scores)
     entries: list[SheetEntry] = []
     free = {
         kind: columns.present(name for name in names if name not in map(plain, rewards))
@@ -155,6 +157,23 @@ def read_sheet(path: Path, rewards: list[str], encoding: str, word_scores: WordS
         entries.append(entry)
     warnings = [left_out_warning(path, "a rater's totals or remarks", list(left_out))] if left_out else []
     return Sheet(_one_for_each_id(entries) if is_exported else entries, warnings)
+
+
+def _refuse_ratings_elsewhere(
+    records: list[Record], columns: FileColumns, rewards: list[str], scores: Mapping[str, list[float]]
+) -> None:
+    """In a column that a rater added: one named after a reward, or any with scores while the rewards have none."""
+    own = {*_NAMING_COLUMNS, "source", *map(plain, rewards), *(n for names in RATERS_COLUMNS.values() for n in names)}
+    is_blank = all(math.isnan(score) for column in scores.values() for score in column)
+    for column in (one for one in columns.all() if plain(one.name) not in own and not part_of(str(one.path[0]))):
+        filled = [text for record in records if (text := _filled_in(record, [column]))]
+        is_named_alike = any(f"_{snake_case(name)}_" in f"_{snake_case(column.name)}_" for name in rewards)
+        numbers_the_rows = len(set(filled)) == len(records) and all(map(str.isdecimal, filled))
+        if filled and all(map(is_score, filled)) and (is_named_alike or (is_blank and not numbers_the_rows)):
+            raise InputError(
+                f"the column {show(column.name)} holds ratings, but only {show_all(rewards)} is read. {ONE_SHEET} "
+                "Then remove the other columns of ratings."
+            )
 
 
 def _filled_in(record: Record, columns: list[Column]) -> str:

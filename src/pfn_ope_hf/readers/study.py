@@ -1,7 +1,7 @@
 """The files of one command as a log and its candidates, joined."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
@@ -54,6 +54,11 @@ class Study:
         """By a reward's plain name, where the tool that wrote one of the files says."""
         logs = [*(past.log for past in self.history), *(one.candidate for one in self.joins), self.logged]
         return {name: is_lower for log in logs for name, is_lower in log.lower_is_better.items()}
+
+    def known_rewards(self, reward: str) -> Iterator[list[float]]:
+        """Those of the log, and of each candidate."""
+        for log in (self.logged, *(one.candidate for one in self.joins)):
+            yield [row.rewards[reward] for row in log.rows if reward in row.rewards]
 
 
 def load_study(sources: Sources) -> Study:
@@ -117,7 +122,6 @@ def checked(joined: Join, trust_labels: bool) -> Join:
 def load_systems(sources: Sources) -> list[Log]:
     """The logged file alone, as each of the systems in it."""
     file = read_log(sources.logged, sources.logged_layout)
-    _check_scored(file)
     return list(_systems(file, asked=False).values()) or [as_one_system(file)]
 
 

@@ -2,6 +2,8 @@
 
 import html
 import re
+from bisect import bisect_right
+from itertools import accumulate
 from xml.etree import ElementTree
 
 from ..decide.decision import Check
@@ -10,6 +12,8 @@ from . import deciding
 from .wording import gate_state, one_line
 
 _MARKS = {"passed": "✅", "failed": "❌", "undecided": "❔"}
+# GitHub drops a summary of over 1 MiB. Its table and its warnings each keep within the first of these.
+_MOST_BYTES, _LONGEST_TEXT = 200_000, 2_000
 _MARKUP = re.compile(r"[\\`*_\[\]|~$!]")
 _WOULD_BE_LINKED = re.compile(r"[@#]|://|www\.|:\w+:|GH-\d", re.IGNORECASE)  # GitHub leaves these alone only in code
 
@@ -32,12 +36,16 @@ def render_markdown(comparison: Comparison) -> str:
         deciding.test_line(comparison),
         deciding.spending_line(decision),
     )
-    lines += ["", _text(" ".join(facts)), ""]
-    lines += [
+    warnings = [
         f"- ⚠️ {_text(f'{names}: {warning}' if names else warning)}"
         for names, warning in deciding.all_warnings(comparison)
     ]
-    return "\n".join(["", *lines, ""])
+    return "\n".join(["", *_within_the_limit(lines), "", _text(" ".join(facts)), "", *_within_the_limit(warnings), ""])
+
+
+def _within_the_limit(lines: list[str]) -> list[str]:
+    kept = bisect_right(list(accumulate(len(line.encode()) for line in lines)), _MOST_BYTES)
+    return lines[:kept] + ["", f"{len(lines) - kept:,} more lines are in `--report`."] * (kept < len(lines))
 
 
 def _text(text: str) -> str:
@@ -51,7 +59,7 @@ def _text(text: str) -> str:
             else escaped
         )
 
-    return " ".join(map(word, one_line(text).split(" ")))
+    return " ".join(map(word, one_line(text[:_LONGEST_TEXT]).split(" ")))
 
 
 def _difference(check: Check) -> str:

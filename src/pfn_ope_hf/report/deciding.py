@@ -41,10 +41,11 @@ def check_figures(check: Check) -> dict[str, str]:
 def test_line(comparison: Comparison) -> str:
     assert comparison.decision
     candidates, tail = len(comparison.decision.verdicts), 100 * (1 - comparison.decision.level) / 2
-    if comparison.settings.scope == "prompts":
-        return "The verdict is that of the mean reward on these prompts, with every response scored."
     over = f", shared by the {candidates} candidates" * (candidates > 1)
-    return f"The verdict is that of a paired t-test with every response scored, one-sided at {tail:.3g}%{over}."
+    test = f"a paired t-test with every response scored, one-sided at {tail:.3g}%{over}"
+    if comparison.settings.scope == "prompts":
+        test = "the mean reward on these prompts, with every response scored"
+    return f"The verdict is that of {test}. {comparison.decision.directions}"
 
 
 def spending_line(decision: Decision) -> str:

@@ -16,13 +16,14 @@ def render_json(comparison: Comparison) -> str:
         gate = {"margin": settings.gate.margin, "if_unsure": if_unsure, "passed": comparison.passed}
         gate["outcome"] = gate_state(comparison)
     entries = [entry for ranking in comparison.rankings for entry in _entries(ranking)]
+    directed = comparison.decision.checks if comparison.decision else [one.settings for one in comparison.rankings]
     document = {
         "schema_version": SCHEMA_VERSION,
         "level": settings.level,
         "checkpoint_sha256": comparison.checkpoint_sha256,
         "candidates": [entry for entry in entries if "segment" not in entry],
         "segments": [entry for entry in entries if "segment" in entry],
-        "lower_is_better": settings.lower_is_better,
+        "lower_is_better": all(one.lower_is_better for one in directed),
         "scope": settings.scope,
         "history": [
             {"name": past.log.name, "prompts": past.prompts, "unused_rows": past.unused_rows}

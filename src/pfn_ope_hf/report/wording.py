@@ -161,7 +161,7 @@ def gate_line(comparison: "Comparison") -> str:
         line += f" Cannot tell whether {worse}: {', '.join(unsure)}"
         line += f" (the exit code is {int(not comparison.passed)}; see --if-unsure)."
         if lacks_labels:
-            line += " Only random labels by the log's own scorer pass a gate: see `pfn-ope decide`."
+            line += " Only enough random labels by the log's own scorer pass a gate: see `pfn-ope decide`."
         if gate.checks > 1:
             line += f" The gate holds over {gate.checks} checks, so it needs more than one interval shows."
     return one_line(line if failed or unsure else f"{line} No candidate is {worse}.")

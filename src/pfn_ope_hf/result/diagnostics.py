@@ -29,6 +29,7 @@ class Terms:
 
     place: Callable[[int], str] = "row {}".format
     sign: float = 1.0  # -1 where the rewards were negated for the model
+    is_direction_stated: bool = True  # False where the reward's name gave it
 
     def quote(self, reward: float) -> str:
         return f"{self.sign * reward:zg}"

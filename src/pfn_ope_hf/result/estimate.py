@@ -14,7 +14,7 @@ from .track_record import TrackRecord
 if TYPE_CHECKING:
     import pandas as pd
 
-UNSOUND_LABELS = ("labels_not_random", "labels_disagree")  # the codes of warnings
+UNSOUND_LABELS = ("labels_not_random", "labels_disagree", "too_few_labels")  # the codes of warnings
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Estimate:
 
     @property
     def rests_on_sound_labels(self) -> bool:
-        """Whether the interval rests on labels alone, and nothing shows them to be biased."""
+        """Whether the interval rests on labels alone, and nothing shows them to be biased or too few."""
         return not (self.predicted or any(warning.startswith(UNSOUND_LABELS) for warning in self.warnings))
 
     @property

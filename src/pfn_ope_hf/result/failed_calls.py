@@ -15,6 +15,9 @@ from .estimate import Estimate
 
 PASS_AND_FAIL = ({0, 1}, {1}, {-1, 0}, {-1, 1})  # the third is a rate of errors, negated
 COST_FACTOR = 10  # times the highest cost that is known. Unlike a score's 0, a cost has no natural worst.
+# So many labels meet, 19 times in 20, a failure on 10% of the prompts, and one on 3%. An interval can allow for a
+# failure that no label has met only if it knows the worst reward.
+FEWEST_TO_SHIP, FEWEST_WITH_NO_KNOWN_WORST = 30, 100
 UNSCORED = (
     "scorer_failed: a label was sought for some responses and not given. The interval allows for any reward there."
 )
@@ -50,6 +53,16 @@ class Extremes(NamedTuple):
     @property
     def is_known(self) -> bool:
         return self.worst == self.floor
+
+    @property
+    def fewest_to_ship(self) -> int:
+        """Labels, unless fewer are left."""
+        return FEWEST_TO_SHIP if self.is_known else FEWEST_WITH_NO_KNOWN_WORST
+
+    @property
+    def too_few_labels(self) -> str:
+        fewer = "" if self.is_known else f" With --reward-range (in Python, reward_range), {FEWEST_TO_SHIP} may do."
+        return f"too_few_labels: to ship takes {self.fewest_to_ship} labels, since fewer often miss a failure.{fewer}"
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from ..readers.sheet import RATERS_COLUMNS, SheetEntry, SheetRow, read_sheet, wr
 class People:
     """The sheet is in the order of a hash, and does not say which system wrote a response.
 
-    Label Studio's export may be saved in its place. An export is never overwritten: it is moved aside.
+    Label Studio's export may be saved in its place. Neither is ever overwritten: it is moved aside.
     """
 
     is_by_people = True
@@ -86,7 +86,8 @@ class People:
         if not (waiting := [request for request in waiting if request.id not in self._ledger.rewards]):
             return ""
         kept = self._write(waiting) if is_outdated else None
-        moved = f" Label Studio's export is now {kept}." if kept else ""
+        last = "Label Studio's export" if self._is_export else "The last sheet"
+        moved = f" {last} is now {kept}." if kept else ""
         return (
             f"Waiting: fill in `{'` and `'.join(self._rewards)}` on {len(waiting):,} row(s) of {self._path}, or write "
             f"`skip` where you cannot, and run this again.{moved}"
@@ -105,12 +106,13 @@ class People:
         return notes
 
     def _write(self, requests: Sequence[Request]) -> Path | None:
-        """Returns where the export went, if the sheet was one."""
+        """Returns where the last one went, if there was one."""
         blanks = [*self._rewards, *(name for name in RATERS_COLUMNS if name not in map(plain, self._rewards))]
-        names = (self._path.with_stem(f"{self._path.stem}.export-{number}") for number in count(1))
+        kind = "export" if self._is_export else "round"
+        names = (self._path.with_stem(f"{self._path.stem}.{kind}-{number}") for number in count(1))
         rows = [SheetRow(one.id, {"draws": one.draw}, one.cell) for one in sorted(requests, key=lambda one: one.id)]
         try:
-            kept = self._path.rename(next(filterfalse(os.path.lexists, names))) if self._is_export else None
+            kept = self._path.rename(next(filterfalse(os.path.lexists, names))) if self._path.exists() else None
             write_sheet(self._path, rows, blanks, self._encoding, self._mode)
         except OSError as error:
             raise InputError(

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -57,10 +58,15 @@ class PromptfooGrader:
     def __call__(self, requests: Sequence[Request]) -> list[Score | Failure]:
         origins = [self._origins.of(request.cell) for request in requests]
         results = [origin and self._stored(origin.path).get(origin.place) for origin in origins]
-        graded = iter(self._grade([result for result in results if result]))
-        return [
-            next(graded) if result else Failure("this response is in no JSON file of promptfoo") for result in results
-        ]
+        outcomes: list[Score | Failure] = [Failure("this response is in no JSON file of promptfoo")] * len(requests)
+        by_provider: dict[Any, dict[int, JsonObject]] = defaultdict(dict)  # an assertion may ask which one answered
+        for place, result in enumerate(results):
+            if result:
+                by_provider[dig(result, "provider", "id"), dig(result, "provider", "label")][place] = result
+        for own in by_provider.values():
+            for place, outcome in zip(own, self._grade(list(own.values()), requests), strict=True):
+                outcomes[place] = outcome
+        return outcomes
 
     def _stored(self, path: Path) -> dict[str, JsonObject]:
         """By their places."""
@@ -73,48 +79,40 @@ class PromptfooGrader:
             }
         return self._results[path]
 
-    def _grade(self, results: Sequence[JsonObject]) -> list[Score | Failure]:
-        with tempfile.TemporaryDirectory() as folder:
-            stored, output = Path(folder) / "stored.json", Path(folder) / "graded.json"
-            stored.write_text(json.dumps(list(map(_to_replay, results))))
-            replay = "--providers", f"file://{REPLAY}", "--extension", f"file://{REPLAY}:beforeAll", "--repeat", "1"
-            # A recheck must be graded afresh, and not come from promptfoo's cache.
-            command = [
-                self._command,
-                "eval",
-                "--config",
-                str(self._config.resolve()),
-                *replay,
-                "--no-cache",
-                *_QUIET,
-                "--output",
-                str(output),
-            ]
+    def _grade(self, results: Sequence[JsonObject], batch: Sequence[Request]) -> list[Score | Failure]:
+        """Of one provider."""
+        stored = {
+            "provider": results[0]["provider"],
+            "results": list(map(_to_replay, results)),
+            "configFolder": str(self._config.resolve().parent),
+        }
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            (folder / "stored.json").write_text(json.dumps(stored))
             try:
-                environment = os.environ | {
-                    "PFN_OPE_STORED": str(stored),
-                    "PROMPTFOO_CONFIG_DIR": _home_in(Path(folder)),
-                }
-                done = subprocess.run(
-                    command,
-                    env=environment,
-                    capture_output=True,
-                    text=True,
-                    stdin=subprocess.DEVNULL,
-                    timeout=self._timeout,
-                )
+                done = self._replay(folder)
             except subprocess.TimeoutExpired:
                 return [Failure(f"promptfoo gave no answer in {self._timeout:g} s; see --timeout")] * len(results)
-            if not output.exists():
-                return [
-                    Failure(f"promptfoo exited with {done.returncode}: {_complaint(done.stdout + done.stderr)}")
-                ] * len(results)
-            graded = {
-                dig(one, "vars", "pfnOpeItem"): one
-                for one in dig(json.loads(output.read_bytes()), "results", "results")
-            }
-        unmatched = Failure(f"no one test of {self._config} has this result's variables")
-        return [_as_score(graded[item]) if item in graded else unmatched for item in range(len(results))]
+            if not all((folder / file).exists() for file in ("graded.json", "refusals.json")):
+                complaint = _complaint(done.stdout + done.stderr)
+                return [Failure.quoting(f"promptfoo exited with {done.returncode}", complaint, batch)] * len(results)
+            graded = dig(json.loads((folder / "graded.json").read_bytes()), "results", "results")
+            refusals = json.loads((folder / "refusals.json").read_bytes())
+        by_item = {dig(one, "prompt", "label"): one for one in graded}
+        items = map(str, range(len(results)))
+        return [Failure(refusals[i]) if i in refusals else _as_score(by_item.get(i, {}), batch) for i in items]
+
+    def _replay(self, folder: Path) -> subprocess.CompletedProcess[str]:
+        replay = "--providers", f"file://{REPLAY}", "--extension", f"file://{REPLAY}:beforeAll", "--repeat", "1"
+        files = "--config", str(self._config.resolve()), "--output", str(folder / "graded.json")
+        return subprocess.run(
+            [self._command, "eval", *files, *replay, "--no-cache", *_QUIET],  # a recheck must be graded afresh
+            env=os.environ | {"PFN_OPE_REPLAY": str(folder), "PROMPTFOO_CONFIG_DIR": _home_in(folder)},
+            capture_output=True,
+            text=True,
+            stdin=subprocess.DEVNULL,
+            timeout=self._timeout,
+        )
 
 
 def _home_in(folder: Path) -> str:
@@ -139,10 +137,11 @@ def _to_replay(result: JsonObject) -> dict[str, Any]:
     }
 
 
-def _as_score(result: JsonObject) -> Score | Failure:
+def _as_score(result: JsonObject, batch: Sequence[Request]) -> Score | Failure:
     given = promptfoo.scores_of(result)
-    if promptfoo.is_an_error(result) or isinstance(given["score"], Void) or given["score"] is None:
-        return Failure(f"promptfoo gave no score: {result.get('error') or dig(result, 'gradingResult', 'reason')}")
+    if isinstance(given["score"], Void) or given["score"] is None:
+        reason = result.get("error") or dig(result, "gradingResult", "reason") or ""
+        return Failure.quoting("promptfoo gave no score", reason, batch)
     named = {"score": given["score"], "success": given["success"]} | {
         f"namedScores.{name}": one for name, one in given["namedScores"].items()
     }

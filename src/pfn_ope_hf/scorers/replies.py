@@ -40,6 +40,8 @@ _WHOLE_REPLY = [  # `4.`, `\boxed{4}`, or a quality and its score as in `Coheren
 # What follows the first number of a range or a list, as in `3-4`, `3 or 4` and `4 (facts), 2 (style)`.
 _GOES_ON = _pattern(
     rf"[ \t*]*(?:\([^()\n]*\))?(?:[-+,;~\N{{EN DASH}}\N{{EM DASH}}→]|->|to|or|and)[ \t*]*{_NUMBER}|[.,]\d|[a-z½]"
+    # Or the start of a sum or a fraction, as in `3/4 = 0.75`, `2 x 2` and `4 1/2`.
+    rf"|[ \t*)]*(?:[=≈/^÷\N{{MULTIPLICATION SIGN}}¼½¾]|(?:x|\*[ \t]*|[ \t]|plus|minus|times)[ \t]*\d|and a\b)"
 )
 _SENTENCE_START = _pattern(r"""(?:\A|\n|[.!?>{]|,(?=\s*"))[\s*#_`"-]*\Z""")
 _ANNOUNCES_AN_ANSWER = _pattern(r"\b(?:answer|result|output|response)\b[^.]*[:=][\s*]*\Z")
@@ -93,7 +95,7 @@ def _kind(match: re.Match[str]) -> str:
 
 
 def _ends_its_line(match: re.Match[str]) -> bool:
-    return not match.string[match.end() :].partition("\n")[0].strip("*. ")
+    return not match.string[match.end() :].partition("\n")[0].strip("*.,]} ")
 
 
 def _states_the_verdict(match: re.Match[str]) -> bool:
@@ -102,8 +104,7 @@ def _states_the_verdict(match: re.Match[str]) -> bool:
         return False  # the score of one criterion among others
     if match["mark"].casefold() in ("is", "of"):  # in a sentence, so the reply must hold nothing to doubt it by
         return not _SUPPOSING.search(before + after)
-    starts_a_sentence = bool(_SENTENCE_START.search(before[-_LOOK_BACK:]))
-    return starts_a_sentence and (match["mark"] != "\n" or _ends_its_line(match))
+    return bool(_SENTENCE_START.search(before[-_LOOK_BACK:]))
 
 
 def _alone(text: str) -> float | None:
@@ -113,6 +114,9 @@ def _alone(text: str) -> float | None:
 def _value(match: re.Match[str]) -> float | None:
     text = match["number"].replace("\N{MINUS SIGN}", "-")
     is_in_brackets = match.string[: match.start("number")].rstrip().endswith("[")
+    is_on_a_new_line = "\n" in match.string[match.start() : match.start("number")]
+    if is_on_a_new_line and match.re is _NAMED and not _ends_its_line(match):
+        return None  # it numbers a list, or starts a sentence
     if _GOES_ON.match(match.string, match.end()) or ("," in text and (is_in_brackets or len(text.split(",")[1]) > 2)):
         return None  # `[[4,2]]` is two scores, and `1,000` may be a thousand
     return float(text.replace(",", ".")) / (100 if match["percent"] else 1)

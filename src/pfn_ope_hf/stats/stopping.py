@@ -27,8 +27,10 @@ class Bound(NamedTuple):
         return self.at_the_end + self.per_halving * float(np.log2(1 + found.left / found.drawn))
 
 
-# Chosen on the training pools, for the fewest labels at which equal systems ship at about the test's own level.
-TO_SHIP, TO_GIVE_UP = Bound(2.0, 0.5, 1.0), Bound(1.2, 0.5, 0.25)
+# Chosen on the training pools, for the fewest labels at which equal systems ship at about the test's own level, and
+# 96% of the candidates that pass the test ship.
+TO_SHIP, TO_GIVE_UP = Bound(2.0, 0.5, 1.0), Bound(1.4, 0.5, 0.5)
+LARGE_GAIN = 0.3  # no candidate is given up while its interval holds a gain of this size
 USUAL_TAIL = 0.05  # for which those are
 # The test's own reach hides a sample's small misses, and not its large ones. `TO_SHIP` is for a sample with this share
 # of the variance of random rows without predictions. Each doubling adds to its square.
@@ -46,7 +48,8 @@ class PairedTest:
 
     tail: float
     population: bool  # False asks about these prompts alone, whose mean is uncertain only by the scorer's noise
-    rare_outcome: float  # how far one failure that no label has met would lie from its prediction
+    rare_gain: float  # how far above its prediction a row may lie that no label has met
+    rare_loss: float  # the same below it
     noise_variance: float = 0.0  # of the mean of all rows, by the scorer's noise
     noise_freedom: float = np.inf
     caution: float = 1.0  # scales both bounds' squares. The benchmark lowers it, to compare rules at equal agreement.
@@ -69,22 +72,35 @@ class PairedTest:
         return end(BELOW), end(ABOVE)
 
     def sample_reach(self, found: FullMean, side: int) -> tuple[float, float]:
-        """How far to this side of the sample's estimate the mean of all rows may lie. No prediction narrows it.
-
-        A sample that has met few of some rare outcome understates both that distance and the rows' variance. So, as in
-        Wilson's (1927) interval, the variance grows with the distance, by the residuals' skew. That rate is the second.
-        """
+        """How far to this side of the sample's estimate the mean of all rows may lie. No prediction narrows it."""
         if not found.left:
             return 0.0, 0.0
         added = self._added_for_a_poor_sample(found) + _added_for_wrong_predictions(found)
         usual = self.caution * TO_SHIP.squared(found) + added
         own, other = ndtri(self.tail) ** 2, ndtri(USUAL_TAIL) ** 2
         squared = usual + own - other if own > other else usual * own / other
-        critical, residuals = _critical(ndtr(-np.sqrt(squared)), freedom_of(found)), side * found.residuals
+        return self._distance(found, side, _critical(ndtr(-np.sqrt(squared)), freedom_of(found)), TO_SHIP.surprises)
+
+    def is_out_of_reach(self, found: FullMean, least: float) -> bool:
+        """Whether the labels alone show that the test will most likely fail.
+
+        Its own interval is twice its reach wide, so more labels could not rule out a gain under that.
+        """
+        critical, reach = np.sqrt(self.caution * TO_GIVE_UP.squared(found)), self.reach(found)
+        hope = found.mean + self._distance(found, ABOVE, critical, TO_GIVE_UP.surprises)[0]
+        return hope - reach < least and self.interval(found)[1] - least < max(LARGE_GAIN, 2 * reach)
+
+    def _distance(self, found: FullMean, side: int, critical: float, surprises: float) -> tuple[float, float]:
+        """So many of the sample's standard errors to this side, and the rate at which the variance grows on the way.
+
+        A sample that has met few of some rare outcome understates both that distance and the rows' variance. So, as in
+        Wilson's (1927) interval, the variance grows with the distance, by the residuals' skew.
+        """
+        residuals, rare = side * found.residuals, self.rare_gain if side == ABOVE else self.rare_loss
         # Rare outcomes on the other side say nothing of those on this one.
-        missed = max(self._surprise_variance(found, TO_SHIP) - found.influence @ np.maximum(residuals, 0) ** 2, 0)
+        missed = max(surprises * rare**2 * found.influence.mean() - found.influence @ np.maximum(residuals, 0) ** 2, 0)
         cubes, squares = found.influence @ residuals**3, found.influence @ residuals**2
-        growth = max(float((cubes + missed * self.rare_outcome) / (squares + missed)), 0)
+        growth = max(float((cubes + missed * rare) / (squares + missed)), 0)
         half_lean = critical**2 * growth * found.influence.sum() / 2
         variance = max(found.variance, found.sample_variance) + missed
         return float(half_lean + np.sqrt(half_lean**2 + critical**2 * variance)), float(growth)
@@ -94,14 +110,6 @@ class PairedTest:
         if not usual:
             return MOST_ADDED
         return min(PER_DOUBLING * float(np.log2(max(found.variance / usual, 1))), MOST_ADDED)
-
-    def is_out_of_reach(self, found: FullMean, least: float, mean: float, variance: float) -> bool:
-        """Whether the test will most likely fail. `mean` and `variance` may draw on a prior, which cannot ship."""
-        variance += self._surprise_variance(found, TO_GIVE_UP)
-        return bool(mean + np.sqrt(self.caution * TO_GIVE_UP.squared(found) * variance) - self.reach(found) < least)
-
-    def _surprise_variance(self, found: FullMean, bound: Bound) -> float:
-        return float(bound.surprises * self.rare_outcome**2 * found.influence.mean())
 
 
 def _added_for_wrong_predictions(found: FullMean) -> float:

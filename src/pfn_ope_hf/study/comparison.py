@@ -84,7 +84,7 @@ def compare(estimator: Estimator, study: Study, settings: StudySettings) -> Comp
         checks = len(study.rewards) * sum(1 + len(_segments(join)) for join in study.joins)
         settings = replace(settings, gate=replace(settings.gate, checks=checks, candidates=len(study.joins)))
     for reward in study.rewards:
-        own = settings.of(reward)
+        own = settings.of(study, reward)
         parts: dict[str | None, list[CandidateRows]] = defaultdict(list)
         for join in study.joins:
             absent = absences(join, settings.random_subset)
@@ -123,6 +123,11 @@ def estimate_parts(
         if settings.count_failed_calls:
             failed = failed_calls(pairs, absent, reward, settings.sign)
             estimate = with_failures(estimate, failed, unscored_labels(join, pairs, reward), Extremes.of_rows(rows))
+        labels = estimate.label_forecast
+        if settings.gate and not estimate.predicted and labels.labelled_responses < labels.open_responses:
+            extremes = Extremes.of_rows(rows)
+            too_few = [extremes.too_few_labels] * (labels.labelled_responses < extremes.fewest_to_ship)
+            estimate = replace(estimate, warnings=[*estimate.warnings, *too_few])
         estimates.append(estimate)
     return estimates
 
@@ -140,7 +145,7 @@ def terms_of(join: Join, pairs: list[Pair], settings: StudySettings) -> Terms:
     def place(row: int) -> str:
         return f"{join.logged.path}, {pairs[row].logged.place} with {join.candidate.path}, {pairs[row].target.place}"
 
-    return Terms(place, settings.sign)
+    return Terms(place, settings.sign, settings.is_direction_stated)
 
 
 def _segments(join: Join) -> dict[str, list[Pair]]:

@@ -11,14 +11,13 @@ from ..decide.entry import Entries, Entry
 from ..decide.forecast import Forecast, forecast, with_backtest
 from ..decide.outcome import to_decision
 from ..decide.purchases import Purchases
-from ..decide.question import Question, is_a_cost
+from ..decide.question import Question
 from ..decide.run import Outcome, run
 from ..estimator import Estimator
 from ..modeling.errors import InputError
 from ..modeling.limits import MAX_CANDIDATES
 from ..readers.absences import absences
 from ..readers.checks import join_warnings, reward_warnings
-from ..readers.columns import plain
 from ..readers.join import Join, Pair, unit_of
 from ..readers.rows import LogRow
 from ..readers.study import Study
@@ -30,17 +29,10 @@ from .settings import StudySettings
 MOST_OTHER_PROMPTS = 1000  # that only past systems have, and that the network learns from
 
 
-def with_costs_minimised(settings: StudySettings, study: Study) -> StudySettings:
-    """For rewards that the user has named in requirements."""
-    rows = [row for log in (study.logged, *(join.candidate for join in study.joins)) for row in log.rows]
-    costs = [name for name in study.rewards if is_a_cost(name, [row.rewards.get(name, 0) for row in rows])]
-    return replace(settings, minimised={*settings.minimised, *map(plain, costs)})
-
-
 def decide_study(
     estimator: Estimator, study: Study, settings: StudySettings, purchases: Purchases, question: Question
 ) -> tuple[Comparison, Outcome]:
-    purchases.ranges = {reward: settings.of(reward).reward_range for reward in question.rewards}
+    purchases.ranges = {reward: settings.range_of(reward) for reward in question.rewards}
     entries = read_entries(study, settings, question.rewards)
     outcome = run(entries, estimator.predictor, purchases, question, estimator.progress)
     decision, reward = to_decision(outcome, purchases, estimator.read), question.rewards[0]
@@ -52,7 +44,7 @@ def decide_study(
             findings.append(Finding(name, join.pairs, estimate, verdict, "", verdict in GOOD_ENOUGH, verdict == UNSURE))
         else:
             warnings += notes
-    rankings = [Ranking(reward, None, findings, settings.of(reward))] if findings else []
+    rankings = [Ranking(reward, None, findings, settings.of(study, reward))] if findings else []
     return Comparison(study, settings, estimator.checkpoint_sha256, rankings, warnings, decision), outcome
 
 
@@ -82,7 +74,7 @@ def read_entries(study: Study, settings: StudySettings, rewards: Sequence[str]) 
         pairs, failed = [*pairs, *elsewhere], [*failed, *[0.0] * len(elsewhere)]
         segments = [pair.logged.segment or "(blank)" for pair in pairs] if "segment" in study.logged.columns else []
         for reward in rewards:
-            own = settings.of(reward)
+            own = settings.of(study, reward)
             rows = read_pairs(study, pairs, reward, own, needs_rewards=False, only_in_history=len(elsewhere))
             entries[reward].append(
                 Entry(join.candidate.name, rows, np.array(failed), terms_of(join, pairs, own), segments)

@@ -47,6 +47,7 @@ class Case:
     context: str = ""  # a digest of its other parts; empty where it has none
     fields: Fields = field(default_factory=lambda: NO_FIELDS, compare=False)  # the row's other fields, for the scorer
     given_id: tuple[str, Any] | None = field(default=None, compare=False)  # its column, and its value as written
+    state: str = ""  # a digest of what else a tool's grader can read of this response, such as an agent's tool results
 
     @property
     def parts(self) -> dict[str, Any]:
@@ -73,29 +74,29 @@ class Case:
 
 
 @lru_cache(maxsize=2**16)
-def _snake_case(name: str) -> str:
+def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", "_", name.strip()).casefold()
 
 
 @lru_cache(maxsize=2**16)
 def part_of(name: str) -> str:
     """The part of a case that a field of this name holds, or an empty string."""
-    return next((part for part, names in _PARTS.items() if names.fullmatch(_snake_case(name))), "")
+    return next((part for part, names in _PARTS.items() if names.fullmatch(snake_case(name))), "")
 
 
 def may_be_a_systems_own(name: str) -> bool:
-    return bool(_OFTEN_A_SYSTEMS_OWN.fullmatch(_snake_case(name)))
+    return bool(_OFTEN_A_SYSTEMS_OWN.fullmatch(snake_case(name)))
 
 
 @lru_cache(maxsize=2**16)
 def is_output(name: str) -> bool:
-    return not part_of(name) and bool(_OUTPUTS.search(_snake_case(name)))
+    return not part_of(name) and bool(_OUTPUTS.search(snake_case(name)))
 
 
 @lru_cache(maxsize=2**16)
 def is_note(name: str) -> bool:
     """Whether the field says something of a call, on which no score depends."""
-    return not part_of(name) and bool(_NOTES.search(_snake_case(name)))
+    return not part_of(name) and bool(_NOTES.search(snake_case(name)))
 
 
 def is_blank(value: Any) -> bool:
@@ -128,6 +129,10 @@ def varies(name: str, rows: Iterable[Fields]) -> bool:
 def _digest(row: Fields, names: Iterable[str], start: str = "") -> str:
     given = sorted((part_of(name) or name, text) for name in names if (text := value_text(row.get(name))))
     return hashlib.sha256(ascii([start, given]).encode()).hexdigest()[:16] if given else start
+
+
+def state_digest(state: Fields) -> str:
+    return _digest(state, state)
 
 
 def _told_apart(cases: list[Case], names: list[str]) -> list[Case]:

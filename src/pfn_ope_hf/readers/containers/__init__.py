@@ -104,8 +104,8 @@ def _text(path: Path, encoding: str) -> str:
     except UnicodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1 if isinstance(error, UnicodeDecodeError) else 1
         raise InputError(
-            f"line {line} is not {encoding.removesuffix('-sig')} text. Save every file as UTF-8, or name the encoding "
-            "that they all have, as in --encoding cp1252 or --encoding utf-16."
+            f"line {line} is not {encoding.removesuffix('-sig')} text. Save it as UTF-8, or name its encoding, as in "
+            "--encoding-of FILE cp1252. For the first file, --encoding cp1252 or --encoding utf-16 will do."
         ) from None
     # Where all line ends are alike, they are the file's own. Otherwise one inside a quoted text belongs to the text.
     if "\n" not in text:

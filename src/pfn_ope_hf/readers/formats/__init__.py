@@ -23,6 +23,7 @@ from . import (
     mt_bench,
     openai_batch,
     openai_chat,
+    openai_evals,
     otel,
     preference,
     promptfoo,
@@ -49,6 +50,7 @@ FORMATS: dict[str, Format] = {  # in the order in which they are tried
     "lm-eval": lm_eval,
     "tau-bench": tau_bench,
     "openai-batch": openai_batch,
+    "openai-evals": openai_evals,
     "anthropic-batch": anthropic_batch,
     "otel": otel,
     "mlflow": mlflow,
@@ -68,7 +70,7 @@ INFERRED = ("anthropic-batch", "otel", "mlflow", "deepeval", "langfuse", "prefer
 # Beside the parts of a case, the fields of these describe a run, and differ from one to the next.
 HAVE_FIELDS_OF_THEIR_OWN = (
     *("promptfoo", "openai-batch", "anthropic-batch", "otel", "mlflow", "deepeval", "langfuse"),
-    "label-studio",
+    *("label-studio", "openai-evals"),
 )
 _DECIDING_RECORDS = 100
 

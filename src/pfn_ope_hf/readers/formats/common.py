@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from ...modeling.errors import InputError
+from ...table.direction import may_be_a_loss
 from ...table.parts import json_text
 from ...table.turns import Turn, read_turns
 from .. import limits
@@ -48,6 +49,11 @@ def default_scores(fields: JsonObject, scores: Iterable[str]) -> tuple[str, ...]
     """The tool's scores are the rewards, unless the user added a column with one of the usual names."""
     has_own = has(fields, *USUAL_NAMES["reward"]) or any(plain(name).startswith("reward_") for name in fields)
     return () if has_own else tuple(scores)
+
+
+def higher_is_better(names: Iterable[str]) -> tuple[tuple[str, bool], ...]:
+    """For a tool whose scores rise with quality. A user may still have given it one that counts something bad."""
+    return tuple((name, False) for name in names if not may_be_a_loss(name))
 
 
 def gather_scores(named: Iterable[tuple[Any, Any]]) -> JsonObject:

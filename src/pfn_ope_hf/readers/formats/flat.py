@@ -7,10 +7,11 @@ from ...modeling.errors import InputError
 from ...table.turns import role_of
 from ..columns import plain
 from ..containers.json_text import as_record
-from ..records import JsonObject, Record, list_or_empty, show_all
+from ..records import JsonObject, Record, list_or_empty, show, show_all
 from .common import inside
 
 _DEEPEST_TABLE = 4  # levels of objects above a list of rows
+_ALSO_OF_A_WHOLE_RUN = {"id", "model", "system", "metadata.prompt_id", "metadata.judge_score"}  # so they mark no row
 
 
 def recognises(fields: JsonObject) -> bool:
@@ -34,9 +35,11 @@ def unwrap(document: Record, known: frozenset[str]) -> list[Record]:
     is_by_column = isinstance(first, dict) and all(
         isinstance(column, dict) and column.keys() == first.keys() for column in columns.values()
     )
+    if _are_rows_by_id(fields, known):
+        return _items(document, fields)
     if first and is_by_column and (len(columns) > 1 or not _nested_tables(fields, known)):
         return [Record(inside(document, f"item {key}"), {n: c[key] for n, c in columns.items()}) for key in first]
-    if _names_a_column(fields, known - {"id", "model", "system"}):
+    if _is_a_row(fields, known):
         return [document]
     nested = _nested_tables(fields, known)
     if len(nested) > 1:
@@ -44,8 +47,22 @@ def unwrap(document: Record, known: frozenset[str]) -> list[Record]:
     return _items(document, *nested.values()) if nested else [document]
 
 
-def _items(document: Record, items: list[Any]) -> list[Record]:
+def _items(document: Record, items: list[Any] | JsonObject) -> list[Record]:
+    if isinstance(items, dict):
+        return [as_record(inside(document, f"item {show(id)}"), {"id": id} | row) for id, row in items.items()]
     return [as_record(inside(document, f"item {number}"), item) for number, item in enumerate(items, 1)]
+
+
+def _are_rows_by_id(fields: JsonObject, known: frozenset[str]) -> bool:
+    """As in {"0": row, "1": row}. pandas writes the reverse: the columns' names outside, and the index inside."""
+    rows = list(fields.values())
+    if len(rows) < 2 or not all(isinstance(row, dict) and row for row in rows) or _is_a_row(fields, known):
+        return False
+    return all(_is_a_row(row, known) for row in rows) or all(map(str.isdecimal, fields))
+
+
+def _is_a_row(fields: JsonObject, known: frozenset[str]) -> bool:
+    return _names_a_column(fields, known - _ALSO_OF_A_WHOLE_RUN)
 
 
 def _is_table(value: Any) -> bool:
@@ -69,15 +86,18 @@ def _names_a_column(fields: JsonObject, known: frozenset[str]) -> bool:
     return not {name.partition(".")[0] for name in known}.isdisjoint(map(plain, fields))
 
 
-def _nested_tables(fields: JsonObject, known: frozenset[str]) -> dict[str, list[Any]]:
-    """The lists of objects by their paths. If some have columns with known names, only those."""
-    tables = dict(_tables(fields, ()))
-    return {path: rows for path, rows in tables.items() if _names_a_column(rows[0], known)} or tables
+def _nested_tables(fields: JsonObject, known: frozenset[str]) -> dict[str, Any]:
+    """By their paths: those that have columns with known names, or else the longest."""
+    tables = dict(_tables(fields, (), known))
+    first_rows = {path: next(iter(rows.values() if isinstance(rows, dict) else rows)) for path, rows in tables.items()}
+    longest = max(map(len, tables.values()), default=0)
+    named = {path: rows for path, rows in tables.items() if _is_a_row(first_rows[path], known)}
+    return named or {path: rows for path, rows in tables.items() if len(rows) == longest}
 
 
-def _tables(fields: JsonObject, parent: tuple[str, ...]) -> Iterator[tuple[str, list[Any]]]:
+def _tables(fields: JsonObject, parent: tuple[str, ...], known: frozenset[str]) -> Iterator[tuple[str, Any]]:
     for name, value in fields.items():
-        if _is_table(value):
+        if _is_table(value) or (isinstance(value, dict) and _are_rows_by_id(value, known)):
             yield ".".join((*parent, name)), value
         elif isinstance(value, dict) and len(parent) < _DEEPEST_TABLE:
-            yield from _tables(value, (*parent, name))
+            yield from _tables(value, (*parent, name), known)

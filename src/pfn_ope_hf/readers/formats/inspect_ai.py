@@ -3,15 +3,19 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ...modeling.errors import InputError
+from ...table.cases import state_digest
 from ...table.turns import ASSISTANT, role_of
-from ..records import WITHDRAWN, JsonObject, Record, Void, dict_or_empty, dig, list_or_empty, show
+from ..records import SUPERSEDED, WITHDRAWN, JsonObject, Record, Void, dict_or_empty, dig, list_or_empty, show
+from ..scores import is_score
 from ..text import is_null
-from .common import GRADER_FAILED, inside
+from .common import GRADER_FAILED, higher_is_better, inside
 
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _GRADER_FAILURES = ("grader_failed", "scoring_failed")  # a score's `reason`
 _UNSCORED = Void("Inspect marks the sample as unscored")
-_OF_THE_RESPONSE = ("input", "messages", "output")
+_OF_THE_RESPONSE = ("input", "messages", "output", "store")
+_MEANS = ("mean", "pass_at_1")
 
 
 def recognises(fields: JsonObject) -> bool:
@@ -19,21 +23,84 @@ def recognises(fields: JsonObject) -> bool:
 
 
 def convert(records: list[Record]) -> Iterator[Record]:
+    latest = _latest_attempts(records)
     for log in records:
-        samples = list_or_empty(log.fields.get("samples"))
+        _refuse_other_reducers(log)
+        samples, rising = _samples(log), higher_is_better(_scorers_of_accuracy(log))
         if not samples and len(records) > 1:
             yield Record(log.place, {}, failure="it holds no samples")
-        for sample in map(dict_or_empty, samples):
+        for sample in samples:
             scores, attachments = dict(sample_scores(sample)), dict_or_empty(sample.get("attachments"))
+            run = _resolve({key: sample.get(key) for key in _OF_THE_RESPONSE}, attachments)
             fields = {
                 "prompt_id": sample.get("id"),
-                "prompt": _resolve(sample.get("input"), attachments),
-                "response": _response(_resolve({key: sample.get(key) for key in _OF_THE_RESPONSE}, attachments)),
+                "prompt": run["input"],
+                "response": _response(run),
                 "system": dig(log.fields, "eval", "model"),
                 **{name: _resolve(sample.get(name), attachments) for name in ("target", "choices", "metadata")},
             }
             place = inside(log, f"sample {show(sample.get('id'))}, epoch {show(sample.get('epoch', 1))}")
-            yield Record(place, scores | fields, tuple(scores), _failure(sample))
+            failure = _failure(sample) if latest[_attempt_of(log, sample)] is log else SUPERSEDED
+            graded = (name for name, score in dict_or_empty(sample.get("scores")).items() if _is_a_grade(score))
+            directions = rising + higher_is_better(graded)
+            rewards = tuple(name for name, value in scores.items() if not _is_a_remark(name, value))
+            yield Record(place, scores | fields, rewards, failure, lower_is_better=directions, state=_state(run))
+
+
+def _samples(log: Record) -> list[JsonObject]:
+    return list(map(dict_or_empty, list_or_empty(log.fields.get("samples"))))
+
+
+def _attempt_of(log: Record, sample: JsonObject) -> str:
+    """The same in each log that `eval_retry` or `eval_set` writes of one run."""
+    run = dig(log.fields, "eval", "task_id") or log.place
+    return repr([run, dig(log.fields, "eval", "model"), sample.get("id"), sample.get("epoch")])
+
+
+def _latest_attempts(logs: list[Record]) -> dict[str, Record]:
+    """The log that holds each sample's last word. A retry runs the failed samples again, and copies the others."""
+    attempts = [(log, sample) for log in logs for sample in _samples(log)]
+
+    def order(attempt: tuple[Record, JsonObject]) -> tuple[bool, str, bool]:
+        log, sample = attempt
+        return not sample.get("error"), str(dig(log.fields, "eval", "created")), bool(sample.get("scores"))
+
+    return {_attempt_of(log, sample): log for log, sample in sorted(attempts, key=order)}
+
+
+def _refuse_other_reducers(log: Record) -> None:
+    config = dict_or_empty(dig(log.fields, "eval", "config"))
+    reducers = list_or_empty(config.get("epochs_reducer")) or ["mean"]
+    if config.get("epochs") not in (None, 1) and reducers[0] not in _MEANS:
+        raise InputError(
+            f"{inside(log, 'the log')} reduces a sample's epochs by {show(reducers[0])}, and a verdict here is on "
+            "their mean, which can differ. If the mean will do, run the task with `--epochs-reducer mean`. Otherwise "
+            "give a table with a row for each sample, and the reduced score from the log's `reductions`."
+        )
+
+
+def _scorers_of_accuracy(log: Record) -> Iterator[str]:
+    for scorer in list_or_empty(dig(log.fields, "eval", "scorers")):
+        if any(dig(metric, "name") == "inspect_ai/accuracy" for metric in list_or_empty(dig(scorer, "metrics"))):
+            yield str(scorer.get("score_name") or scorer.get("name")).rpartition("/")[2]
+
+
+def _is_a_grade(score: Any) -> bool:
+    return str(dig(score, "value")) in _GRADES
+
+
+def _is_a_remark(name: str, value: Any) -> bool:
+    """A dict of scores may hold a text beside them."""
+    return "." in name and isinstance(value, str) and not is_score(value)
+
+
+def _state(run: JsonObject) -> str:
+    """What a scorer can read of a run beside its answer: the store, the tools' results, and any earlier drafts."""
+    messages = list_or_empty(run["messages"])
+    given = len(list_or_empty(run["input"]))
+    first = next((at for at, one in enumerate(messages) if at >= given and role_of(one) == ASSISTANT), len(messages))
+    steps = [[dig(message, key) for key in ("role", "content", "error")] for message in messages[first:]]
+    return state_digest({"store": run["store"], "steps": steps if len(steps) > 1 else None})
 
 
 def _failure(sample: JsonObject) -> str:

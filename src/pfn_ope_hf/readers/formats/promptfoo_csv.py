@@ -9,7 +9,7 @@ from ..columns import plain
 from ..records import Caveat, JsonObject, Record, show
 from ..text import tidied, to_text
 from .common import GRADER_FAILED, variables_text
-from .promptfoo import GRADER_FAILURES, variables_id
+from .promptfoo import GRADER_FAILURES, named_directions, variables_id
 
 _OUTPUT_COLUMN = re.compile(r"\[([^\]]+)\] ?(.*)", re.DOTALL)  # [provider] template
 _REPEAT_NUMBER = re.compile(r"\.\d+$")  # of a column whose name is used again
@@ -66,7 +66,8 @@ def convert(records: list[Record]) -> Iterator[Record]:
             failure = {"PASS": "", "FAIL": "", "ERROR": "promptfoo recorded an error"}.get(result.status, "no result")
             is_doubtful = result.status == "FAIL" and fields["score"] is not GRADER_FAILED
             caveat = _MAY_BE_VOID if is_doubtful and _SOUNDS_BROKEN.search(result.reason) else None
-            yield Record(record.place, fields, ("score",), failure, caveat)
+            fields |= {"error": result.reason} if caveat else {}  # which is asked about, beside the lowest score
+            yield Record(record.place, fields, ("score",), failure, caveat, named_directions(fields, {}))
 
 
 def _split(fields: JsonObject) -> tuple[JsonObject, list[tuple[str, str, dict[str, str]]]]:

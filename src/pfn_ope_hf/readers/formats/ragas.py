@@ -9,15 +9,19 @@ from ..conversations import is_conversation
 from ..records import JsonObject, Record, Void, list_or_empty
 from ..scores import is_score
 from ..text import decoded, is_null
-from .common import default_scores, has, pick, with_fields
+from .common import default_scores, has, higher_is_better, pick, with_fields
 from .openai_chat import split_conversation
 
 _NOT_COMPUTED = Void("Ragas leaves a metric blank where it failed")
 _LOWER_IS_BETTER = "noise_sensitivity"
+_HIGHER_IS_BETTER = (  # how the names of Ragas' other metrics start. A user's own may go either way.
+    *("context_", "llm_context_", "non_llm_", "nv_", "answer_", "faithful", "factual_", "semantic_", "string_"),
+    *("tool_call_", "agent_goal_", "topic_adherence", "summary_score", "rouge_score"),
+)
 _OLD_COLUMNS = ("question", "answer", "contexts")  # before Ragas 0.2
 _NOT_METRICS = {
     *("user_input", "response", "reference", "ground_truth", "persona_name", "query_style", "query_length", "index"),
-    *_OLD_COLUMNS,
+    *("error", *_OLD_COLUMNS),
     *(name for names in RANKED_NAMES.values() for name in names),
 }
 
@@ -36,7 +40,8 @@ def convert(records: list[Record]) -> Iterator[Record]:
         scores = default_scores(record.fields, metrics)
         failed = {name: _NOT_COMPUTED for name in scores if _is_blank(record.fields.get(name))}
         costs = tuple((name, True) for name in scores if plain(name).startswith(_LOWER_IS_BETTER))
-        record = Record(record.place, record.fields | failed, scores, lower_is_better=costs)
+        gains = higher_is_better(name for name in scores if plain(name).startswith(_HIGHER_IS_BETTER))
+        record = Record(record.place, record.fields | failed, scores, lower_is_better=costs + gains)
         given = pick(record.fields, "user_input", "question")
         if not has(record.fields, *USUAL_NAMES["response"]) and (messages := list_or_empty(decoded(given))):
             yield split_conversation(record, messages, "user_input")

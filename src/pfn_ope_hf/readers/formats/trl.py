@@ -17,8 +17,8 @@ def recognises(fields: JsonObject) -> bool:
 def convert(records: list[Record]) -> Iterator[Record]:
     for record in records:
         scores: tuple[str, ...] = ()
-        if "advantage" in record.fields:  # GRPO: a column for each reward function, named after it
+        if "advantage" in record.fields:  # GRPO: a column for each reward function, whose scores training raises
             # A tool that saves JSON again may write 1.0 as 1.
             numbers = (name for name, value in record.fields.items() if type(value) in (int, float))
             scores = tuple(name for name in numbers if name not in _NOT_REWARDS)
-        yield Record(record.place, record.fields, scores)
+        yield Record(record.place, record.fields, scores, lower_is_better=tuple((name, False) for name in scores))
