@@ -33,7 +33,7 @@ def misses(estimator: Estimator, pool: Pool, runs: int) -> Iterator[tuple[str, b
         season = pool_seasons.of_systems(whole, pair).with_one_score_each()
         if not (p := ttest_rel(season.rewards[1], season.rewards[0], alternative="greater").pvalue) < CLEAR:
             continue
-        is_barely = p >= BARELY_CLEAR
+        is_barely = bool(p >= BARELY_CLEAR)
         for has_scores in (True, False):
             known = np.where([[has_scores], [False]], season.rewards, np.nan)
             entries = season.columns(known, 0, [1], ()).entries(["reward"])
