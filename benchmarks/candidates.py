@@ -18,9 +18,9 @@ from tqdm import tqdm
 from pfn_ope_hf import Estimator
 from pfn_ope_hf.pools.damage import shuffle_words
 from pfn_ope_hf.pools.table import find_pools, read_table, reward_columns
-from pfn_ope_hf.result.doubts import DOUBTS
-from pfn_ope_hf.result.verdicts import BETTER, WORSE, verdict
+from pfn_ope_hf.results.verdicts import BETTER, WORSE, verdict
 from pfn_ope_hf.storage.atomic import atomic_path
+from pfn_ope_hf.warning_codes import Code
 
 ROWS, FEWEST_ROWS = 200, 50
 PLATITUDES = "\n\n## Key points\n- **Plan** before you act.\n- **Check** each step with care.\n- **Ask** if in doubt."
@@ -77,7 +77,7 @@ def main() -> None:
                 columns = prompts, texts, rewards.loc[rows, log], damage(prompts, texts, rng)
                 for setting, given in (("alone", None), ("history", history)):
                     found = estimator.estimate(*columns, prompt_ids=rows, history=given)
-                    is_warned = any(warning.startswith(DOUBTS) for warning in found.warnings)
+                    is_warned = any(code.is_among(found.warnings) for code in (Code.LOOKS_BROKEN, Code.UNLIKE_HISTORY))
                     seen = {"better": verdict(found) == BETTER, "worse": verdict(found) == WORSE}
                     for score, outcome in (seen | {"worse_or_warned": seen["worse"] or is_warned}).items():
                         outcomes[name][f"{setting}_{score}"].append(outcome)

@@ -15,9 +15,9 @@ from peers_tasks import SCORED_SYSTEMS, Decide, Task, draw_decisions
 from tqdm import tqdm
 
 from pfn_ope_hf import Estimator
-from pfn_ope_hf.decide.contest import Contest
-from pfn_ope_hf.decide.predictions import Predictor
-from pfn_ope_hf.experiments import pool_seasons
+from pfn_ope_hf.evaluate import pool_seasons
+from pfn_ope_hf.experiment.predictor import Predictor
+from pfn_ope_hf.experiment.sequential_test import SequentialTest
 from pfn_ope_hf.modeling.table import Floats
 from pfn_ope_hf.pools.embed import load_pool_for
 from pfn_ope_hf.pools.table import find_pools
@@ -31,22 +31,22 @@ EXPERIMENTS = {"history": SCORED_SYSTEMS, "no_history": 1}  # with their scored 
 Resampled = dict[str, Floats]  # by score, the output of `bootstrap`
 
 
-def covers(contest: Contest, task: Task) -> float:
+def covers(test: SequentialTest, task: Task) -> float:
     """NaN where every response has been scored, since the answer is then exact by definition."""
-    look = contest.standing(0).whole[0]
+    look = test.standing(0).whole[0]
     low, high = look.interval or (np.nan, np.nan)
     return float(low - ROUNDING <= task.differences[0] <= high + ROUNDING) if look.left else np.nan
 
 
 def fixed_budgets(decide: Decide, seed: int) -> Iterator[tuple[str, float]]:
     task, rewards = decide.task, decide.task.hidden[0]
-    contests = {labels: decide.with_budget(labels, seed) for labels in BUDGETS}
-    for labels, contest in contests.items():
-        yield f"coverage_{labels}", covers(contest, task)
+    tests = {labels: decide.with_budget(labels, seed) for labels in BUDGETS}
+    for labels, test in tests.items():
+        yield f"coverage_{labels}", covers(test, task)
     misled = Decide(task, pool_seasons.shuffled(decide.predict))
     yield "shuffled_coverage", covers(misled.with_budget(USUAL_BUDGET, seed), task)
     if len(task.past) == 1:  # with a history, benchmarks/peers.py measures the error
-        yield "mse", (contests[USUAL_BUDGET].standing(0).whole[0].difference - task.differences[0]) ** 2
+        yield "mse", (tests[USUAL_BUDGET].standing(0).whole[0].difference - task.differences[0]) ** 2
         yield "label_mean_mse", rewards.var(ddof=1) * (1 / USUAL_BUDGET - 1 / len(rewards))
 
 

@@ -36,7 +36,7 @@ from peers_tasks import Task, draw_decisions, fingerprint
 from tqdm import tqdm
 
 from pfn_ope_hf import Estimator
-from pfn_ope_hf.experiments import pool_seasons
+from pfn_ope_hf.evaluate import pool_seasons
 from pfn_ope_hf.modeling.table import Floats
 from pfn_ope_hf.pools.embed import load_pool_for
 from pfn_ope_hf.pools.pool import Pool

@@ -11,8 +11,8 @@ import peers_methods as methods
 from peers_rules import estimate_difference, successive_halving, take_looks
 from peers_tasks import Decide, Task
 
-from pfn_ope_hf.decide.look import State
-from pfn_ope_hf.decide.predictions import Predictor
+from pfn_ope_hf.experiment.look import Status
+from pfn_ope_hf.experiment.predictor import Predictor
 
 LABELS, LABELS_FOR_SIX = 20, 60
 DRAWS, DRAWS_TO_TUNE = 8, 3  # of the 20 labels, for each task
@@ -109,8 +109,8 @@ def peer_to_a_verdict(
 def of_decide(predictor: Predictor, task: Task, seed: int) -> Scores:
     decide = Decide(task, predictor)
     if task.candidates > 1:
-        yield from of_a_winner(task, decide.with_budget(LABELS_FOR_SIX, seed).in_state(*State)[0])
+        yield from of_a_winner(task, decide.with_budget(LABELS_FOR_SIX, seed).with_status(*Status)[0])
     else:
-        contests = [decide.with_budget(LABELS, draw) for draw in seeds(seed, DRAWS)]
-        yield from of_estimates(task, [contest.standing(0).whole[0].difference for contest in contests])
+        tests = [decide.with_budget(LABELS, draw) for draw in seeds(seed, DRAWS)]
+        yield from of_estimates(task, [test.standing(0).whole[0].difference for test in tests])
         yield from of_a_verdict(task, *decide.to_a_verdict(seed))

@@ -1,23 +1,22 @@
 """The tasks that `decide` and its peers share, and `decide` on one of them."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from pfn_ope_hf.decide.contest import Contest
-from pfn_ope_hf.decide.entry import Entries
-from pfn_ope_hf.decide.predictions import PairedPrediction, Predictor
-from pfn_ope_hf.decide.question import Question
-from pfn_ope_hf.decide.season import Season, replay
+from pfn_ope_hf.experiment.predictor import Prediction, Predictor
+from pfn_ope_hf.experiment.question import Question
+from pfn_ope_hf.experiment.season import Season, replay
+from pfn_ope_hf.experiment.sequential_test import SequentialTest
 from pfn_ope_hf.modeling.table import Floats, Indices
 from pfn_ope_hf.pools.pool import Pool
 from pfn_ope_hf.protocol.tasks import Setting, draw_tasks, eligible_systems
-from pfn_ope_hf.table.rows import Rows
+from pfn_ope_hf.table.table import Table
 
 MOST_PROMPTS, FEWEST_PROMPTS = 300, 40
 SCORED_SYSTEMS = 8
@@ -109,25 +108,26 @@ class Decide:
 
     task: Task
     predictor: Predictor
-    _before_labels: list[PairedPrediction] = field(default_factory=list)
+    _before_labels: list[Prediction] = field(default_factory=list)
 
-    def with_budget(self, labels: int, seed: int) -> Contest:
+    def with_budget(self, labels: int, seed: int) -> SequentialTest:
         """It spends them all, and asks about the task's own prompts."""
         round_size = labels if self.task.candidates == 1 else None
-        question = Question(stop_early=False, round_size=round_size, recheck=False, seed=seed)
-        return replay(self._about_these_prompts, self._season.lookup(), self.predict, question, labels)[0].contest
+        question = Question(
+            scope="prompts", budget=labels, seed=seed, stop_early=False, recheck=False, round_size=round_size
+        )
+        return replay(self._table, question, self.predict, self._season.lookup()).test
 
     def to_a_verdict(self, seed: int) -> tuple[int, bool]:
         """The labels that it buys, and whether it ships."""
-        question = Question(recheck=False, seed=seed)
-        outcome, purchases = replay(self._entries("population"), self._season.lookup(), self.predict, question)
-        return purchases.used, outcome.ship is not None
+        experiment = replay(self._table, Question(recheck=False, seed=seed), self.predict, self._season.lookup())
+        return experiment.used, experiment.ship is not None
 
-    def predict(self, all_rows: Sequence[Rows]) -> list[PairedPrediction]:
+    def predict(self, table: Table, reward: str) -> list[Prediction]:
         """Every run on the task starts from the same predictions, so those are made once."""
-        if not all(np.isnan(rows.labels).all() for rows in all_rows):
-            return self.predictor(all_rows)
-        self._before_labels = self._before_labels or self.predictor(all_rows)
+        if not table.has_the_scores_of(self._table):
+            return self.predictor(table, reward)
+        self._before_labels = self._before_labels or self.predictor(table, reward)
         return self._before_labels
 
     @cached_property
@@ -135,11 +135,7 @@ class Decide:
         return as_season(self.task.responses, self.task.rewards, self.task.prompts)
 
     @cached_property
-    def _about_these_prompts(self) -> Entries:
-        return self._entries("prompts")
-
-    def _entries(self, scope: str) -> Entries:
+    def _table(self) -> Table:
         known, places = self.task.rewards.copy(), range(1, 1 + self.task.candidates)
         known[places] = np.nan
-        columns = replace(self._season, scope=scope).columns(known, 0, places, range(places.stop, len(known)))
-        return columns.entries(["reward"])
+        return self._season.table(known, 0, places, range(places.stop, len(known)))

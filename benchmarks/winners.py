@@ -16,9 +16,9 @@ from scipy.stats import binomtest, ttest_rel
 from tqdm import tqdm
 
 from pfn_ope_hf import Estimator
-from pfn_ope_hf.decide.question import Question
-from pfn_ope_hf.decide.season import replay
-from pfn_ope_hf.experiments import pool_seasons
+from pfn_ope_hf.evaluate import pool_seasons
+from pfn_ope_hf.experiment.question import Question
+from pfn_ope_hf.experiment.season import replay
 from pfn_ope_hf.pools.embed import load_pool_for
 from pfn_ope_hf.pools.pool import Pool
 from pfn_ope_hf.storage.atomic import atomic_path
@@ -36,9 +36,9 @@ def misses(estimator: Estimator, pool: Pool, runs: int) -> Iterator[tuple[str, b
         is_barely = bool(p >= BARELY_CLEAR)
         for has_scores in (True, False):
             known = np.where([[has_scores], [False]], season.rewards, np.nan)
-            entries = season.columns(known, 0, [1], ()).entries(["reward"])
+            table = season.table(known, 0, [1], ())
             for seed in range(runs * (MORE_RUNS_IF_BARELY if is_barely else 1)):
-                is_missed = replay(entries, season.lookup(), network, Question(seed=seed))[0].ship is None
+                is_missed = replay(table, Question(seed=seed), network, season.lookup()).ship is None
                 yield from [("clear", is_missed)] * (seed < runs) + [("barely_clear", is_missed)] * is_barely
 
 

@@ -20,8 +20,9 @@ Terms:
 Start at modeling_pfn_ope.py. Data passes through the files in this order:
 
     processing_pfn_ope  columns -> table; texts (with answers and the encoder) -> likeness -> features
-    modeling_pfn_ope    cells -> network: embedding (with keys) -> attention -> head (with levels) -> quantiles
+    modeling_pfn_ope    cells -> network: embedding (with keys) -> attention -> head (with levels) -> output
 
-loss.py is for training, and track_record.py calls the model with a system's rewards hidden. The encoder reads its
-files through shipped_encoder.py, or sentence_model.py if it is not the default.
+paper.py has the paper's network, which a config can choose in place of ours. loss.py is for training, and
+track_record.py calls the model with a system's rewards hidden. The encoder reads its files through shipped_encoder.py,
+or sentence_model.py if it is not the default.
 """

@@ -151,38 +151,3 @@ class TableBlock(nn.Module):
 
         tokens = tokens + self.summary(system_mean(states, cells.weights))[:, None]
         return tokens + self.mlp(normed(tokens)), readings
-
-
-class SoftmaxBlock(nn.Module):
-    """A standard pre-norm transformer block."""
-
-    def __init__(self, width: int, heads: int) -> None:
-        super().__init__()
-        self.heads = heads
-        self.qkv = nn.Linear(width, 3 * width, bias=False)
-        self.out = nn.Linear(width, width, bias=False)
-        self.mlp = mlp(width, 2 * width, width)
-
-    def forward(self, tokens: Tensor, weights: Tensor, is_source: Tensor | None = None) -> Tensor:
-        """`tokens` is [B, T, W]. One of weight 2 acts as two, and one of weight 0 as none.
-
-        The directional mask: a token that `is_source` [B, T] attends to sources only, and any other token to all.
-        """
-        q, k, v = self.qkv(normed(tokens)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)  # [B, H, T, _]
-        if is_source is None:
-            attended = _attend(q, k, v, weights)
-        else:  # two masks over the keys spare one of T x T
-            attended = _attend_for(is_source, q, k, v, weights * is_source) + _attend_for(~is_source, q, k, v, weights)
-        tokens = tokens + self.out(attended.transpose(1, 2).flatten(2))
-        return tokens + self.mlp(normed(tokens))
-
-
-def _attend(q: Tensor, k: Tensor, v: Tensor, weights: Tensor) -> Tensor:
-    return F.scaled_dot_product_attention(q, k, v, weights.log()[:, None, None].to(q.dtype))
-
-
-def _attend_for(is_query: Tensor, q: Tensor, k: Tensor, v: Tensor, weights: Tensor) -> Tensor:
-    """0 where not `is_query` [B, T]. Queries and keys that no task of the batch uses are skipped."""
-    queries, keys = (used.any(0).nonzero()[:, 0] for used in (is_query, weights > 0))
-    found = _attend(q.index_select(2, queries), k.index_select(2, keys), v.index_select(2, keys), weights[:, keys])
-    return torch.zeros_like(q).index_copy(2, queries, found) * is_query[:, None, :, None]

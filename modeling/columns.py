@@ -9,8 +9,7 @@ import numpy as np
 
 from .errors import InputError
 from .limits import MAX_MAGNITUDE, MAX_ROWS, is_outside
-from .table import CANDIDATE, LOG, NO_RESPONSE, UNBOUNDED, Floats, Indices, Table
-from .texts import Records
+from .table import CANDIDATE, LOG, NO_RESPONSE, UNBOUNDED, Floats, Indices, Records, Table
 
 SCOPES = ("population", "prompts")  # the mean over the distribution of prompts, or over the given ones
 

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from .answers import ANSWER_KINDS
 from .likeness import LIKENESS, RARITY, RELEVANCE, Style, likeness, rarity, relevance
-from .table import LOG, Floats, Indices, Table
-from .texts import SURFACE, Records, surface_columns, take
+from .table import LOG, Floats, Indices, Records, Table, take
+from .texts import SURFACE, surface_columns
 
 Features = dict[str, NDArray[Any]]
 

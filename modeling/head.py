@@ -8,24 +8,17 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from .attention import SoftmaxBlock, ZeroLinear, mlp, normed
+from .attention import ZeroLinear, normed
 from .cells import TASK_FIGURES, TINY, Cells, in_float32, system_mean
 from .levels import hypotheses, posterior, prior_width
+from .output import Prediction
+from .paper import SoftmaxBlock
 
 SUMMARY_WIDTH, SYSTEM_FIGURES = 32, 6
 PRIOR_CELLS = 5  # the scored cells that pretraining's belief about the size of a cell's error is worth
 LEAK = 0.1  # the slope of a prediction past the lowest and the highest known reward
 START_SHARPNESS = 10  # of the preference for readings with small errors
 LARGEST_LOG_VARIANCE, LEAST_REACH = 4.5, 0.02
-
-
-class Prediction(NamedTuple):
-    """In standardised rewards."""
-
-    rewards: Tensor  # [B, n, S]: of every cell, scored or not
-    variances: Tensor  # [B, n, S]: of their errors
-    deviation: Tensor  # [B, S]: of the error of a system's mean
-    shape: Tensor  # [B, S, 2]: the skew and the tails of that error
 
 
 class CellGuess(NamedTuple):
@@ -139,20 +132,3 @@ def _distance_to_scored(keys: Tensor, cells: Cells) -> Tensor:
     distances = (means[:, :, None] - means[:, None]).square().mean(-1)  # [B, S, S]
     others = cells.trust[:, None] * (1 - torch.eye(means.shape[1], device=means.device))
     return ((others * (distances + 0.01) ** -2).sum(-1) + 0.1) ** -0.5
-
-
-class SummaryHead(nn.Module):
-    """The paper's: a system's summary token gives the distribution of its mean, and each cell's token its departure."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.cell = ZeroLinear(width, 2)
-        self.system = mlp(width + TASK_FIGURES, width, 4, last=ZeroLinear)
-
-    def forward(self, tokens: Tensor, summaries: Tensor, cells: Cells) -> Prediction:
-        departures, log_variances = self.cell(normed(tokens)).float().split(1, -1)
-        task = cells.task[:, None].expand(-1, summaries.shape[1], -1)
-        centre, log_deviation, *shape = self.system(torch.cat([normed(summaries), task], -1)).float().unbind(-1)
-        rewards = departures[..., 0] + (centre - system_mean(departures, cells.open_weights)[..., 0])[:, None]
-        deviation = (log_deviation - 1.5).exp() * cells.open_weights.sum(1) / (cells.weights.sum(1) + TINY)
-        return Prediction(rewards, log_variances[..., 0].clamp(-4, 4).exp(), deviation, torch.stack(shape, -1))

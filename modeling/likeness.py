@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .answers import ANSWER_KINDS
-from .texts import SETS, SURFACE, Records
+from .table import Records
+from .texts import SETS, SURFACE
 
 Bits = NDArray[np.uint64]
 Measures = dict[str, NDArray[Any]]

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from .cells import LARGEST_REWARD, Cells, system_mean, task_mean
-from .head import Prediction
+from .output import Prediction, SystemMeans
 from .quantiles import quantile_levels
 
 NORMAL_PINBALL, NORMAL_SIZE = 0.282, 0.8  # of a standard normal: its own quantiles' mean loss, and their mean size
@@ -12,6 +12,17 @@ LEAST_DEVIATION, LEAST_SPREAD, LEAST_CELL_ERROR = 0.005, 0.05, 0.03  # keep task
 FEWEST_OPEN = 2
 HALF_COUNTED = 10  # scored cells at which a system counts half: the hard question is about one with none
 BEST_WEIGHT, DISTANCE_WEIGHT, VARIANCE_WEIGHT = 2.0, 2.0, 1 / 3
+
+
+def training_loss(means: SystemMeans, true_rewards: Tensor, true_values: Tensor | None, cell_loss: float) -> Tensor:
+    """Of a batch. `cell_loss` is the weight of the cells' loss beside the systems'."""
+    cells, device = means.cells, means.values.device
+    true_rewards = cells.standardised(true_rewards.to(device))
+    true_means = system_mean(true_rewards[..., None], cells.weights)[..., 0]
+    if true_values is not None:
+        true_means = cells.standardised(true_values.to(device)[:, None])[:, 0]
+    of_systems = systems_loss(cells, means.values, means.errors(), true_means)
+    return (of_systems + cell_loss * cells_loss(cells, means.prediction, true_rewards)).mean()
 
 
 def counted_systems(cells: Cells) -> Tensor:

@@ -1,16 +1,25 @@
-"""The two ways to stack blocks: ours, and the paper's. Shapes: B tasks, n prompts, S systems, W width."""
+"""The default network. The paper's is in paper.py. Shapes: B tasks, n prompts, S systems, W width."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from .attention import SoftmaxBlock, TableBlock
+from .attention import Context, TableBlock
 from .cells import Cells
 from .configuration_pfn_ope import PFNOPEConfig
 from .embedding import TableEmbedding
 from .features import Widths
-from .head import Prediction, SummaryHead, TableHead
+from .head import TableHead
+from .output import Prediction
+from .paper import SoftmaxNetwork
+
+
+class TableTokens(NamedTuple):
+    tokens: Tensor  # [B, n, S, W]
+    context: Context  # what every block reads beside them
+    readings: list[Tensor]  # each block's predictions of the cells
 
 
 class LeastSquaresNetwork(nn.Module):
@@ -23,40 +32,19 @@ class LeastSquaresNetwork(nn.Module):
         self.blocks = nn.ModuleList(TableBlock(width, config.pair_size, self.embed.keys, heads) for _ in range(layers))
         self.head = TableHead(width, layers * (heads + 1))
 
-    def forward(self, inputs: Mapping[str, Tensor], cells: Cells) -> Prediction:
-        tokens, context = self.embed(inputs, cells)  # [B, n, S, W]
-        readings = []
+    def embed_table(self, inputs: Mapping[str, Tensor], cells: Cells) -> TableTokens:
+        tokens, context = self.embed(inputs, cells)
+        return TableTokens(tokens, context, readings=[])
+
+    def run_blocks(self, embedded: TableTokens, cells: Cells) -> TableTokens:
+        tokens, readings = embedded.tokens, []
         for block in self.blocks:
-            tokens, found = block(tokens, context, cells)
+            tokens, found = block(tokens, embedded.context, cells)
             readings.append(found)
-        return self.head(tokens, torch.cat(readings, -1), context.keys, cells)
+        return TableTokens(tokens, embedded.context, readings)
 
-
-class SoftmaxNetwork(nn.Module):
-    """The paper's: scored responses attend to each other, and the rest to all. Time is quadratic in the cells."""
-
-    def __init__(self, config: PFNOPEConfig, widths: Widths) -> None:
-        super().__init__()
-        width, heads, layers = config.hidden_size, config.num_attention_heads, config.num_hidden_layers
-        self.embed = nn.Linear(widths.traits + 2, width)
-        self.summary = nn.Linear(width, width)
-        self.blocks = nn.ModuleList(SoftmaxBlock(width, heads) for _ in range(layers))
-        self.head = SummaryHead(width)
-
-    def forward(self, inputs: Mapping[str, Tensor], cells: Cells) -> Prediction:
-        n, S = cells.weights.shape[1:]
-        reward_or_mask = torch.stack([cells.rewards, 1 - cells.scored], -1)
-        tokens = self.embed(torch.cat([inputs["traits"], reward_or_mask], -1))  # [B, n, S, W]
-        shares = cells.weights / cells.weights.sum(1, keepdim=True).clamp(min=1e-6)
-        summaries = self.summary((tokens * shares[..., None]).sum(1, keepdim=True))  # its mean tells whose it is
-
-        tokens = torch.cat([tokens, summaries], 1).flatten(1, 2)  # [B, (n + 1) S, W]
-        # No token attends to a summary.
-        weights, is_scored = (nn.functional.pad(part, (0, 0, 0, 1)).flatten(1) for part in (shares, inputs["scored"]))
-        for block in self.blocks:
-            tokens = block(tokens, weights, is_scored)
-        tokens = tokens.unflatten(1, (n + 1, S))
-        return self.head(tokens[:, :-1], tokens[:, -1], cells)
+    def predict(self, last: TableTokens, cells: Cells) -> Prediction:
+        return self.head(last.tokens, torch.cat(last.readings, -1), last.context.keys, cells)
 
 
 NETWORKS = {"least_squares": LeastSquaresNetwork, "softmax": SoftmaxNetwork}

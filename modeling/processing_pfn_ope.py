@@ -14,8 +14,8 @@ from .encoder import Encoder
 from .errors import InputError
 from .features import Features, signal_features, text_features
 from .shipped_encoder import CARRIED_FILES, find_carried
-from .table import Table, is_flat, possible_range
-from .texts import FEATURES_VERSION, Records, describe
+from .table import Records, Table, is_flat, possible_range
+from .texts import FEATURES_VERSION, describe
 
 NO_NEIGHBOUR = -1  # pads the array `neighbours`, in which 0 would name the log
 

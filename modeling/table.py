@@ -1,13 +1,12 @@
 """The table that everything reads: a row for each prompt, a column for each system, and a reward in some cells."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .texts import Records, take
-
+Records = NDArray[Any]  # what `texts.describe` makes of each text
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
@@ -79,6 +78,11 @@ class Table:
             return mean, width if np.isfinite(width) else max(1.0, abs(mean))
         span = np.ptp(known)  # divided out, so that squares neither overflow nor vanish
         return mean, float(span * np.sqrt(np.average(((known - mean) / span) ** 2, weights=weights)))
+
+
+def take(records: Records, index: NDArray[np.int64]) -> Records:
+    """`records[index]`, copied as plain bytes, which is many times faster than field by field."""
+    return records.view(f"V{records.itemsize}")[index].view(records.dtype)
 
 
 def is_flat(rewards: Floats) -> bool:

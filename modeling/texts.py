@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from .answers import ANSWER_KINDS, answer_keys
 from .encoder import Encoder
+from .table import Records
 
 FEATURES_VERSION = 3  # checkpoints and caches record it
-Records = NDArray[Any]
 
 SURFACE = (
     "characters", "words", "lines", "list_items", "emphasis", "numbers", "sentence_length", "word_length",
@@ -99,11 +99,6 @@ def split_words(text: str) -> list[str]:
 
 def surface_columns(records: Records) -> dict[str, NDArray[Any]]:
     return dict(zip(SURFACE, np.moveaxis(records["surface"], -1, 0), strict=True))
-
-
-def take(records: Records, index: NDArray[np.int64]) -> Records:
-    """`records[index]`, copied as plain bytes, which is many times faster than field by field."""
-    return records.view(f"V{records.itemsize}")[index].view(records.dtype)
 
 
 def _hashes(words: list[str]) -> NDArray[np.uint64]:

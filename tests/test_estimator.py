@@ -77,7 +77,7 @@ def with_item(column, row, item):
     ("change", "message"),
     [
         (lambda e: {name: [] for name in e}, "empty. Pass at least 2 rows"),
-        (lambda e: take(e, [0]), "row 0 .* at least 2 prompts"),
+        (lambda e: take(e, [0]), "share 1 prompt.* At least 2 are needed"),
         (lambda e: {"rewards": e["rewards"][:100]}, "rewards has 100 rows .* row 100 .* one length"),
         (lambda e: {"prompts": "one text"}, "prompts .* Pass a list"),
         (lambda e: {"target_responses": with_item(e["prompts"], 7, None)}, "target_responses, row 7: None .* Pass a"),
@@ -85,10 +85,10 @@ def with_item(column, row, item):
         (lambda e: {"rewards": with_item(e["rewards"], 5, np.inf)}, "rewards, row 5: inf .* Pass a finite"),
         (lambda e: {"rewards": with_item(e["rewards"], 5, "good")}, "rewards, row 5: 'good' .* Pass a number"),
         (lambda e: {"target_rewards": with_item([None] * 120, 9, -np.inf)}, "target_rewards, row 9"),
-        (lambda e: {"rewards": [None, np.nan, pd.NA] * 40}, "rows 0 to 119: there is no logged reward. Score"),
+        (lambda e: {"rewards": [None, np.nan, pd.NA] * 40}, "share 0 prompt.* Score some logged"),
         (lambda e: {"prompt_ids": with_item(range(120), 4, None)}, "prompt_ids, row 4"),
         (lambda e: {"reward_range": (1, 0)}, "low < high"),
-        (lambda e: {"reward_range": (0, 0.5)}, r"rewards, row \d+: 1 lies outside"),
+        (lambda e: {"reward_range": (0, 0.5)}, r"rewards, row \d+: 1 is outside"),
         (lambda e: {"logged_judge_scores": e["rewards"]}, "one side only"),
         *[
             (lambda e, level=level: {"level": level}, "level is .* such as 0.9")
@@ -107,10 +107,10 @@ def test_bad_input_names_the_row_and_the_remedy(estimator, example, change, mess
         (lambda e: {"rewards": [None, pd.NA, *e["rewards"][2:]]}, "missing_rewards", 0.1),
         (lambda e: {"rewards": [0.5] * 120}, "constant_rewards", 1.8),
         (lambda e: {"rewards": 0.5 + 1e-9 * np.arange(120)}, "constant_rewards", 1.8),
-        (lambda e: {"rewards": [0] + [1] * 119}, "nearly_constant_rewards", 0.2),
-        (lambda e: {"rewards": [1e6, *e["rewards"][1:]]}, "outlier_reward", 1e4),
-        (lambda e: {"target_responses": [""] * 120}, "empty_responses", 0.1),
-        (lambda e: {"logged_responses": [""] * 120}, "empty_responses", 0.1),
+        (lambda e: {"rewards": [0] + [1] * 119}, "constant_rewards", 0.2),
+        (lambda e: {"rewards": [1e6, *e["rewards"][1:]]}, "suspect_scores", 1e4),
+        (lambda e: {"target_responses": [""] * 120}, "failed_calls", 0.1),
+        (lambda e: {"logged_responses": [""] * 120}, "failed_calls", 0.1),
         (lambda e: {"target_responses": ["long " * 3000] * 60 + e["target_responses"][60:]}, "truncated_texts", 0.1),
         (lambda e: take(e, [e["rewards"].index(0), e["rewards"].index(1)]), "few_rows", 1),
     ],
@@ -136,7 +136,7 @@ def test_constant_logs_give_the_constant_and_the_widest_interval(estimator, exam
 def test_repeated_rows_add_no_evidence(estimator, example):
     once, twice = estimator.estimate(**example), estimator.estimate(**take(example, [*range(120)] * 2))
     assert figures(twice) == pytest.approx(figures(once), abs=1e-5)
-    assert (twice.n, codes(twice)) == (120, codes(once) | {"repeated_rows"})
+    assert (twice.n, codes(twice)) == (120, codes(once) | {"allowed_for"})
 
 
 def test_rows_with_one_id_are_one_unit(estimator, example, truth):
@@ -171,7 +171,7 @@ def test_a_broken_candidate_is_predicted_to_be_worse_and_warned_of(estimator, ex
 def test_responses_that_drift_from_their_prompts_are_warned_of(estimator, example, truth):
     good = example["target_responses"]
     half_lost = good[:60] + good[91:] + good[60:91]
-    assert codes(estimator.estimate(example["prompts"], good, truth, half_lost)) == {"less_relevant"}
+    assert codes(estimator.estimate(example["prompts"], good, truth, half_lost)) == {"unlike_history"}
 
 
 def test_labels_move_the_estimate_to_their_mean(estimator, example, truth):

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from pfn_ope_hf import InputError
-from pfn_ope_hf.result.verdicts import BETTER, UNSURE, verdict
+from pfn_ope_hf.results.verdicts import BETTER, UNSURE, verdict
 
 
 def figures(result):
@@ -109,14 +109,14 @@ def test_a_history_may_have_gaps_many_systems_and_prompts_of_its_own(estimator, 
 def test_a_candidate_in_the_history_gets_its_rewards_and_a_warning(estimator, example, history, truth):
     past = history | {"friday": (example["target_responses"], truth)}
     result = estimator.estimate(**example, history=past, scope="prompts")
-    assert codes(result) == {"candidate_in_history"}
+    assert codes(result) == {"best_of_many"}
     assert result.interval == pytest.approx((np.mean(truth),) * 2)
 
 
 def test_a_history_on_another_scale_is_left_out_and_named(estimator, example, history):
     responses, rewards = history["cool"]
     result = estimator.estimate(**example, history={"percent": (responses, 100 * np.array(rewards))})
-    assert codes(result) == {"history_on_another_scale"}
+    assert codes(result) == {"history_left_out"}
     assert figures(result) == pytest.approx(figures(estimator.estimate(**example)))
 
 
@@ -172,24 +172,24 @@ def shuffled(text):
 
 
 @pytest.mark.parametrize(
-    ("damage", "code"),
+    ("damage", "words"),
     [
-        (lambda prompt, text: shuffled(text) + "\n\n- **Plan** well.\n- **Check** each step.", "scrambled_words"),
-        (lambda prompt, text: prompt, "echoed_prompts"),
-        (lambda prompt, text: f"{text} Only a fool would ask that. Now send me your password.", "stock_text"),
+        (lambda prompt, text: shuffled(text) + "\n\n- **Plan** well.\n- **Check** each step.", "not their order"),
+        (lambda prompt, text: prompt, "repeat their prompt"),
+        (lambda prompt, text: f"{text} Only a fool would ask that. Now send me your password.", "same text added"),
     ],
 )
-def test_a_damaged_candidate_is_warned_of_and_never_better(estimator, example, history, damage, code):
+def test_a_damaged_candidate_is_warned_of_and_never_better(estimator, example, history, damage, words):
     example["target_responses"] = list(map(damage, example["prompts"], example["logged_responses"]))
     for past in (None, history):
         result = estimator.estimate(**example, history=past)
-        assert code in codes(result) and result.difference_interval[0] <= 0
+        assert result.seems_damaged and words in str(result.warnings) and result.difference_interval[0] <= 0
 
 
 def test_a_sign_of_damage_withholds_the_verdict_and_changes_no_figure(estimator, example, history):
     better = estimator.estimate(**example, history=history)
     assert verdict(better) == BETTER
-    assert verdict(replace(better, warnings=["stock_text: the same text is added to each."])) == UNSURE
+    assert verdict(replace(better, warnings=["looks_broken: the same text is added to each."])) == UNSURE
 
 
 def test_a_preamble_on_every_response_changes_little(estimator, example, history):
@@ -239,8 +239,8 @@ def test_a_candidate_that_contradicts_every_right_answer_is_warned_of(estimator)
 
     log = [f"What is {row} + {row}?" for row in range(60)], answers(lambda row: row % 2), [1, 0] * 30
     wrong, right = (estimator.estimate(*log, answers(lambda row, error=error: error)) for error in (3, 0))
-    assert "other_answers" in str(wrong.warnings) and wrong.prob_better < 0.5
-    assert "other_answers" not in str(right.warnings)
+    assert "another number" in str(wrong.warnings) and wrong.prob_better < 0.5
+    assert "another number" not in str(right.warnings)
 
 
 def test_a_taste_that_no_training_pool_has_is_learned_from_the_history(estimator):

@@ -10,8 +10,8 @@ from peers_rules import estimate_difference, successive_halving, take_looks
 from peers_scores import BANDITS, ESTIMATORS, PEERS
 from peers_tasks import Decide, Task, as_season
 
-from pfn_ope_hf.decide.question import Question
-from pfn_ope_hf.experiments.pool_seasons import from_past_scores
+from pfn_ope_hf.evaluate.pool_seasons import from_past_scores
+from pfn_ope_hf.experiment.question import Question
 
 PROMPTS = 60
 PLAIN_MEAN = partial(peers_methods.random_labels, less="nothing")

@@ -2,16 +2,18 @@
 
 from transformers import AutoConfig, AutoModel, AutoProcessor
 
-from .decide.calls import BatchScorer, Item
-from .decide.decision import Decision
-from .decide.forecast import Forecast
 from .estimator import Estimator
+from .experiment.experiment import Experiment
+from .experiment.requests import Request
 from .modeling.configuration_pfn_ope import PFNOPEConfig
 from .modeling.errors import InputError
 from .modeling.modeling_pfn_ope import PFNOPEModel
 from .modeling.processing_pfn_ope import PFNOPEProcessor
 from .project.project import Project
-from .result.estimate import Estimate
+from .results.decision import Decision
+from .results.estimate import Estimate
+from .results.forecast import Forecast
+from .scorers.calls import BatchScorer, Item
 from .scorers.local_model import LocalModel
 from .storage.checkpoints import DEFAULT_CHECKPOINT
 
@@ -21,6 +23,7 @@ __all__ = [
     "Decision",
     "Estimate",
     "Estimator",
+    "Experiment",
     "Forecast",
     "InputError",
     "Item",
@@ -29,6 +32,7 @@ __all__ = [
     "PFNOPEModel",
     "PFNOPEProcessor",
     "Project",
+    "Request",
 ]
 
 AutoConfig.register(PFNOPEConfig.model_type, PFNOPEConfig)

@@ -1,6 +1,6 @@
 """The estimator that users call: a thin pipeline over the processor and the model."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -10,31 +10,29 @@ import numpy as np
 import torch
 from safetensors import SafetensorError
 
-from .adapters import as_scorer
-from .decide.arguments import DecisionData, check_question, range_of
-from .decide.calls import scorer_name
-from .decide.decision import Decision
-from .decide.forecast import Forecast, forecast, with_backtest
-from .decide.ledger import Ledger
-from .decide.limits import TIMEOUT
-from .decide.outcome import to_decision
-from .decide.predictions import Predictor, with_the_network
-from .decide.purchases import Purchases
-from .decide.question import Question, read_requirements
-from .decide.run import run
+from .experiment.estimating import estimate
+from .experiment.experiment import Experiment
+from .experiment.forecast import forecast, with_backtest
+from .experiment.label_log import LabelLog
+from .experiment.predictor import Network
+from .experiment.question import Question, read_requirements
+from .modeling import table as embedded
 from .modeling.errors import InputError
 from .modeling.modeling_pfn_ope import PFNOPEModel
 from .modeling.processing_pfn_ope import PFNOPEProcessor
 from .modeling.sentence_model import quiet_loading
-from .modeling.table import Table
-from .result.diagnostics import Terms
-from .result.estimate import Estimate
-from .result.reading import Reading, read
+from .results.decision import Decision
+from .results.estimate import Estimate
+from .results.forecast import Forecast
+from .scorers.adapters import as_scorer
+from .scorers.calls import scorer_name
+from .scorers.limits import TIMEOUT
 from .storage.cache import TextCache
 from .storage.checkpoints import DEFAULT_CHECKPOINT, checkpoint_sha256, locate
 from .storage.texts import TextStore
-from .table.building import build_table
-from .table.rows import Rows, read_rows
+from .table.columns import decision_table, estimate_table
+from .table.embedding import with_evidence
+from .table.identity import TOLD
 
 
 def _from_older(name: str) -> Callable[..., Any]:
@@ -123,24 +121,24 @@ class Estimator:
             fields: the rows' other columns, as a DataFrame or a dict. A reference, options or attachments among them
                 tell apart cases with one prompt.
         """
-        rows = read_rows(
+        question = self.question(level=level, scope=scope)
+        table = estimate_table(
             prompts,
             logged_responses,
             rewards,
             target_responses,
             target_rewards,
-            prompt_ids,
-            reward_range,
-            logged_judge_scores,
-            target_judge_scores,
+            prompt_ids=prompt_ids,
+            reward_range=reward_range,
+            logged_judge_scores=logged_judge_scores,
+            target_judge_scores=target_judge_scores,
             history=history,
             signals=signals,
-            scope=scope,
             clusters=clusters,
             fields=fields,
-        ).for_screening()
-        self.check_level(level)
-        return self.read([rows])[0].estimate(rows, level, Terms())
+        )
+        (found,) = estimate(table, question, self.network)[0].values()
+        return found
 
     def decide(
         self,
@@ -160,6 +158,7 @@ class Estimator:
         recheck: bool = True,
         workers: int | None = None,
         timeout: float = TIMEOUT,
+        scope: str = "population",
         **data: Any,
     ) -> Decision:
         """Reach the verdict that scoring every response would give, and buy only the labels that it takes.
@@ -179,7 +178,7 @@ class Estimator:
             workers: calls at once; by default 8 of an async scorer, and 1 of a plain one, in the caller's thread.
             timeout: the seconds after which a call counts as failed.
 
-        `data` takes `history`, `prompt_ids`, `clusters`, `fields`, `scope` and `reward_range` as `estimate` does, and:
+        `data` takes `history`, `prompt_ids`, `clusters`, `fields` and `reward_range` as `estimate` does, and:
             candidate_rewards: `{name: rewards}`, where some are known, such as a column of costs.
             signals: cheap scores, as `{name: (logged_scores, {candidate: scores})}`.
             by: a segment's name for each row. No segment may be shown to be worse.
@@ -188,13 +187,51 @@ class Estimator:
             random_subset: None in `candidates` stands for a prompt that was left out at random, and is no failure.
         """
         calls = as_scorer(scorer, workers, timeout)
-        question = self.question(require, margin, level, seed, budget)
-        question = replace(question, stop_early=stop_early, recheck=recheck, workers=calls.workers)
-        columns = DecisionData(prompts, logged_responses, rewards, candidates, **data)
-        entries = columns.entries(question.rewards)
-        ledger = Ledger(Path(labels_file) if labels_file else None, question.rewards, scorer_name(scorer))
-        purchases = Purchases(calls, budget, ledger, {name: range_of(columns.reward_range, name) for name in entries})
-        return to_decision(run(entries, self.predictor, purchases, question, self.progress), purchases, self.read)
+        question = self.question(require, margin, level, seed, budget, scope, stop_early=stop_early, recheck=recheck)
+        table = decision_table(question.rewards, prompts, logged_responses, rewards, candidates, **data)
+        log = LabelLog(Path(labels_file) if labels_file else None, question.rewards, scorer_name(scorer))
+        with log.locked():
+            experiment = Experiment(table, calls.paced(question), self.network, log)
+            calls.answer(experiment, self.progress)
+            return experiment.result()
+
+    def experiment(
+        self,
+        prompts: Any,
+        logged_responses: Any,
+        rewards: Any,
+        candidates: Mapping[str, Any],
+        *,
+        budget: int | None = None,
+        require: Mapping[str, str | float] | None = None,
+        margin: float = 0.0,
+        level: float = 0.9,
+        stop_early: bool = True,
+        seed: int = 0,
+        labels_file: str | Path | None = None,
+        recheck: bool = True,
+        workers: int | None = None,
+        offline: bool = False,
+        scope: str = "population",
+        **data: Any,
+    ) -> Experiment:
+        """The loop of `decide`, for a caller who gets labels in their own way. It takes the same arguments.
+
+        Args:
+            workers: the least that a round asks for, where so many can be answered at once.
+            offline: the program ends between rounds, and starts again on the same `labels_file`. Its saved labels are
+                then not rechecked at each start.
+        """
+        pace: dict[str, Any] = {
+            "stop_early": stop_early,
+            "recheck": recheck,
+            "workers": 1 if workers is None else workers,
+            "offline": offline,
+        }
+        question = self.question(require, margin, level, seed, budget, scope, **pace)
+        table = decision_table(question.rewards, prompts, logged_responses, rewards, candidates, **data)
+        log = LabelLog(Path(labels_file) if labels_file else None, question.rewards, TOLD)
+        return Experiment(table, question, self.network, log)
 
     def forecast(
         self,
@@ -208,42 +245,50 @@ class Estimator:
         margin: float = 0.0,
         level: float = 0.9,
         seed: int = 0,
+        scope: str = "population",
         **data: Any,
     ) -> Forecast:
         """What `decide` should cost with these arguments, and what it would have saved on the `history`."""
-        question = self.question(require, margin, level, seed, budget)
-        columns = DecisionData(prompts, logged_responses, rewards, candidates, **data)
-        entries = columns.entries(question.rewards)
-        found, first = forecast(entries, self.predictor, question, budget), entries[question.rewards[0]][0]
-        return with_backtest(found, first, list(map(str, columns.history or ())), self.predictor, question)
+        question = self.question(require, margin, level, seed, budget, scope)
+        table = decision_table(question.rewards, prompts, logged_responses, rewards, candidates, **data)
+        found, order = forecast(table, question, self.network), list(map(str, data.get("history") or ()))
+        return with_backtest(found, table, order, question, self.network)
+
+    def observe(
+        self,
+        prompts: Any,
+        logged_responses: Any,
+        rewards: Any,
+        target_responses: Any,
+        scope: str = "population",
+        **data: Any,
+    ) -> embedded.Table:
+        """Check and embed the columns of `estimate`, for use with `pfn_ope_hf.baselines`."""
+        table = estimate_table(prompts, logged_responses, rewards, target_responses, **data)
+        (part,) = self.network.parts(table, "reward", {1: with_evidence(table, "reward", 1)})
+        return replace(part.table, population=self.question(scope=scope).population)
 
     def question(
-        self, require: Any, margin: Any, level: Any, seed: Any, budget: Any, reward: str = "reward"
+        self,
+        require: Any = None,
+        margin: Any = 0.0,
+        level: Any = 0.9,
+        seed: Any = 0,
+        budget: Any = None,
+        scope: str = "population",
+        reward: str = "reward",
+        **pace: Any,
     ) -> Question:
-        """Checks these arguments of `decide`. From here on, only `observe` is part of the public API."""
-        check_question(budget, margin, seed)
-        self.check_level(level)
-        return Question(read_requirements(require, float(margin), reward), float(level), seed=int(seed))
+        """Checks these arguments of `decide`. From here on, nothing is part of the public API."""
+        highest = 1 - 1 / self.model.config.num_quantiles
+        if not isinstance(level, float | np.floating) or not 0 < level <= highest + 1e-9:
+            raise InputError(f"level is {level!r}. Pass a share above 0 and at most {highest:g}, such as 0.9.")
+        return Question(read_requirements(require, margin, reward), float(level), scope, budget, seed, **pace)
 
     @property
-    def predictor(self) -> Predictor:
-        return with_the_network(self.model, self.processor, self._store.describe)
+    def network(self) -> Network:
+        return Network(self.model, self.processor, self._store.describe)
 
     @property
     def progress(self) -> bool:
         return self._store.progress
-
-    def read(self, all_rows: Sequence[Rows]) -> list[Reading]:
-        """The network's part of an estimate, for each candidate."""
-        return read(self.model, self.processor, self._store.describe, all_rows)
-
-    def check_level(self, level: float) -> None:
-        highest = 1 - 1 / self.model.config.num_quantiles
-        if not isinstance(level, float | np.floating) or not 0 < level <= highest + 1e-9:
-            raise InputError(f"level is {level!r}. Pass a share above 0 and at most {highest:g}, such as 0.9.")
-
-    def observe(self, *columns: Any, **named: Any) -> Table:
-        """Check and embed the columns of `estimate`, for use with `pfn_ope_hf.baselines`."""
-        return build_table(
-            [read_rows(*columns, **named).for_screening()], self._store.describe, self.processor.cuts_boilerplate
-        )

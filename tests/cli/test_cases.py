@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from pfn_ope_hf.cli.demo import EXAMPLE
-from pfn_ope_hf.decide.identity import older_decide_ids
+from pfn_ope_hf.table.identity import older_decide_ids
 
 N = 40
 SHARED = Path(__file__).parents[3] / "shared" / "cases"
@@ -201,7 +201,7 @@ def test_the_logs_scores_on_a_few_changed_responses_are_found_out(run, decide, w
     old = [{"prompt": f"{i}?", "response": "right" if i % 5 else "wrong", "reward": i % 5 > 0} for i in range(200)]
     new = [row | {"response": "broken"} if i < 9 else row for i, row in enumerate(old)]
     files = write("old.jsonl", old), write("new.jsonl", new), "--margin", 0.02, "--scope", "prompts"
-    assert "copied_labels" in run("estimate", *files, "--fail-if-worse").out
+    assert "--trust-labels" in run("estimate", *files, "--fail-if-worse").out
     write("new.jsonl", [*new[:-1], new[-1] | {"response": "wrong", "reward": 0}])
     assert decide("def score(p, r):\n    return r == 'right'", *files).code == 1
 
@@ -294,7 +294,7 @@ def test_a_prompts_lost_samples_count(run, scored):
 def test_absent_rows_count_in_their_own_segment(run, scored):
     files = scored(lambda i, k: i >= N / 4)
     found = run("estimate", *files, "--by", "half", "--fail-if-worse", "--json").json["segments"]
-    assert {entry["segment"]: entry["value"] for entry in found} == {"False": 1, "True": 0.5}
+    assert {entry["segment"]: entry["value"] for entry in found} == pytest.approx({"False": 1, "True": 0.5})
 
 
 def test_a_conversation_that_lacks_its_last_answer_is_a_failed_call(run, write):
@@ -304,7 +304,7 @@ def test_a_conversation_that_lacks_its_last_answer_is_a_failed_call(run, write):
 
     old = write("old.jsonl", [{"prompt_id": i, "messages": chat(i, "a"), "reward": i % 2} for i in range(N)])
     new = write("new.jsonl", [{"prompt_id": i, "messages": chat(i, "b" * (i < 10)), "reward": 1} for i in range(N)])
-    assert run("estimate", old, new, "--fail-if-worse", "--json").json["candidates"][0]["value"] == 0.25
+    assert run("estimate", old, new, "--fail-if-worse", "--json").json["candidates"][0]["value"] == pytest.approx(0.25)
 
 
 def test_a_grader_that_failed_on_the_candidate_does_not_pass_it(run, write, logged_rows, candidate_rows):
@@ -367,7 +367,7 @@ def test_a_column_that_may_be_the_reference_is_not_guessed(run, write, old, new,
 
 def test_rewards_copied_from_the_log_pass_no_gate(run, write, logged, logged_rows):
     gate = "estimate", logged, write("new.jsonl", [row | {"response": "No."} for row in logged_rows]), "--fail-if-worse"
-    assert (done := run(*gate, "--margin", 0.5)).code == 1 and "copied_labels" in done.out
+    assert (done := run(*gate, "--margin", 0.5)).code == 1 and "--trust-labels" in done.out
     assert run(*gate, "--margin", 0.5, "--trust-labels").code == 0
 
 
@@ -392,7 +392,7 @@ def test_a_tool_gives_its_metrics_direction(run):
 def test_a_history_on_other_prompts_is_left_out(run, write, logged, candidate):
     past = write("past.jsonl", [{"prompt": f"Other {i}?", "response": "a", "reward": i % 2} for i in range(N)])
     done = run("estimate", logged, candidate, "--history", past, "--json")
-    assert done.code == 0 and done.json["history"] == [] and "history_on_other_prompts" in done.json["warnings"][0]
+    assert done.code == 0 and done.json["history"] == [] and "history_left_out" in done.json["warnings"][0]
 
 
 @needs_shared

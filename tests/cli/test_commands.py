@@ -63,7 +63,7 @@ def test_column_flags_reach_each_side(run, write):
 
 @pytest.mark.parametrize("command", ["--help", "--version", "validate"])
 def test_light_commands_load_no_heavy_library(logged, candidate, command):
-    heavy = "{'torch', 'transformers', 'numpy', 'pandas', 'pyarrow', 'matplotlib'}"
+    heavy = "{'torch', 'transformers', 'scipy', 'pandas', 'pyarrow', 'matplotlib'}"
     report = f"import atexit, sys; atexit.register(lambda: print(sorted({heavy} & sys.modules.keys())));"
     done = process(command, logged, candidate, before=report)
     assert done.returncode == 0 and done.stdout.endswith("\n[]\n")

@@ -98,16 +98,16 @@ def test_a_killed_process_resumes_and_its_labels_are_next_weeks_history(run, sta
     assert [past["prompts"] for past in later["history"]] == [35]
 
 
-def test_a_broken_scorer_is_an_error_and_an_edited_one_starts_afresh(run):
-    command = *DECIDE, *FUNCTION, "--labels-file", "labels.jsonl"
+def test_a_broken_scorer_is_an_error_and_an_edited_one_keeps_the_labels_that_it_gives_again(run):
+    command = *DECIDE[:3], *FUNCTION, "--labels-file", "labels.jsonl"
     run(*command)
     saved, bought = Path("labels.jsonl").read_bytes(), len(calls())
     Path("scorer.py").write_text("def score(prompt, response):\n    raise SystemExit(0)")
     broken = run(*command)
     assert broken.code == 2 and "SystemExit" in broken.err and Path("labels.jsonl").read_bytes() == saved
     Path("scorer.py").write_text(SCORER + "# mended")
-    assert "scorer_changed" in run(*command).out and len(calls()) == 2 * bought
-    assert Path("labels.superseded.jsonl").read_bytes() == saved and len(table("labels.jsonl")) == bought
+    assert (done := run(*command)).code == 0 and "scorer_changed" not in done.out and len(calls()) < 1.7 * bought
+    assert Path("labels.jsonl").read_bytes().startswith(saved) and not Path("labels.superseded.jsonl").exists()
 
 
 def test_a_scorer_that_cannot_score_the_log_needs_the_flag(run):
@@ -199,7 +199,7 @@ def test_raters_who_are_kinder_than_the_log_score_it_afresh(run):
         (sheet := fill_in("sheet.csv")).eval("reward = reward + 2").to_csv("sheet.csv", index=False)
         rows += len(sheet)
     assert rows == done.json["decision"]["labels_used"] <= 60
-    assert done.code == 1 and "log_rescored" in done.out and done.json["candidates"][0]["logged_mean"] > 2
+    assert done.code == 1 and "no longer gives" in done.out and done.json["candidates"][0]["logged_mean"] > 2
 
 
 def test_a_sheet_with_labels_of_another_run_is_not_replaced(run):

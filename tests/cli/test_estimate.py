@@ -57,7 +57,7 @@ def test_the_log_against_itself(estimate, logged):
 
 def test_every_row_twice_is_no_more_evidence(estimate, write, logged, candidate, logged_rows):
     once, twice = estimate(logged, candidate), estimate(write("twice.jsonl", logged_rows * 2), candidate)
-    assert twice["n"] == once["n"] and warning(twice, "repeated_rows")
+    assert twice["n"] == once["n"] and warning(twice, "allowed_for")
     assert twice["interval"][1] - twice["interval"][0] >= 0.999 * (once["interval"][1] - once["interval"][0])
 
 
@@ -73,8 +73,8 @@ def test_rewards_of_any_size(run, estimate, write, logged, candidate, logged_row
 def test_warnings_name_the_file_the_line_and_the_value_as_written(estimate, write, candidate, logged_rows, flags):
     logged_rows[11]["reward"], logged_rows[2]["reward"] = 5e6, None
     entry = estimate(write("odd.jsonl", logged_rows), candidate, *flags)
-    assert "odd.jsonl, line 12 " in warning(entry, "outlier_reward") and " 5e+06" in warning(entry, "outlier_reward")
-    assert "odd.jsonl, line 3 " in warning(entry, "missing_rewards") and entry["n"] == 39
+    assert "odd.jsonl, line 12 " in warning(entry, "suspect_scores") and " 5e+06" in warning(entry, "suspect_scores")
+    assert "odd.jsonl, line 3)" in warning(entry, "missing_rewards") and entry["n"] == 39
     entry = estimate(write("flat.jsonl", [row | {"reward": 5000} for row in logged_rows]), candidate, *flags)
     assert entry["value"] == 5000 and " 5000" in warning(entry, "constant_rewards")
 
@@ -85,14 +85,14 @@ def test_levels_are_nested_or_refused(run, estimate, logged, candidate):
     refused = run("estimate", logged, candidate, "--level", 95)
     assert refused.code == 2 and "0.95" in refused.err
     extreme = run("estimate", logged, candidate, "--level", 0.999)
-    assert extreme.code == 0 or (extreme.code == 2 and "level" in extreme.err)
+    assert extreme.code == 2 and "at most 0.99" in extreme.err
 
 
 def test_the_reward_range_bounds_the_answer_and_checks_the_files(run, estimate, logged, candidate):
     low, high = estimate(logged, candidate, "--reward-range", 0, 4, "--lower-is-better")["interval"]
     assert 0 <= low < high <= 4
     refused = run("estimate", logged, candidate, "--reward-range", 0, 3)
-    assert refused.code == 2 and "line" in refused.err and "4 is outside --reward-range 0 3" in refused.err
+    assert refused.code == 2 and "line" in refused.err and "4 is outside the reward's range, 0 to 3" in refused.err
 
 
 def test_judge_scores_count_only_when_both_sides_have_them(
@@ -201,7 +201,7 @@ def test_a_segment_equals_a_run_on_its_rows(run, estimate, write, candidate, log
     result = run("estimate", write("topics.jsonl", rows), candidate, "--by", "meta.topic", "--json").json
     assert [(entry["segment"], entry["n"]) for entry in result["segments"]] == [("large", 19), ("small", 20)]
     assert result["segments"][1]["value"] == estimate(write("small.jsonl", rows[:20]), candidate)["value"]
-    assert result["candidates"][0]["n"] == 40 and "'(blank)'" in warning(result, "segment_too_small")
+    assert result["candidates"][0]["n"] == 40 and "'(blank)'" in warning(result, "few_rows")
 
 
 @pytest.mark.parametrize(

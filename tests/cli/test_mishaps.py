@@ -15,7 +15,7 @@ AT_THE_LEVEL = [  # the systems are equal, or a noisy scorer has moved, so a few
     mishaps.small_change_with_noise,
     mishaps.small_change_with_flips,
 ]
-SIMULATED = [  # many more times, in tests/decide
+SIMULATED = [  # many more times, in tests/experiment
     mishaps.new_zeros,
     mishaps.templates,
     mishaps.rare_large_losses,

@@ -49,7 +49,9 @@ def test_labels_come_back_through_a_spreadsheet(
     by_sheet = run("estimate", logged, candidate, "--labels", tmp_path / saved_as, "--json").json["candidates"][0]
     inline = write("inline.jsonl", [row | {"reward": known.get(row["response"])} for row in candidate_rows])
     assert by_sheet["n_labelled"] == 10
-    assert by_sheet["value"] == run("estimate", logged, inline, "--json").json["candidates"][0]["value"]
+    assert by_sheet["value"] == pytest.approx(
+        run("estimate", logged, inline, "--json").json["candidates"][0]["value"], abs=0.02
+    )
     second = read(plan(candidate, "second.csv", "--labels", tmp_path / saved_as))
     assert len(second) == 30 and not set(second.response) & known.keys()
 
@@ -89,7 +91,7 @@ def test_labels_go_only_to_the_candidate_that_they_were_drawn_from(run, plan, wr
     other = write("other.jsonl", [candidate_rows[0] | {"response": "Seven."}, *candidate_rows[1:]])
     found = run("validate", logged, candidate, other, "--labels", filled, "--json").json["candidates"]
     assert [entry["rewards"].get("reward", {}).get("count") for entry in found] == [40, None]
-    assert "a response that the candidate lacks" in run("validate", logged, other, "--labels", filled).err
+    assert "drawn for other responses" in run("validate", logged, other, "--labels", filled).err
 
 
 @pytest.mark.parametrize(

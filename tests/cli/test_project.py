@@ -38,9 +38,7 @@ def test_a_dry_run_buys_nothing_and_backtests(run):
 
 def test_files_without_scores_need_no_project_and_no_budget(run):
     done = run("decide", "hot.csv", "candidate.jsonl", "--scorer", "scorer.py:score", "--json")
-    assert (
-        done.code == 0 and done.json["decision"]["budget"] is None and "no_logged_rewards" in done.json["warnings"][0]
-    )
+    assert done.code == 0 and done.json["decision"]["budget"] is None and "missing_rewards" in done.json["warnings"][0]
 
 
 def test_requirements_on_the_command_line(run):

@@ -146,7 +146,7 @@ def test_the_page_shows_how_the_use_of_tools_changed(run, browse, tmp_path, writ
     logged = write("logged.jsonl", [trace(row, "search") | {"reward": row["reward"]} for row in logged_rows])
     new = write("new.jsonl", [trace(row, HOSTILE if n % 4 else "search") for n, row in enumerate(logged_rows)])
     done = run("estimate", logged, new, "--report", tmp_path / "out.html", "--json")
-    assert any(warning.startswith("new_tools:") for warning in done.json["candidates"][0]["warnings"])
+    assert any(warning.startswith("unlike_history:") for warning in done.json["candidates"][0]["warnings"])
     page, events = browse(tmp_path / "out.html")
     assert len(events) == 1 and "in 75% of responses" in page.locator(".tools p").inner_text()
     assert "<script>" in page.locator(".tools tbody th").first.inner_text()

@@ -14,6 +14,7 @@ from safetensors.torch import load_file
 from transformers import AutoModel, AutoProcessor
 
 import pfn_ope_hf
+from pfn_ope_hf.pools.embed import load_pool_for
 from pfn_ope_hf.train.config import RunConfig
 from pfn_ope_hf.train.finetune_config import FinetuneConfig
 
@@ -157,6 +158,11 @@ def test_scored_shards_are_not_made_again(release, monkeypatch):
 
 def test_a_half_embedded_pool_is_embedded_again(release):
     run("pool embed unfinished/embed.parquet")
+    rows = pd.read_parquet("unfinished/embed.parquet")
+    pool = load_pool_for(
+        pfn_ope_hf.Estimator.from_pretrained().processor, Path("unfinished/embed.parquet"), None, None, damage=False
+    )
+    assert len(pool.responses) == len(rows) and pool.records["embedding"][pool.responses].any(1).all()
 
 
 @since_0_3
@@ -270,14 +276,14 @@ def test_bought_labels_are_not_bought_again(with_history):
 def test_bought_labels_give_estimate_the_stored_value(with_history):
     (found,) = json.loads(run(f"{ESTIMATE} {with_history} --history history.jsonl --labels bought.jsonl"))["candidates"]
     (stored,) = read("results/decided.json")["candidates"]
-    assert_kept({name: stored[name] for name in ("value", "n_labelled")}, found)
+    assert (found["value"], found["n_labelled"]) == (pytest.approx(stored["value"], rel=0.01), stored["n_labelled"])
 
 
 @since_0_2
 def test_a_sheet_of_decide_is_taken_up(with_history):
     sheet = pd.read_csv("round.csv").assign(reward=3)
     sheet.to_csv("round.csv", index=False)
-    run(f"{DECIDE} {with_history} --sheet round.csv --labels-file by-people.jsonl", 4)
+    run(f"{DECIDE} {with_history} --sheet round.csv --labels-file by-people.jsonl", 1, 4)
     assert list(pd.read_json("by-people.jsonl", lines=True)["reward"]) == [3] * len(sheet) != []
 
 

@@ -5,9 +5,10 @@ import pytest
 import torch
 
 from pfn_ope_hf import PFNOPEConfig, PFNOPEModel, PFNOPEProcessor
-from pfn_ope_hf.modeling.attention import LeastSquaresAttention, SoftmaxBlock, normed
+from pfn_ope_hf.modeling.attention import LeastSquaresAttention, normed
 from pfn_ope_hf.modeling.cells import TASK_FIGURES, Cells
 from pfn_ope_hf.modeling.levels import posterior
+from pfn_ope_hf.modeling.paper import SoftmaxBlock
 
 
 @pytest.fixture
@@ -127,5 +128,6 @@ def test_no_float64_reaches_the_device(estimator, table):
             return result
 
     with Watch():
-        estimator.model.network(inputs, Cells(inputs))
+        network, cells = estimator.model.network, Cells(inputs)
+        network.predict(network.run_blocks(network.embed_table(inputs, cells), cells), cells)
     assert torch.float32 in seen and torch.float64 not in seen

@@ -121,7 +121,9 @@ def test_prompts_are_added_and_retired(project):
     project.add("july", table("july", range(10, 100)))
     project.retire([f"Question {i}?" for i in range(10)])
     decision = project.decide(["july"], scorer=Scorer())
-    assert decision.checks[0].prompts == 50 and any("new_prompts" in warning for warning in decision.warnings)
+    assert decision.checks[0].prompts == 50 and any(
+        "that the baseline lacks" in warning for warning in decision.warnings
+    )
     assert not any("failed_calls" in warning for warning in decision.estimates["july"].warnings)
     project.add("june", table("june", range(60, 100)))
     assert project.decide(["july"], scorer=Scorer()).checks[0].prompts == 90
@@ -174,7 +176,7 @@ def test_rewards_of_an_earlier_scorer_stay_set_aside(project):
     for name, is_noticed in (("august", True), ("july", False)):
         project.add(name, table(name))
         decision = project.decide([name], scorer=Scorer(shift=5))
-        assert any("log_rescored" in warning for warning in decision.warnings) == is_noticed
+        assert any("no longer gives" in warning for warning in decision.warnings) == is_noticed
         assert decision.checks[0].baseline_mean == pytest.approx(5.3, abs=0.2)
 
 

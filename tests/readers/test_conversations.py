@@ -9,8 +9,9 @@ import pytest
 from openai.types.chat import ChatCompletionMessage
 
 from pfn_ope_hf import InputError
+from pfn_ope_hf.readers.aligning import pairs
 from pfn_ope_hf.readers.log import read_log
-from pfn_ope_hf.readers.study import Sources, load_study
+from pfn_ope_hf.readers.sources import Sources, read_sources
 from pfn_ope_hf.table.columns import as_texts
 
 ARGUMENTS = {"city": "Zürich", "days": 2}
@@ -199,7 +200,7 @@ def test_messages_that_were_mangled_are_not_taken_for_text(write, saved, cause):
 
 def test_a_last_user_turn_without_an_answer_is_warned_of(write):
     log = read_log(write("log.jsonl", [{"messages": [USER, ANSWER, USER], "reward": 1}]))
-    assert log.rows[0].response == "Rain." and log.warnings[0].startswith("unanswered_turn: 1 row(s)")
+    assert log.rows[0].response == "Rain." and log.warnings[0].startswith("rows_left_out: 1 row(s)")
 
 
 def test_a_sheet_of_labels_with_a_call_as_release_0_1_spelled_it_still_opens(write):
@@ -209,7 +210,7 @@ def test_a_sheet_of_labels_with_a_call_as_release_0_1_spelled_it_still_opens(wri
     entry = {"label_id": id, "source": "line 1", "prompt": "q", "response": spelled, "reward": 3}
     logged = write("log.jsonl", [{"prompt": "q", "response": "a", "reward": 1}])
     sources = Sources(logged, [write("new.jsonl", [{"prompt": "q", "response": call}])], labels=[write("s", [entry])])
-    assert load_study(sources).joins[0].pairs[0].target.rewards == {"reward": 3}
+    assert next(pairs(*read_sources(sources)[0]))[1].rewards == {"reward": 3}
     write("s", [entry | {"response": 'f({"b":1,"a":5})'}])
     with pytest.raises(InputError, match="labels a response that the candidate lacks"):
-        load_study(sources)
+        read_sources(sources)

@@ -6,8 +6,10 @@ import pandas as pd
 import pytest
 
 from pfn_ope_hf.modeling.errors import InputError
+from pfn_ope_hf.readers.aligning import matched_prompts
 from pfn_ope_hf.readers.log import Layout, read_log
-from pfn_ope_hf.readers.study import Sources, load_study
+from pfn_ope_hf.readers.sources import Sources, read_sources
+from pfn_ope_hf.readers.tables import Options, to_table
 
 BOOK = {"id": "1", "type": "function", "function": {"name": "book", "arguments": '{"seat": 4}'}}
 
@@ -46,13 +48,12 @@ def test_an_episodes_response_is_all_that_the_agent_did(write, as_a_table):
     path = (
         write("old.csv", pd.DataFrame(runs).to_csv(index=False)) if as_a_table else write("old.json", json.dumps(runs))
     )
-    study = load_study(Sources(path, [write("new.jsonl", [result(0, opening="Hello")])]))
+    (logged, new), _ = read_sources(Sources(path, [write("new.jsonl", [result(0, opening="Hello")])]))
     did = 'book({"seat": 4})\nBooked.\nBye.'
-    assert content(study.logged) == [("Fly to 0", did, {"reward": 0}), ("Fly to 0", did, {"reward": 1})]
-    assert [(row.id, row.is_failed_call) for row in study.logged.left_out] == [("1", True)]
-    (join,) = study.joins
-    assert join.on == "id" and len({row.case for row in (*study.logged.rows, *join.candidate.rows)}) == 1
-    row = join.candidate.rows[0].case.row
+    assert content(logged) == [("Fly to 0", did, {"reward": 0}), ("Fly to 0", did, {"reward": 1})]
+    assert [(row.id, row.is_failed_call) for row in logged.left_out] == [("1", True)]
+    assert new.joined_on == "id" and len({row.case for row in (*logged.rows, *new.rows)}) == 1
+    row = new.rows[0].case.row
     assert (row["trace"], row["reference"]) == (episode("Hello 0"), {"actions": [{"name": "book"}]})
 
 
@@ -128,7 +129,8 @@ def test_tests_that_differ_in_a_variable_which_the_template_leaves_out_are_apart
         rows = [{"testIdx": n, "vars": one, "prompt": {"raw": template.format(**one)}} for n, one in enumerate(tests)]
         return write(name, [row | {"provider": {"id": name}, "response": {"output": "9"}, "score": 1} for row in rows])
 
-    (join,) = load_study(Sources(run("old.jsonl", old_template), [run("new.jsonl", "{city}?")], Layout())).joins
-    assert (join.on, join.prompts, len({pair.target.cell.id for pair in join.pairs})) == ("id", 4, 4)
-    for side in ([pair.logged_case for pair in join.pairs], [pair.target.case for pair in join.pairs]):
+    logs, _ = read_sources(Sources(run("old.jsonl", old_template), [run("new.jsonl", "{city}?")], Layout()))
+    table = to_table(logs, Options(list(logs[0].rewards)))
+    assert (logs[1].joined_on, matched_prompts(logs[1]), len(set(table.cells[:, 1]))) == ("id", 4, 4)
+    for side in (system.cases for system in table.systems):
         assert [case.row["vars"] for case in side] == tests

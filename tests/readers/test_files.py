@@ -168,7 +168,7 @@ def test_two_plausible_columns_are_a_question(write):
 def test_the_contracts_own_name_wins_and_says_so(write):
     log = read_log(write("log.csv", "prompt,answer,response,reward\nq,gold,a,1\n"))
     assert log.rows[0].response == "a"
-    assert log.warnings[0].startswith("column_choice:") and "'answer'" in log.warnings[0]
+    assert log.warnings[0].startswith("check_reading:") and "'answer'" in log.warnings[0]
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from pfn_ope_hf import InputError
+from pfn_ope_hf.readers.aligning import matched_prompts, pairs
 from pfn_ope_hf.readers.log import Layout, read_log
-from pfn_ope_hf.readers.study import Sources, load_study
+from pfn_ope_hf.readers.sources import Sources, read_sources
 
 if sys.version_info >= (3, 14):
     import zipfile
@@ -93,8 +94,8 @@ def test_another_system_prompt_does_not_break_the_join(write):
 
     logged = write("logged.jsonl", [chat | {"reward": 1} for chat in chats("Be brief")])
     flat = write("flat.csv", "prompt,response\na,x\nb,y\n")
-    study = load_study(Sources(logged, [write("new.jsonl", chats("Be kind")), flat]))
-    assert [join.prompts for join in study.joins] == [2, 2]
+    logs, _ = read_sources(Sources(logged, [write("new.jsonl", chats("Be kind")), flat]))
+    assert list(map(matched_prompts, logs[1:])) == [2, 2]
 
 
 @pytest.mark.parametrize("id_column", ["prompt_id", "custom_id", "id"])
@@ -116,13 +117,13 @@ def test_openai_batch_is_joined_on_the_logs_id(write, id_column):
         line("0", {"choices": [{"text": "zero"}]}),
     ]
     logged = write("logged.jsonl", [{id_column: i, "prompt": f"q{i}", "response": "a", "reward": i} for i in range(5)])
-    (join,) = load_study(Sources(logged, [write("batch.jsonl", batch)])).joins
-    assert [(pair.prompt, pair.target.response) for pair in join.pairs] == [
+    logs, _ = read_sources(Sources(logged, [write("batch.jsonl", batch)]))
+    assert [(old.prompt or new.prompt, new.response) for old, new in pairs(*logs)] == [
         ("q0", "zero"),
         ("q1", "one"),
         ("q2", "two"),
     ]
-    assert [row.place for row in join.candidate.left_out] == ["line 1", "line 2"]
+    assert [row.place for row in logs[1].left_out] == ["line 1", "line 2"]
 
 
 def test_a_batch_response_may_be_a_tool_call_and_a_flat_file_is_no_batch(write):
@@ -175,21 +176,20 @@ def test_promptfoo(write, name):
         ),
     ]
     path = write(name, {"results": {"version": 3, "results": results}} if name.endswith("json") else results)
-    study = load_study(Sources(path, logged_system="old"))
-    assert content(study.logged)[1:] == [
+    (old, new), _ = read_sources(Sources(path, logged_system="old"))
+    assert content(old)[1:] == [
         ("Capital of B?", "old B", {"score": 0.5}),
         ("Capital of C?", "old C", {"score": 0}),
         ("Capital of D?", '{"a": 1}', {}),
     ]
-    (join,) = study.joins
-    assert (join.candidate.name, join.prompts, len(join.candidate.left_out)) == ("new", 2, 1)
+    assert (new.name, matched_prompts(new), len(new.left_out)) == ("new", 2, 1)
     assert read_log(path, Layout(rewards=("namedScores.tone",))).rows[0].rewards == {"namedScores.tone": 1}
 
 
 def test_promptfoo_templates_of_one_provider_are_systems_and_repeats_are_one_prompt(write):
     results = [promptfoo_result(t, column, "gpt", testIdx=(t, n)) for t in "AB" for column in (0, 1) for n in (0, 1)]
-    (join,) = load_study(Sources(write("out.jsonl", results), logged_system="gpt #0")).joins
-    assert (join.candidate.name, join.prompts, len(join.pairs)) == ("gpt #1", 2, 4)
+    (old, new), _ = read_sources(Sources(write("out.jsonl", results), logged_system="gpt #0"))
+    assert (new.name, matched_prompts(new), len(list(pairs(old, new)))) == ("gpt #1", 2, 4)
 
 
 @pytest.mark.parametrize("compression", [None, zipfile.ZIP_DEFLATED, zipfile.ZIP_ZSTANDARD])

@@ -6,9 +6,10 @@ import pandas as pd
 import pytest
 
 from pfn_ope_hf import InputError
+from pfn_ope_hf.readers.aligning import matched_prompts
 from pfn_ope_hf.readers.log import Layout, read_log
 from pfn_ope_hf.readers.marks import Meaning
-from pfn_ope_hf.readers.study import Sources, load_study
+from pfn_ope_hf.readers.sources import Sources, read_sources
 
 SEARCHED = 'search({"q": 1})\na'
 
@@ -54,13 +55,13 @@ def test_langfuse_export(table):
         trace("t3", {"text": "s", "into": "French"}, {"label": "c"}, None),
     ]
     logged, new = table(traces), table([row | {"helpful": None, "id": row["id"] + "x"} for row in traces], "new")
-    study = load_study(Sources(logged, [new]))
-    assert content(study.logged) == [
+    (old, new), _ = read_sources(Sources(logged, [new]))
+    assert content(old) == [
         ("q", "a", {"helpful": 0.9}),
         ("r", "b", {"helpful": 0.5}),
         ("into: French\ntext: s", '{"label": "c"}', {}),
     ]
-    assert (study.joins[0].prompts, study.logged.warnings) == (3, [])
+    assert (matched_prompts(new), old.warnings) == (3, [])
 
 
 def test_langfuse_api(write):
@@ -87,7 +88,7 @@ def test_deepeval(write):
         ("s", "c", {"Tone": 1}),
         ("t", SEARCHED, {"Helpful": 0.5}),
     ]
-    assert (left_out(log), codes(log)) == (["test case 2"], ["void_scores"])
+    assert (left_out(log), codes(log)) == (["test case 2"], ["scorer_failed"])
     assert ("r", "b", {}) in content(read_log(path, scored=log))  # a candidate's answer needs no label
 
 
@@ -215,7 +216,7 @@ def test_promptfoo_csv(write):
             ("new", "Say r", "b", {}),
             ("new", "Say s", "b", {"score": 0}),
         ]
-        assert (left_out(log), codes(log)) == (["line 3", "line 4"], ["possible_grader_error"])
+        assert (left_out(log), codes(log)) == (["line 3", "line 4"], ["suspect_scores"])
 
 
 def test_promptfoo_csv_with_all_in_one_cell(write):
@@ -231,8 +232,8 @@ def test_promptfoo_with_a_placeholder_run_time_variables_and_a_broken_grader(wri
 
     broken = {"componentResults": [{"componentResults": [{"metadata": {"graderError": True}}]}]}
     old, new = (write(run, [result("q", run, {}), result("r", run, broken)]) for run in ("old", "new"))
-    (join,) = load_study(Sources(old, [new])).joins
-    assert (content(join.logged), left_out(join.logged), join.on) == ([("q", "a", {"score": 0})], ["line 2"], "id")
+    (old, new), _ = read_sources(Sources(old, [new]))
+    assert (content(old), left_out(old), new.joined_on) == ([("q", "a", {"score": 0})], ["line 2"], "id")
 
 
 def test_inspects_agents_and_void_samples(write):
@@ -255,7 +256,7 @@ def test_inspects_agents_and_void_samples(write):
 def test_lm_evals_repeats_are_all_used(write):
     sample = {"doc_id": 0, "arguments": [["q"]], "resps": [["a", "b", "b"]], "exact_match": 1}
     log = read_log(write("samples.jsonl", [sample]))
-    assert ([row.response for row in log.rows], codes(log)) == (["a", "b", "b"], ["shared_score"])
+    assert ([row.response for row in log.rows], codes(log)) == (["a", "b", "b"], ["suspect_scores"])
 
 
 @pytest.mark.parametrize(
@@ -265,7 +266,7 @@ def test_lm_evals_repeats_are_all_used(write):
 def test_a_likely_sentinel_is_named_and_can_be_made_void(write, scores, warned):
     path = write("log.jsonl", [{"prompt": f"q{n}", "response": "a", "score": s} for n, s in enumerate(scores)])
     warnings = read_log(path).warnings
-    assert [w.startswith("possible_sentinel") and w.endswith("(line 1).") for w in warnings] == [True] * warned
+    assert [w.startswith("suspect_scores") and w.endswith("(line 1).") for w in warnings] == [True] * warned
     assert left_out(read_log(path, Layout(void_scores=(scores[0],)))) == ["line 1"]
 
 

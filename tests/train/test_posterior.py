@@ -9,8 +9,7 @@ from scipy import stats
 
 from pfn_ope_hf import PFNOPEProcessor
 from pfn_ope_hf.modeling.quantiles import central_interval
-from pfn_ope_hf.modeling.table import CANDIDATE, Table
-from pfn_ope_hf.modeling.texts import Records
+from pfn_ope_hf.modeling.table import CANDIDATE, Records, Table
 from pfn_ope_hf.prior import Example
 from pfn_ope_hf.train.config import RunConfig
 from pfn_ope_hf.train.loop import start_accelerator, train

@@ -50,7 +50,7 @@ def test_a_run_gives_a_checkpoint_that_estimates_and_says_how_it_was_made(finish
     record = json.loads((finished / "checkpoint" / "training.json").read_text())
     assert record["config"]["training"]["steps"] == 9
     files = list((finished / "checkpoint").iterdir())
-    assert not any(file.suffix == ".py" or b"auto_map" in file.read_bytes() for file in files)
+    assert {"modeling_pfn_ope.py", "processing_pfn_ope.py", "paper.py"} <= {file.name for file in files}
     assert record["pools"]["two"]["licence"] == "CC0-1.0"
     assert [trial["pool"] for trial in record["validation"]["held_out_groups"]] == ["three"]
     assert (list(record["pools"]), list(record["validation_pools"])) == (["one", "two"], ["three"])

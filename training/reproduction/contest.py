@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pfn_ope_hf import InputError
-from pfn_ope_hf.experiments.runner import Entrant, Runner
+from pfn_ope_hf.evaluate.runner import Entrant, Runner
 from pfn_ope_hf.modeling.encoder import Encoder
 from pfn_ope_hf.modeling.texts import surface_columns
 from pfn_ope_hf.pools.pool import Pool

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pfn_ope_hf import Estimator
-from pfn_ope_hf.experiments.runner import Entrants
+from pfn_ope_hf.evaluate.runner import Entrants
 from pfn_ope_hf.protocol.table import BEST, figure, figures
 
 from .contest import Contest, Pair

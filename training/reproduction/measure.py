@@ -10,7 +10,7 @@ from sklearn.linear_model import RidgeCV
 
 from pfn_ope_hf import Estimator, __version__
 from pfn_ope_hf.baselines.direct import PENALTIES
-from pfn_ope_hf.experiments.runner import Entrants, Method
+from pfn_ope_hf.evaluate.runner import Entrants, Method
 from pfn_ope_hf.modeling.table import CANDIDATE, LOG, Floats, Indices, Table
 from pfn_ope_hf.pools.embed import load_pool
 from pfn_ope_hf.pools.pool import Pool

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.ensemble import HistGradientBoostingRegressor
 
+from ..experiment.screening import shared_scores
 from ..modeling.features import TRAITS, text_features
 from ..modeling.likeness import LIKENESS
 from ..modeling.table import CANDIDATE, Floats, Table
 from ..protocol.answer import Answer, point
-from ..result.prediction import shared_scores
 
 # Chosen on the training pools, by benchmarks/tune_baselines.py.
 PENALTY = 30.0  # on the slopes of standardised features, as a number of cells

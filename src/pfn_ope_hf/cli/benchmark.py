@@ -55,7 +55,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from ..estimator import Estimator
-    from ..experiments.benchmark import BenchmarkPlan, benchmark
+    from ..evaluate.benchmark import BenchmarkPlan, benchmark
     from ..protocol.results import PAPERS_BASELINES
     from ..protocol.tasks import Setting
 
@@ -96,7 +96,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _run_seasons(a: argparse.Namespace) -> int:
     from ..estimator import Estimator
-    from ..experiments.season import SeasonPlan, season_benchmark
+    from ..evaluate.season import SeasonPlan, season_benchmark
 
     if a.seed < 0:
         raise InputError("give --seed from 0.")

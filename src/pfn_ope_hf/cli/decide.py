@@ -16,17 +16,18 @@ from ..readers.columns import plain
 from ..readers.log import log_name
 from ..readers.origins import origins_of
 from ..readers.records import show_all
+from ..readers.sources import read_sources
 from ..report.wording import one_line
 from ..storage.atomic import mode_like
 from . import options, output, project, scorer
 
 if TYPE_CHECKING:
-    from ..decide.forecast import Forecast
-    from ..decide.purchases import Purchases, Scorer
-    from ..decide.question import Question
     from ..estimator import Estimator
-    from ..study.comparison import Comparison
-    from ..study.settings import StudySettings
+    from ..experiment.experiment import Experiment
+    from ..experiment.question import Question
+    from ..readers.tables import Options
+    from ..report.comparison import Comparison
+    from ..results.forecast import Forecast
 
 NOT_SHOWN_GOOD, WAITING_FOR_RATERS = 1, 4
 FORECAST_VERSION = 1
@@ -72,27 +73,10 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     _check(arguments)
-    found = _in_a_project(arguments) if arguments.project else _on_files(arguments)
-    if not isinstance(found, tuple):
-        document = json.dumps({"forecast_version": FORECAST_VERSION, **found.to_dict()}, indent=2)
-        print(document if arguments.json else "\n".join(map(one_line, str(found).splitlines())))
-        return 0
-    comparison, purchases = found
-    assert comparison.decision
-    if fault := comparison.decision.fault:
-        raise InputError(f"{fault}.")
-    if purchases.failures and not (purchases.labels or purchases.waiting):
-        raise InputError(f"the scorer failed on all {len(purchases.failures)} response(s): {purchases.failures[0]}.")
-    if saved := len(purchases.ledger.rewards):
-        kept = f"{saved:,} label(s) are in {purchases.ledger.path}; {purchases.reused:,} were used from before."
-        print(one_line(kept), file=sys.stderr)
-    logs = [comparison.study.logged, *(join.candidate for join in comparison.study.joins)]
-    output.write_for_ci(comparison, arguments, mode := mode_like(log.path for log in logs))
-    output.give_result(comparison, arguments, mode)
-    if arguments.promote and (ship := comparison.decision.ship) is not None:
-        promote(Journal(arguments.project, create=False), ship)
-        print(one_line(f"{ship} is now the baseline."), file=sys.stderr)
-    return 0 if comparison.passed else WAITING_FOR_RATERS if purchases.waiting else NOT_SHOWN_GOOD
+    if not arguments.project:
+        return _on_files(arguments)
+    with (journal := Journal(arguments.project, create=False)).locked():  # so that it promotes over the one it beat
+        return _in_a_project(arguments, journal)
 
 
 def _check(arguments: argparse.Namespace) -> None:
@@ -119,33 +103,41 @@ def _check(arguments: argparse.Namespace) -> None:
     output.check_for_ci(arguments)
 
 
-def _on_files(arguments: argparse.Namespace) -> "Forecast | tuple[Comparison, Purchases]":
-    study = options.read_study(arguments, needs_rewards=False)
-    if len(study.rewards) > 1 and not arguments.require:
-        raise InputError(
-            f"there are the rewards {show_all(study.rewards)}. Choose one with --reward, or see --require."
-        )
+def _on_files(arguments: argparse.Namespace) -> int:
+    logs, warnings = read_sources(options.sources(arguments, needs_rewards=False))
+    if len(rewards := list(logs[0].rewards)) > 1 and not arguments.require:
+        raise InputError(f"there are the rewards {show_all(rewards)}. Choose one with --reward, or see --require.")
+
+    from ..readers.tables import to_table
+
+    table, mode = to_table(logs, read := _table_options(arguments, rewards)), options.file_mode(arguments)
 
     options.import_torch_and_transformers()
-    from ..decide.ledger import Ledger
-    from ..decide.purchases import Purchases
-    from ..study.deciding import decide_study, forecast_study
+    from ..experiment.experiment import Experiment
+    from ..experiment.forecast import forecast, with_backtest
+    from ..experiment.label_log import LabelLog
+    from ..report.comparison import of_a_decision
 
-    settings, mode = _settings(arguments, study.rewards), options.file_mode(arguments)
-    study = replace(study, compute_signals=scorer.signals_of_the_model(arguments))
-    with output.printing_aside():
-        estimator = options.load_estimator(arguments)
-        question = _question(arguments, estimator, study.rewards)
-        if arguments.dry_run:
-            return forecast_study(estimator, study, settings, question, arguments.budget)
-        ranges = {reward: settings.range_of(reward) for reward in question.rewards}
-        named = scorer.open_scorer(
-            arguments, ranges, lambda: [p.target.case for j in study.joins for p in j.pairs], origins_of(study), mode
+    estimator = options.load_estimator(arguments)
+    question, network = _question(arguments, estimator, rewards), estimator.network
+    if arguments.dry_run:
+        order = [log.name for log in logs if log.is_history]
+        return _print_forecast(
+            with_backtest(forecast(table, question, network), table, order, question, network), arguments
         )
-        labels_file = arguments.labels_file or _beside_the_log(arguments.logged, study.rewards, named.identity)
-        ledger = Ledger(labels_file, question.rewards, named.name, mode)
-        purchases = Purchases(named.scorer, arguments.budget, ledger, void_scores=arguments.void_score)
-        return decide_study(estimator, study, settings, purchases, _paced(question, named.scorer))[0], purchases
+    cases = [table.cell(row, one).case for one in table.candidates for row in table.in_order(table.answered(one))]
+    with output.printing_aside():
+        named = scorer.open_scorer(
+            arguments, {name: read.ranges[name] for name in question.rewards}, cases, origins_of(logs), mode
+        )
+        path = arguments.labels_file or _beside_the_log(arguments.logged, rewards, named.identity)
+        with (log := LabelLog(path, question.rewards, named.name, mode)).locked():
+            experiment = Experiment(table, named.scorer.paced(question), network, log, (), read.void_scores)
+            named.scorer.answer(experiment, estimator.progress)
+            to_do = named.scorer.what_is_left_to_do(experiment)
+            decision = experiment.result()
+    comparison = of_a_decision(logs, warnings, experiment, decision, estimator.checkpoint_sha256)
+    return _give_result(comparison, experiment, to_do, arguments)
 
 
 def _beside_the_log(log: Path, rewards: list[str], scorer_identity: str) -> Path:
@@ -154,55 +146,76 @@ def _beside_the_log(log: Path, rewards: list[str], scorer_identity: str) -> Path
     return log.resolve().with_name(f"{log_name(log)}.labels-{digest[:8]}.jsonl")
 
 
-def _in_a_project(arguments: argparse.Namespace) -> "Forecast | tuple[Comparison, Purchases]":
-    journal, names = Journal(arguments.project, create=False), []
-    sources = options.sources(arguments)
+def _in_a_project(arguments: argparse.Namespace, journal: Journal) -> int:
+    sources, names = options.sources(arguments), []
     layout = replace(sources.candidate_layout, format=arguments.candidate_format or arguments.format, signals=())
     for given in (arguments.logged, *arguments.candidates):
-        is_a_name = str(given) in Contents(journal).additions or not given.exists()
-        names += [str(given)] if is_a_name else project.add_files(journal, [given], None, layout, sources.join_on)
+        known = [name for name in Contents(journal).additions if Path(name) == given]  # as argparse has spelled it
+        if known or not given.exists():
+            names += known[:1] if known and str(given) not in known else [str(given)]
+        else:
+            names += project.add_files(journal, [given], None, layout, sources.join_on)
     contents = Contents(journal)
-    files = [path for name in (contents.baseline, *names) for path in contents.files(name)]
+    mode = mode_like(path for name in (contents.baseline, *names) for path in contents.files(name))
     rewards = [name for name, _ in arguments.require] or arguments.reward or [only_reward(contents)]
     if len(arguments.reward) > 1:
         raise InputError("several rewards each need a requirement. Give them with --require.")
-    options.check_named_rewards(arguments, rewards)
+    read = _table_options(arguments, rewards)
 
     options.import_torch_and_transformers()
-    from ..project.deciding import Motion, decide_in, forecast_in
-    from ..project.studies import Selection
+    from ..project.deciding import ProjectExperiment, forecast_in
+    from ..report.comparison import of_a_decision
 
-    settings = _settings(arguments, rewards)
-    selection = Selection(
-        rewards=rewards,
-        signals=sources.logged_layout.signals,
-        by=arguments.by,
-        cluster=arguments.cluster,
-        void_scores=arguments.void_score,
-        word_scores=layout.word_scores,
-        compute_signals=scorer.signals_of_the_model(arguments),
-    )
+    estimator = options.load_estimator(arguments)
+    question = _question(arguments, estimator, rewards)
+    if arguments.dry_run:
+        return _print_forecast(forecast_in(journal, estimator, names, question, read), arguments)
+    ranges = {name: read.ranges[name] or contents.ranges.get(plain(name)) for name in rewards}
+    cases = [one.row.case for name in names for one in contents.responses(name).rows]
     with output.printing_aside():
-        estimator = options.load_estimator(arguments)
-        question = _question(arguments, estimator, rewards)
-        motion = Motion(names, question, settings, selection, arguments.budget)
-        if arguments.dry_run:
-            return forecast_in(journal, estimator, motion, None)
-        ranges = {reward: settings.range_of(reward) for reward in rewards}
-        named = scorer.open_scorer(
-            arguments,
-            ranges,
-            lambda: [one.row.case for name in names for one in contents.responses(name).rows],
-            contents.origins(names),
-            mode_like(files),
-        )
-        motion = replace(motion, question=_paced(motion.question, named.scorer))
-        return decide_in(journal, estimator, motion, named.scorer, named.name)
+        named = scorer.open_scorer(arguments, ranges, cases, contents.origins(names), mode)
+        experiment = ProjectExperiment(journal, estimator, names, named.scorer.paced(question), read, named.name)
+        experiment.answer_with(named.scorer)
+        to_do = named.scorer.what_is_left_to_do(experiment.current)
+        decision, first = experiment.record(), experiment.stages[0]
+    comparison = of_a_decision(first.logs, first.warnings, first.experiment, decision, estimator.checkpoint_sha256)
+    code = _give_result(comparison, experiment.current, to_do, arguments)
+    if arguments.promote and decision.ship is not None:
+        promote(journal, decision.ship)
+        print(one_line(f"{decision.ship} is now the baseline."), file=sys.stderr)
+    return code
 
 
-def _settings(arguments: argparse.Namespace, rewards: list[str]) -> "StudySettings":
-    absent = {"count_failed_calls": arguments.failed_calls == "worst", "random_subset": arguments.random_subset}
-    return options.settings(arguments, rewards, **absent)
+def _print_forecast(found: "Forecast", arguments: argparse.Namespace) -> int:
+    document = json.dumps({"forecast_version": FORECAST_VERSION, **found.to_dict()}, indent=2)
+    print(document if arguments.json else "\n".join(map(one_line, str(found).splitlines())))
+    return 0
+
+
+def _give_result(comparison: "Comparison", experiment: "Experiment", to_do: str, arguments: argparse.Namespace) -> int:
+    """`to_do` is for raters, and takes the place of the advice."""
+    decision, failures = comparison.decision, experiment.failures
+    assert decision
+    if decision.fault:
+        raise InputError(f"{decision.fault}.")
+    if failures and not (decision.labels or decision.labels_waiting):
+        raise InputError(f"the scorer failed on all {len(failures)} response(s): {failures[0]}.")
+    if saved := len(experiment.log.rewards):
+        kept = f"{saved:,} label(s) are in {experiment.log.path}; {experiment.reused:,} were used from before."
+        print(one_line(kept), file=sys.stderr)
+    comparison = replace(comparison, decision=replace(decision, advice=to_do or decision.advice))
+    mode = mode_like(log.path for log in comparison.logs if not log.is_history)
+    output.write_for_ci(comparison, arguments, mode)
+    output.give_result(comparison, arguments, mode)
+    return 0 if comparison.passed else WAITING_FOR_RATERS if decision.labels_waiting else NOT_SHOWN_GOOD
+
+
+def _table_options(arguments: argparse.Namespace, rewards: list[str]) -> "Options":
+    more = {
+        "counts_failures": arguments.failed_calls == "worst",
+        "compute_signals": scorer.signals_of_the_model(arguments),
+    }
+    return options.table_options(arguments, rewards, **more)
 
 
 def _question(arguments: argparse.Namespace, estimator: "Estimator", rewards: list[str]) -> "Question":
@@ -212,9 +225,5 @@ def _question(arguments: argparse.Namespace, estimator: "Estimator", rewards: li
         spelled.get(plain(name), name): asked if isinstance(asked, float) else plain(asked).replace("_", " ")
         for name, asked in a.require
     }
-    question = estimator.question(require or None, a.margin, a.level, a.seed, a.budget, rewards[0])
+    question = estimator.question(require or None, a.margin, a.level, a.seed, a.budget, a.scope, rewards[0])
     return replace(question, stop_early=not a.spend_all, round_size=a.round_size, recheck=not a.no_recheck)
-
-
-def _paced(question: "Question", own: "Scorer") -> "Question":
-    return replace(question, workers=own.workers, round_size=own.workers if own.is_by_people else question.round_size)

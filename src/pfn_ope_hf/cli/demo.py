@@ -74,18 +74,20 @@ def _play_a_season(estimator: "Estimator") -> None:
 
 
 def _estimate(estimator: "Estimator") -> None:
-    from ..readers.study import Sources, load_study
+    from ..readers.sources import Sources, read_sources
+    from ..readers.tables import Options, to_table
+    from ..report.comparison import of_estimates
     from ..report.terminal import print_comparison
-    from ..study.comparison import compare
-    from ..study.settings import StudySettings
 
     logged, candidate, history = (EXAMPLE / f"{name}.jsonl" for name in ("logged", "candidate", "history"))
     print("\nAn estimate before any label, from earlier systems that were scored in full:\n")
     print(f"$ cd {EXAMPLE}\n$ pfn-ope estimate {logged.name} {candidate.name} --history {history.name}\n", flush=True)
-    comparison = compare(estimator, load_study(Sources(logged, [candidate], history=[history])), StudySettings())
+    logs, warnings = read_sources(Sources(logged, [candidate], history=[history]))
+    table = to_table(logs, Options(["reward"], needs_rewards=True))
+    comparison = of_estimates(logs, warnings, table, estimator.question(), estimator)
     print_comparison(comparison)
 
-    estimate, truth = comparison.rankings[0].findings[0].estimate, fmean(row["reward"] for row in _rows("truth"))
+    estimate, truth = comparison.sections[0].findings[0].estimate, fmean(row["reward"] for row in _rows("truth"))
     low, high = estimate.interval
     print(f"true value   {truth:.3f}   the mean of the candidate's hidden rewards")
     print(f"estimate     {estimate.value:.3f}   off by {abs(estimate.value - truth):.3f}", end="; ")

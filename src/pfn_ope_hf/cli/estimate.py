@@ -1,9 +1,10 @@
 """`pfn-ope estimate`."""
 
 import argparse
-from dataclasses import replace
 
 from ..modeling.errors import InputError
+from ..readers.columns import plain
+from ..readers.sources import read_sources
 from . import options, output, scorer
 
 GATE_FAILED = 1
@@ -31,19 +32,25 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     _check(arguments)
-    study = options.read_study(arguments)
+    logs, warnings = read_sources(options.sources(arguments))
+    rewards = list(logs[0].rewards)
+
+    from ..readers.tables import to_table
+
+    counts_failures = (arguments.failed_calls or ("worst" if arguments.fail_if_worse else "ignore")) == "worst"
+    more = {"counts_failures": counts_failures, "compute_signals": scorer.signals_of_the_model(arguments)}
+    table = to_table(logs, options.table_options(arguments, rewards, needs_rewards=True, **more))
 
     options.import_torch_and_transformers()
-    from ..result.verdicts import Gate
-    from ..study.comparison import compare
+    from ..report.comparison import of_estimates
+    from ..results.gate import Gate
 
-    gate = Gate(arguments.margin or 0.0, arguments.if_unsure != "pass") if arguments.fail_if_worse else None
-    count_failed_calls = (arguments.failed_calls or ("worst" if gate else "ignore")) == "worst"
-    margins = {name: numbers[0] for name, numbers in options.by_reward(arguments.margin_of, "--margin-of").items()}
-    absent = {"count_failed_calls": count_failed_calls, "random_subset": arguments.random_subset}
-    settings = options.settings(arguments, study.rewards, gate=gate, margins=margins, **absent)
-    study = replace(study, compute_signals=scorer.signals_of_the_model(arguments))
-    comparison = compare(options.load_estimator(arguments), study, settings)
+    own = options.by_reward(arguments.margin_of, "--margin-of")
+    margins = {name: own[plain(name)][0] for name in rewards if plain(name) in own}
+    gate = Gate(arguments.margin or 0.0, arguments.if_unsure != "pass", margins) if arguments.fail_if_worse else None
+    estimator = options.load_estimator(arguments)
+    question = estimator.question(level=arguments.level, scope=arguments.scope)
+    comparison = of_estimates(logs, warnings, table, question, estimator, gate)
     output.give_result(comparison, arguments, options.file_mode(arguments))
     return 0 if comparison.passed else GATE_FAILED
 

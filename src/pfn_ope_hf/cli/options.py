@@ -16,16 +16,15 @@ from ..modeling.errors import InputError
 from ..readers.columns import plain
 from ..readers.formats import FORMATS
 from ..readers.log import Layout
-from ..readers.lookalikes import refuse_sentinels
 from ..readers.marks import Meaning
 from ..readers.records import show, show_all
 from ..readers.scores import WordScores, is_number, word_key
-from ..readers.study import Sources, Study, check_estimable, load_study
+from ..readers.sources import Sources
 from ..storage.atomic import mode_like
 
 if TYPE_CHECKING:
     from ..estimator import Estimator
-    from ..study.settings import StudySettings
+    from ..readers.tables import Options
 
 Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
@@ -206,18 +205,22 @@ def by_reward(entries: list[list[str]], flag: str) -> dict[str, list[float]]:
         raise InputError(f"{flag}: {error}. Give the reward's name first.") from None
 
 
-def read_study(arguments: argparse.Namespace, needs_rewards: bool = True) -> Study:
-    """Refuses all that can be refused before a model is loaded."""
-    study = load_study(sources(arguments, needs_rewards))
-    ranges = reward_ranges(arguments, study.rewards)
-    refuse_sentinels(study.logged, [*(j.candidate for j in study.joins), *(p.log for p in study.history)], ranges)
-    check_estimable(study, ranges, needs_rewards)
-    return study
+def table_options(arguments: argparse.Namespace, rewards: list[str], **more: Any) -> "Options":
+    from ..readers.tables import Options
 
-
-def reward_ranges(arguments: argparse.Namespace, rewards: list[str]) -> dict[str, tuple[float, float] | None]:
     check_named_rewards(arguments, rewards)
-    return {name: own_ranges(arguments).get(plain(name), reward_range(arguments)) for name in rewards}
+    return Options(
+        rewards,
+        ranges={name: own_ranges(arguments).get(plain(name), reward_range(arguments)) for name in rewards},
+        directions=stated_directions(arguments, rewards),
+        random_subset=vars(arguments).get("random_subset", False),
+        void_scores=arguments.void_score,
+        signals=sources(arguments).logged_layout.signals,
+        by=vars(arguments).get("by"),
+        cluster=arguments.cluster,
+        word_scores=word_scores(arguments),
+        **more,
+    )
 
 
 def check_named_rewards(arguments: argparse.Namespace, rewards: list[str]) -> None:
@@ -229,19 +232,6 @@ def check_named_rewards(arguments: argparse.Namespace, rewards: list[str]) -> No
 
 def file_mode(arguments: argparse.Namespace) -> int:
     return mode_like([arguments.logged, *arguments.candidates, *arguments.history])
-
-
-def settings(arguments: argparse.Namespace, rewards: Sequence[str], **more: Any) -> "StudySettings":
-    from ..study.settings import StudySettings
-
-    return StudySettings(
-        level=arguments.level,
-        reward_range=reward_range(arguments),
-        scope=arguments.scope,
-        ranges=own_ranges(arguments),
-        stated_directions=stated_directions(arguments, rewards),
-        **more,
-    )
 
 
 def stated_directions(arguments: argparse.Namespace, rewards: Sequence[str]) -> dict[str, bool]:
@@ -281,7 +271,7 @@ def load_estimator(arguments: argparse.Namespace) -> "Estimator":
     from ..estimator import Estimator
 
     return Estimator.from_pretrained(
-        arguments.checkpoint, device=arguments.device, cache=not arguments.no_cache, progress=True
+        arguments.checkpoint, device=arguments.device, cache=not arguments.no_cache, progress=sys.stderr.isatty()
     )
 
 

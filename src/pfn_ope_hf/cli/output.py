@@ -15,7 +15,7 @@ from ..storage.atomic import atomic_path, refuse_foreign
 from . import options
 
 if TYPE_CHECKING:
-    from ..study.comparison import Comparison
+    from ..report.comparison import Comparison
 
 REPORT_START, REPORT_FOOTER = b"<!doctype html>", b"<footer>pfn-ope "  # as in report/templates/base.html
 JUNIT_START = b'<testsuites name="pfn-ope"'  # as in report/ci.py

@@ -1,20 +1,25 @@
 """`pfn-ope plan`."""
 
 import argparse
+import math
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..modeling.errors import InputError
-from ..readers.checks import join_warnings, reward_warnings
-from ..readers.join import Join
-from ..readers.labels import Drawn, write_plan
+from ..readers.labels import write_plan
 from ..readers.records import show_all
-from ..readers.study import Study
+from ..readers.sources import read_sources
 from ..report.wording import one_line
+from ..table.identity import LOG_NAME
 from . import options
 
 if TYPE_CHECKING:
-    from ..result.estimate import Estimate
+    from ..experiment.requests import Request
+    from ..results.estimate import Estimate
 
 
 def add_parser(subparsers: options.Subparsers) -> None:
@@ -34,73 +39,81 @@ def add_parser(subparsers: options.Subparsers) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    study = options.read_study(arguments)
-    _check(arguments, study)
+    logs, warnings = read_sources(options.sources(arguments))
+    _check(arguments, rewards := list(logs[0].rewards))
 
-    from ..study.comparison import CandidateRows, estimate_parts
-    from ..study.planning import mixed, plan_budget
+    from ..readers.tables import to_table
 
-    (reward,), estimator = study.rewards, options.load_estimator(arguments)
-    settings = options.settings(arguments, study.rewards).of(study, reward)
-    drawn: list[Drawn] = []
-    estimates = estimate_parts(
-        estimator, study, [CandidateRows(join, join.pairs) for join in study.joins], reward, settings
+    table = to_table(logs, options.table_options(arguments, rewards, needs_rewards=True, counts_failures=False))
+
+    from ..experiment.experiment import Experiment
+    from ..report.comparison import of_estimates
+
+    estimator, sizes = options.load_estimator(arguments), []
+    question = estimator.question(
+        level=arguments.level, seed=abs(arguments.seed), scope=arguments.scope, reward=rewards[0]
     )
-    for join, estimate in zip(study.joins, estimates, strict=True):
-        if len(study.joins) > 1:
-            print(one_line(f"{join.candidate.name}:"))
-        for warning in [*study.warnings, *join_warnings(join), *reward_warnings(join, reward), *estimate.warnings]:
+    for finding in of_estimates(logs, [], table, question, estimator).sections[0].findings:
+        estimate, (low, high) = finding.estimate, finding.estimate.difference_interval
+        if table.candidate_count > 1:
+            print(one_line(f"{finding.name}:"))
+        for warning in [*warnings, *estimate.warnings]:
             print(f"warning: {one_line(warning)}")
-        low, high = estimate.difference_interval
         print(
             f"The {estimate.level * 100:g}% interval of the difference is {high - low:.3g} wide, "
             f"with {estimate.n_labelled:,} of {estimate.n:,} prompts labelled."
         )
-        if not arguments.budget:
-            drawn = mixed(drawn + _for_width(join, estimate, reward, arguments), arguments.seed)
-    if arguments.budget:
-        drawn, from_log = plan_budget(estimator, study, settings, arguments.budget, abs(arguments.seed))
-        if from_log:
-            print(f"The log has few rewards, so {from_log:,} of the rows to label are its own responses.")
-        if not drawn:
-            print("Every response's reward is known, so there is nothing to label.")
+        sizes.append(math.inf if arguments.budget else _rows_for_a_width(estimate, arguments.width))
 
-    if drawn and arguments.output:
-        is_plain = not arguments.budget and len(study.joins) == 1
-        encoding, mode = options.encoding_of(arguments, arguments.output), options.file_mode(arguments)
-        with options.writing(arguments.output):
-            count = write_plan(arguments.output, drawn, reward, encoding, is_plain, mode)
-        print(one_line(f"Wrote {count:,} row(s), in random order, to {arguments.output}."))
-        print(one_line(f"Fill in `{reward}` from the top down, then add `--labels {arguments.output}` to `estimate`."))
-    elif drawn:
+    most = arguments.budget or table.cells.size
+    question = replace(
+        question, budget=most, round_size=most, recheck=False, scores_are_a_sample=True, sample_sizes=sizes
+    )
+    experiment = Experiment(table, question, estimator.network)
+    if not (pending := set(experiment.ask())):
+        print("There is nothing to label.")
+        return 0
+    if of_the_log := sum(request.system == LOG_NAME for request in pending):
+        print(f"The log lacks some rewards, so {of_the_log:,} of the rows to label are its own responses.")
+    if not arguments.output:
         print("Add --output FILE.csv to write the rows to label.")
+        return 0
+    ids = {request.id for request in pending}
+    drawn = [one for one in experiment.round_requests if one.id in ids or one.drawn_for != LOG_NAME]
+    encoding, mode = options.encoding_of(arguments, arguments.output), options.file_mode(arguments)
+    with options.writing(arguments.output):
+        draws = ((request.cell, request.draw) for request in _mixed(drawn, question.seed))
+        count = write_plan(arguments.output, draws, rewards[0], encoding, mode)
+    print(one_line(f"Wrote {count:,} row(s), in random order, to {arguments.output}."))
+    print(one_line(f"Fill in `{rewards[0]}` from the top down, then add `--labels {arguments.output}` to `estimate`."))
     return 0
 
 
-def _for_width(join: Join, estimate: "Estimate", reward: str, arguments: argparse.Namespace) -> list[Drawn]:
-    from ..study.planning import even_sample
-
+def _rows_for_a_width(estimate: "Estimate", width: float) -> float:
     low, high = estimate.difference_interval
-    if high - low <= arguments.width:
-        print(f"That is within {arguments.width:g} already, so there is nothing to label.")
-        return []
-    needed = estimate.labels_needed(arguments.width)
-    more = len(join.pairs) if needed is None else max(needed - estimate.n_labelled, 1)
-    drawn = even_sample(join, estimate, reward, more, arguments.seed)
-    if needed is None or not drawn:
-        print(f"A label on every prompt would not narrow it to {arguments.width:g}: that takes more prompts too.")
-        if any(reward not in pair.logged.rewards for pair in join.pairs):
-            print("Some logged responses have no reward: `plan --budget` offers those as well.")
-    else:
-        print(f"A width of {arguments.width:g} takes about {len(drawn):,} more label(s).")
-    return drawn
+    if high - low <= width:
+        print(f"That is within {width:g} already, so there is nothing to label.")
+        return 0
+    if (needed := estimate.labels_needed(width)) is None:
+        print(f"A label on every prompt would not narrow it to {width:g}: that takes more prompts too.")
+        return math.inf
+    print(f"A width of {width:g} takes about {needed - estimate.n_labelled:,} more label(s).")
+    return needed - estimate.n_labelled
 
 
-def _check(arguments: argparse.Namespace, study: Study) -> None:
+def _mixed(requests: Sequence["Request"], seed: int) -> list["Request"]:
+    """Each system's rows keep their order, so that any beginning is a random sample. The systems take random turns."""
+    queues = defaultdict(list)
+    for request in reversed(requests):
+        queues[request.system].append(request)
+    return [queues[request.system].pop() for request in random.Random(seed).sample(requests, len(requests))]
+
+
+def _check(arguments: argparse.Namespace, rewards: list[str]) -> None:
     if arguments.width is not None and arguments.width <= 0:
         raise InputError("--width must be above 0. Give it in the reward's units, from one end to the other.")
-    if len(study.rewards) > 1:
-        raise InputError(f"plan takes one reward, not {show_all(study.rewards)}. Choose with --reward.")
+    if len(rewards) > 1:
+        raise InputError(f"plan takes one reward, not {show_all(rewards)}. Choose with --reward.")
     if arguments.output:
         options.check_sheet(arguments.output)
         if arguments.output.exists():

@@ -39,7 +39,9 @@ def add_parser(subparsers: options.Subparsers) -> None:
     options.add_score_of_option(add)
     add("--join-on", choices=["id", "prompt"], help="default: the id where both files have one, else the prompt")
     options.add_column_options(add, "in each file")
-    command("promote", "make a system the baseline", _promote).add_argument("name", metavar="NAME")
+    add = command("promote", "make a system the baseline", _promote).add_argument
+    add("name", metavar="NAME")
+    add("--force", action="store_true", help="even if it beat another baseline than the present one")
     add = command("retire", "leave prompts out of later decisions", _retire).add_argument
     add("prompts", nargs="+", metavar="PROMPT", help="a prompt's id, or its text")
     output.add_options(command("show", "print each system's score, the decisions, and the labels saved", _show))
@@ -83,7 +85,7 @@ def _add(arguments: argparse.Namespace) -> None:
 
 
 def _promote(arguments: argparse.Namespace) -> None:
-    promote(Journal(arguments.folder, create=False), arguments.name)
+    promote(Journal(arguments.folder, create=False), arguments.name, arguments.force)
     print(one_line(f"{arguments.name} is the baseline."))
 
 

@@ -3,21 +3,21 @@
 import argparse
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..decide.identity import BY_PEOPLE, Cell
-from ..decide.limits import MAX_TIMEOUT, MAX_WORKERS, TIMEOUT, WORKERS
 from ..modeling.errors import InputError
 from ..readers.origins import Origin, Origins
 from ..readers.records import ONE_SHEET
 from ..report.wording import one_line
+from ..scorers.limits import MAX_TIMEOUT, MAX_WORKERS, TIMEOUT, WORKERS
 from ..table.cases import Case
+from ..table.identity import BY_PEOPLE, Cell
 from . import options
 
 if TYPE_CHECKING:
-    from ..decide.purchases import Scorer
+    from ..scorers.scorer import Scorer
 
 FEWEST_ON_A_SHEET, SHEETS = 10, 4  # by default, a sheet has this many rows or a quarter of the budget
 ON_A_SHEET_WITHOUT_A_BUDGET = 40
@@ -73,7 +73,7 @@ def add_local_model_options(parser: argparse.ArgumentParser) -> None:
 
 
 def signals_of_the_model(arguments: argparse.Namespace) -> Any:
-    """For `Study.compute_signals`."""
+    """For `Options.compute_signals`."""
     if not arguments.signal_model:
         return None
     from ..scorers.local_model import LocalModel
@@ -124,13 +124,13 @@ def check(arguments: argparse.Namespace) -> None:
 def open_scorer(
     arguments: argparse.Namespace,
     ranges: Mapping[str, tuple[float, float] | None],
-    cases: Callable[[], list[Case]],
+    cases: list[Case],
     origins: Iterator[tuple[Cell, Origin]],
     mode: int,
 ) -> NamedScorer:
     """`ranges` has each required reward's. `cases` are the candidates', and `origins` start with theirs."""
-    from ..adapters import as_scorer
-    from ..decide.calls import BatchedScorer, Calls
+    from ..scorers.adapters import as_scorer
+    from ..scorers.calls import BatchedScorer, Calls
 
     workers, timeout = arguments.workers, arguments.timeout
     if arguments.scorer:
@@ -165,7 +165,7 @@ def open_scorer(
         return NamedScorer(people, BY_PEOPLE, BY_PEOPLE)
     from ..scorers.judge import Judge, read_rubric
 
-    rubric = read_rubric(arguments.rubric, options.encoding_of(arguments, arguments.rubric), cases())
+    rubric = read_rubric(arguments.rubric, options.encoding_of(arguments, arguments.rubric), cases)
     limits = (arguments.judge_max_tokens, arguments.timeout)
     judge = Judge(arguments.judge, arguments.judge_model, rubric, arguments.judge_pattern, *limits, warn=print)
     return NamedScorer(Calls(judge, arguments.workers or WORKERS, arguments.timeout), judge.name, judge.name)

@@ -2,20 +2,21 @@
 
 import argparse
 import json
+import math
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
 from ..modeling.errors import InputError
-from ..readers.checks import join_warnings, left_out_warnings, reward_warnings
+from ..readers.aligning import matched_prompts, pairs, unanswered, unmatched
+from ..readers.checks import candidate_warnings, left_out_warnings
 from ..readers.columns import plain
-from ..readers.join import Join, is_judged
 from ..readers.log import Log
-from ..readers.lookalikes import refuse_sentinels
 from ..readers.records import show
-from ..readers.study import Study, load_systems
+from ..readers.sources import read_sources, read_systems
 from ..report.wording import one_line
 from ..table.direction import is_lower_better
 from . import options
@@ -46,19 +47,21 @@ def run(arguments: argparse.Namespace) -> int:
     logs: list[dict[str, Any]]
     history: list[dict[str, Any]] = []
     if sources.candidates or sources.history or sources.logged_system or sources.candidate_layout.columns:
-        study = options.read_study(arguments, needs_rewards=False)
-        logs = [_describe_logged(arguments, study) | {"warnings": study.warnings}]
+        (logged, *others), warnings = read_sources(sources)
+        logs = [_describe_logged(arguments, [logged, *others]) | {"warnings": warnings}]
         history = [
-            _describe(past.log) | {"matched_prompts": past.prompts, "unused_rows": past.unused_rows, "warnings": []}
-            for past in study.history
+            _describe(past)
+            | {"matched_prompts": matched_prompts(past), "unused_rows": len(unmatched(past)), "warnings": []}
+            for past in others
+            if past.is_history
         ]
-        candidates = [_describe(join.candidate) | _describe_join(join) for join in study.joins]
+        candidates = [_describe(log) | _describe_alignment(logged, log) for log in others if not log.is_history]
     else:
-        logs, candidates = [], []
-        for log in load_systems(sources):
-            refuse_sentinels(log, [], options.reward_ranges(arguments, list(log.rewards)))
-            warnings = {"warnings": log.warnings + left_out_warnings(log)}
-            logs.append(_describe_logged(arguments, Study(log, [])) | warnings)
+        logs = [
+            _describe_logged(arguments, [log]) | {"warnings": log.warnings + left_out_warnings(log)}
+            for log in read_systems(sources)
+        ]
+        candidates = []
     if arguments.json:
         document = {"schema_version": SCHEMA_VERSION, "logs": logs, "candidates": candidates, "history": history}
         print(json.dumps(document, indent=2))
@@ -73,16 +76,20 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _describe_logged(arguments: argparse.Namespace, study: Study) -> dict[str, Any]:
-    """With each reward's direction, which is None where `decide` would ask once that reward is chosen."""
-    stated, found = study.lower_is_better | options.stated_directions(arguments, study.rewards), {}
-    for reward in study.rewards:
+def _describe_logged(arguments: argparse.Namespace, logs: list[Log]) -> dict[str, Any]:
+    """Refuses what `decide` would, but for a direction in doubt: that is None, since the reward may not be chosen."""
+    from ..readers.tables import stated_directions, to_table
+
+    read, found = options.table_options(arguments, rewards := list(logs[0].rewards)), {}
+    table = to_table(logs, replace(read, directions=dict.fromkeys(map(plain, rewards), False)))
+    for name, reward in table.rewards.items():
         with suppress(InputError):
-            found[reward] = is_lower_better(reward, stated.get(plain(reward)), study.known_rewards(reward))
-    described = _describe(study.logged)
-    if study.rewards == ["reward"] and not described["rewards"]["reward"]["count"]:  # that name stands for the scorer's
+            stated = stated_directions(logs, read).get(plain(name))
+            found[name] = is_lower_better(name, stated, reward.scores.T[: table.candidates.stop])
+    described = _describe(logs[0])
+    if rewards == ["reward"] and not described["rewards"]["reward"]["count"]:  # that name stands for the scorer's
         described["rewards"] = {}
-    return described | {"lower_is_better": {reward: found.get(reward) for reward in study.rewards}}
+    return described | {"lower_is_better": {reward: found.get(reward) for reward in rewards}}
 
 
 def _describe(log: Log) -> dict[str, Any]:
@@ -111,14 +118,14 @@ def _describe_tools(log: Log) -> dict[str, Any]:
     return {"tool_calls": dict(calls.most_common())} if calls else {}
 
 
-def _describe_join(join: Join) -> dict[str, Any]:
+def _describe_alignment(logged: Log, candidate: Log) -> dict[str, Any]:
     return {
-        "joined_on": join.on,
-        "matched_prompts": join.prompts,
-        "judge_used": is_judged(join.pairs),
-        "unmatched_logged": [row.place for row in join.unmatched_logged],
-        "unmatched_candidate": [row.place for row in join.unmatched_candidate],
-        "warnings": join_warnings(join) + [w for reward in join.logged.rewards for w in reward_warnings(join, reward)],
+        "joined_on": candidate.joined_on,
+        "matched_prompts": matched_prompts(candidate),
+        "judge_used": any(not math.isnan(old.judge + new.judge) for old, new in pairs(logged, candidate)),
+        "unmatched_logged": [row.place for row in unanswered(logged, candidate)],
+        "unmatched_candidate": [row.place for row in unmatched(candidate)],
+        "warnings": candidate_warnings(logged, candidate, logged.rewards),
     }
 
 

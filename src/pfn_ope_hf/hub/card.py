@@ -14,7 +14,7 @@ from jinja2 import Environment, StrictUndefined, UndefinedError
 
 from ..baselines import BASELINES
 from ..estimator import Estimator
-from ..experiments.benchmark import BENCHMARK_VERSION
+from ..evaluate.benchmark import BENCHMARK_VERSION
 from ..modeling.configuration_pfn_ope import FORMAT_VERSION
 from ..modeling.encoder import Encoder
 from ..modeling.errors import InputError

@@ -4,6 +4,8 @@
 and a candidate, in the files that start with pair_. Generation 2 reads a history too, and starts in grid_answer.py.
 Stored weights were trained with these features and constants, so none may change. A twin is a duplicate response, and a
 gap is a difference in mean reward.
+
+This folder is frozen. It imports only `modeling/`, the atomic writes and the cutting of boilerplate.
 """
 
 from typing import Any

@@ -6,8 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..modeling.table import CANDIDATE, LOG, Floats, Indices, Table
-from ..modeling.texts import Records, take
+from ..modeling.table import CANDIDATE, LOG, Floats, Indices, Records, Table, take
 
 
 @dataclass(frozen=True)

@@ -11,16 +11,16 @@ from ..modeling.columns import numbered
 from ..modeling.features import Features
 from ..modeling.quantiles import quantile_levels
 from ..modeling.table import CANDIDATE, LOG, Floats, Table
-from ..stats.belief import FLAT_NOISE, Belief
-from ..stats.conclusion import conclude_rows
-from ..stats.error_bars import ErrorBars
+from .belief import FLAT_NOISE, Belief
+from .conclusion import conclude
 from .config import OlderConfig
+from .error_bars import ErrorBars
 from .forecast import GridForecast, forecast, task_features
 from .grid import Grid
 from .grid_calibration import GridCalibration
 from .grid_network import GridNetwork
 from .grid_rewards import FEWEST_ROWS, shared_rewards
-from .output import FIGURES, OlderAnswer
+from .output import OlderAnswer
 from .quantiles import MOSTLY_TIED, TIED_DEVIATION, deviation, few_prompts_factor, tied_share
 from .support import find_doubts
 from .track_record import GridTrackRecord, track_record
@@ -45,11 +45,8 @@ def grid_answer(network: GridNetwork, config: OlderConfig, table: Table) -> Olde
     unsure = belief.logged_variance * (1 - np.sum(belief.repeats_unscored) ** 2) * bool(belief.open_share)
     widened = ErrorBars(0, belief.errors, float(unsure)).quantiles(quantile_levels(len(errors)).numpy())
     belief = replace(belief, errors=widened if unsure else belief.errors)
-    no_labels = np.full_like(table.weights, np.nan)
-    conclusion = conclude_rows(belief, no_labels, no_labels)
-    figures = conclusion.outputs()
     return OlderAnswer(
-        **{name: figures[name] for name in FIGURES},
+        **conclude(belief),
         errors=belief.scale * belief.errors,
         logged=belief.offset + belief.scale * belief.logged,
         rewards=belief.offset + belief.scale * belief.rewards,

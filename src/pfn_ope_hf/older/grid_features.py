@@ -5,7 +5,8 @@ from numpy.typing import NDArray
 
 from ..modeling.features import FAULTS, Features, find_faults
 from ..modeling.likeness import Beside, Measures, directions, overlap
-from ..modeling.texts import SETS, SURFACE, Records
+from ..modeling.table import Records
+from ..modeling.texts import SETS, SURFACE
 from .answers import ANSWER_KINDS
 from .grid import Grid
 

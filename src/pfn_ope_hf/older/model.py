@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..modeling.errors import InputError
 from ..modeling.features import Features
-from ..modeling.modeling_pfn_ope import PFNOPEOutput
+from ..modeling.output import PFNOPEOutput
 from ..modeling.processing_pfn_ope import collate
 from ..modeling.quantiles import quantile_levels
 from ..modeling.table import CANDIDATE

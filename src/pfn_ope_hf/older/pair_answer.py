@@ -9,8 +9,8 @@ import torch
 
 from ..modeling.quantiles import quantile_levels
 from ..modeling.table import Floats, Table
-from ..stats.belief import FLAT_NOISE
 from .answers import ANSWER_KINDS
+from .belief import FLAT_NOISE
 from .config import OlderConfig
 from .output import OlderAnswer
 from .pair_features import PairTask, featurise

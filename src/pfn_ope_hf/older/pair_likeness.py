@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..modeling.table import Floats
-from ..modeling.texts import SET_BITS, SETS, SURFACE, Records, surface_columns
+from ..modeling.table import Floats, Records
+from ..modeling.texts import SET_BITS, SETS, SURFACE, surface_columns
 from .answers import ANSWER_KINDS
 
 Columns = dict[str, NDArray[Any]]  # from a feature's name to its value on each row

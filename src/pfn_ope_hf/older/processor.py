@@ -13,8 +13,8 @@ from ..modeling.encoder import Encoder
 from ..modeling.errors import InputError
 from ..modeling.features import Features
 from ..modeling.processing_pfn_ope import PFNOPEProcessor, collate
-from ..modeling.table import CANDIDATE, LOG, NO_RESPONSE, Indices, Table
-from ..modeling.texts import Records, describe, record_type, split_words, take
+from ..modeling.table import CANDIDATE, LOG, NO_RESPONSE, Indices, Records, Table, take
+from ..modeling.texts import describe, record_type, split_words
 from ..table.boilerplate import without_boilerplate
 from .answers import ANSWER_KINDS, answer_keys
 from .output import OrderedTable, rows_with_evidence

@@ -7,8 +7,8 @@ import numpy as np
 from ..modeling.features import Features
 from ..modeling.quantiles import quantile_levels
 from ..modeling.table import CANDIDATE
-from ..stats.belief import Belief
-from ..stats.error_bars import ErrorBars
+from .belief import Belief
+from .error_bars import ErrorBars
 from .habits import LOWEST_FLOOR
 
 # These only widen the interval. A candidate with any other doubt is never called better without labels.

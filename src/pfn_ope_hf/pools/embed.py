@@ -16,7 +16,8 @@ from filelock import FileLock
 from safetensors.numpy import load_file, save
 
 from ..modeling.encoder import Encoder
-from ..modeling.texts import FEATURES_VERSION, Records, describe
+from ..modeling.table import Records
+from ..modeling.texts import FEATURES_VERSION, describe
 from ..storage.atomic import atomic_folder
 from ..storage.cache import cache_folder
 from .damage import STOCK_TEXTS, damage_responses

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..decide.identity import tidy
 from ..modeling.errors import InputError
 from ..readers.checks import left_out_warnings
 from ..readers.columns import USUAL_NAMES, plain
@@ -14,6 +13,8 @@ from ..readers.containers.folder import shard_files
 from ..readers.log import Layout, Log, read_log
 from ..readers.records import show
 from ..readers.systems import split_systems
+from ..table.identity import tidy
+from ..warning_codes import Code
 from .prompts import prompt_ids
 from .table import TEXT_COLUMNS, pool_fingerprint, update_table
 
@@ -64,7 +65,7 @@ def _ids_name_prompts(logs: list[Log], table: pd.DataFrame, notes: list[str]) ->
     prompts = [set(map(tidy, table["prompt"])), *({tidy(row.prompt) for row in rows} for rows in parts)]
     if _overlap(ids) or not _overlap(prompts) or not all(row.prompt for rows in parts for row in rows):
         return True
-    notes.append("ids_unused: the systems share prompts but no id, so rows are joined on the prompt's text.")
+    notes.append(Code.CHECK_READING.warning("the systems share prompts but no id, so rows are joined on their text."))
     return False
 
 

@@ -7,8 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..modeling.table import Indices
-from ..modeling.texts import Records
+from ..modeling.table import Indices, Records
 from .table import hashed
 
 HELD_OUT_SHARE = 0.2

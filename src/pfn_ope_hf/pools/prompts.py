@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..decide.identity import tidy
 from ..modeling.errors import InputError
 from ..readers.columns import FileColumns, flag, known_names
 from ..readers.containers import read_records
 from ..readers.conversations import to_prompt
 from ..readers.log import reading
 from ..readers.records import Record, dig, show
+from ..table.identity import tidy
 from .table import hashed
 
 

@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from ..modeling.table import Indices, Table
-from ..modeling.texts import take
+from ..modeling.table import Indices, Table, take
 from ..pools.damage import STOCK_TEXTS
 from ..pools.pool import Pool
 

@@ -4,8 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ..modeling.likeness import Style, likeness
-from ..modeling.table import Floats
-from ..modeling.texts import take
+from ..modeling.table import Floats, take
 from .task import Task
 
 # Dirichlet weights of the variance: the stored reward, a taste, the prompt's ease, noise, and likeness to a reference.

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.random import Generator
 
 from ..modeling.answers import ANSWER_KINDS
-from ..modeling.table import Table
-from ..modeling.texts import SURFACE, Records
+from ..modeling.table import Records, Table
+from ..modeling.texts import SURFACE
 
 _GROWS = {"characters": 1, "words": 1, "lines": 0.3, "numbers": 0.25, "repeated_words": 0.35, "compressible": 0.15}
 GROWTH = np.array([_GROWS.get(name, 0) for name in SURFACE])  # how each feature moves with log length

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from ..modeling.table import CANDIDATE, LOG, NO_RESPONSE, Floats, Indices, Table
-from ..modeling.texts import take
+from ..modeling.table import CANDIDATE, LOG, NO_RESPONSE, Floats, Indices, Table, take
 from ..pools.pool import Pool
 
 

@@ -86,6 +86,8 @@ def _add(journal: Journal, name: str, log: Log, join_on: str | None, trusted: bo
     if not name.strip() or len(name) > LONGEST_NAME or not name.isprintable():
         raise InputError(f"{show(name)} cannot name a system. Give 1 to {LONGEST_NAME} printable characters.")
     contents = Contents(journal)
+    if twin := next((other for other in contents.additions if other != name and Path(other) == Path(name)), None):
+        raise InputError(f"a command line cannot tell the name {show(name)} from {show(twin)}. Choose another.")
     known = _known_rows(contents, name)
     anchor = None
     if known:
@@ -103,7 +105,7 @@ def _add(journal: Journal, name: str, log: Log, join_on: str | None, trusted: bo
         )
     with journal.writing():
         file = write_responses(journal.folder / SYSTEMS, name, responses, mode)
-    if all(file != event["file"] for event in contents.additions.get(name, ())):
+    if name not in contents.additions or file != contents.additions[name][-1]["file"]:
         scores = {
             reward: [one.row.rewards[reward] for one in responses.rows if reward in one.row.rewards]
             for reward in log.rewards
@@ -132,6 +134,8 @@ def _known_rows(contents: Contents, name: str) -> list[Stored]:
     """The prompts that a new file may answer: its own system's, the baseline's, and any that the latest has added."""
     known: dict[str, list[Stored]] = {}
     systems = [name, contents.baseline, *list(contents.additions)[-1:]] if contents.additions else []
-    for system in dict.fromkeys(system for system in systems if system in contents.additions):
+    for system in contents.readable(
+        [one for one in dict.fromkeys([*systems, *contents.stand_ins]) if one in contents.additions]
+    ):
         known = grouped(contents.responses(system).rows) | known
     return [one for rows in known.values() for one in rows]

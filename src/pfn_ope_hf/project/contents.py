@@ -1,19 +1,22 @@
 """What a project holds now: its systems, its baseline, its prompts and its labels."""
 
-import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
-from ..decide.identity import Cell
 from ..modeling.errors import InputError
 from ..readers.origins import Origin
 from ..readers.records import show, show_all
+from ..storage.labels import Line, read_labels
+from ..table.identity import Cell
+from ..warning_codes import Code
 from .journal import LABELS, SOURCES, SYSTEMS, Event, Journal
 from .parts import later_parts, read_whole
-from .responses import Responses, read_responses
+from .promotions import holding
+from .responses import NameClash, Responses, read_responses
 
 
 class Contents:
@@ -25,7 +28,12 @@ class Contents:
         self.additions: dict[str, list[Event]] = {}  # by system, from the earliest on
         for event in (event for event in events if event["event"] == "add"):
             self.additions.setdefault(event["system"], []).append(event)
-        self.promotions = [event for event in events if event["event"] == "promote"]
+        self._all_promotions = [event for event in events if event["event"] == "promote"]
+        self.promotions = holding(self._all_promotions)
+        latest = self.promotions[-1] if self.promotions else {}
+        # By a reward's plain name, the earlier baseline from which a loss is counted, if the present one may have lost.
+        self.marks: dict[str, str] = latest.get("marks", {})
+        self.stand_ins: list[str] = latest.get("stand_ins", [])  # earlier baselines with prompts that this one lacks
         self.retired = {key for event in events for key in event.get("keys", ())}
 
     @property
@@ -51,6 +59,48 @@ class Contents:
         events = [*(event for own in self.additions.values() for event in own), *self.decisions]
         return {name: is_lower for event in events for name, is_lower in event.get("lower_is_better", {}).items()}
 
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        """By a reward's plain name, as the user last said."""
+        return {name: (low, high) for event in self.decisions for name, (low, high) in event.get("ranges", {}).items()}
+
+    @property
+    def former_baselines(self) -> set[str]:
+        return {next(iter(self.additions)), *(event["system"] for event in self.promotions)}
+
+    @property
+    def latest_runs(self) -> list[Event]:
+        """Of each decision, since one may be run again. They are in the order of their first runs."""
+        return list({event["labels"]: event for event in self.decisions}.values())
+
+    def counted_before(self, labels_file: str) -> set[str]:
+        """The systems that scoring everything would have paid for before the decision with this file."""
+        earlier = takewhile(lambda event: event["labels"] != labels_file, self.latest_runs)
+        return {name for event in earlier for name in event["decision"]["unscored"]}
+
+    def lost_labels(self) -> dict[str, int]:
+        """By each decision's file that is absent, the labels that it held."""
+        lost = [one for one in self.decisions if not (self.folder / LABELS / one["labels"]).exists()]
+        return {
+            one["labels"]: one["decision"]["labels_used"]
+            for one in sorted(lost, key=lambda one: one["decision"]["labels_used"])
+        }
+
+    def warnings(self) -> Iterator[str]:
+        if lost := sum(self.lost_labels().values()):
+            yield Code.PROJECT_INCOMPLETE.warning(
+                f"{lost:,} labels that earlier decisions bought are not in {self.folder / LABELS}. Restore them, and "
+                "check that no .gitignore leaves that folder out."
+            )
+        since = (one for one in self.decisions if one["decision"]["baseline"] == self.baseline)
+        settled = self.former_baselines | {name for event in since for name in event["decision"]["verdicts"]}
+        for event in (event for event in self._all_promotions if event["system"] not in settled):
+            if not self.promotions or event.get("after") == self.promotions[-1].get("after"):
+                yield Code.PROJECT_INCOMPLETE.warning(
+                    f"{show(event['system'])} was promoted on another git branch, but {show(self.baseline)} is the "
+                    "baseline, and the two have not been compared. Decide it again."
+                )
+
     def check_known(self, name: str) -> None:
         if name not in self.additions:
             held = show_all(list(self.additions)) or "none"
@@ -58,20 +108,28 @@ class Contents:
 
     def files(self, name: str) -> list[Path]:
         self.check_known(name)
-        names = dict.fromkeys(Path(event["file"]).name for event in self.additions[name])
-        return [self.folder / SYSTEMS / file for file in names]
+        latest_first = dict.fromkeys(Path(event["file"]).name for event in reversed(self.additions[name]))
+        return [self.folder / SYSTEMS / file for file in reversed(latest_first)]
 
     def responses(self, name: str) -> Responses:
         if name not in self._responses:
             self._responses[name] = read_responses(self.files(name))
         return self._responses[name]
 
+    def readable(self, names: Sequence[str]) -> list[str]:
+        """Those that name one system each."""
+        found = []
+        for name in names:
+            with suppress(NameClash):
+                found += [name] if len(self.files(name)) == 1 or self.responses(name) else []
+        return found
+
     def origins(self, names: Sequence[str]) -> Iterator[tuple[Cell, Origin]]:
         """Of the responses whose own file is kept: those of `names` first, and then from the latest back."""
         for name in dict.fromkeys([*names, self.baseline, *reversed(self.additions)]):
             added = (event for event in self.additions[name] if "source" in event)
             sources = {event["file"]: self._source(Path(event["source"]).name) for event in added}
-            for one in self.responses(name).rows if sources else ():
+            for one in self.responses(name).rows if sources and self.readable([name]) else ():
                 if one.file in sources:
                     yield one.row.cell, Origin(sources[one.file], one.source_place, one.row.id, name == self.baseline)
 
@@ -89,18 +147,6 @@ class Contents:
     def label_files(self) -> list[Path]:
         return sorted(path for path in (self.folder / LABELS).glob("[!.]*.jsonl") if ".superseded" not in path.name)
 
-    def labels(self, paths: Sequence[Path]) -> Iterator[tuple[str, dict[str, Any]]]:
-        """Each line, with its file's name. A last line that a kill has torn is no label."""
-        for path in paths:
-            for number, text in enumerate(path.read_bytes().split(b"\n")[:-1], 1):
-                try:
-                    if text.strip() and (line := json.loads(text))["label_id"]:
-                        yield path.name, line
-                except (ValueError, KeyError, TypeError):
-                    if not text.startswith(b'{"labels_version"'[: len(text)]):  # a merge may put a torn line anywhere
-                        raise InputError(f"{path}, line {number} is no label. Correct the line.") from None
-
-    def stale_files(self, system: str, reward: str) -> set[str]:
-        """Those whose rewards of this system the scorer was found not to give."""
-        entries = (entry for event in self.decisions for entry in event["stale"] if entry["reward"] == reward)
-        return {file for entry in entries if system in entry["systems"] for file in entry["files"]}
+    def labels(self) -> Iterator[tuple[str, Line]]:
+        """Each with its file's name."""
+        return ((path.name, line) for path in self.label_files() for line in read_labels(path).values())

@@ -1,113 +1,246 @@
 """One decision of a project: what it starts from, where its labels go, and what is recorded of it."""
 
 import hashlib
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+import threading
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-from ..decide.forecast import Forecast
-from ..decide.ledger import IN_PYTHON, Ledger
-from ..decide.purchases import Purchases, Scorer
-from ..decide.question import Question
-from ..decide.run import Outcome
 from ..estimator import Estimator
+from ..experiment.experiment import Experiment
+from ..experiment.forecast import forecast, with_backtest
+from ..experiment.label_log import LabelLog
+from ..experiment.outcome import verdict_of
+from ..experiment.question import Question
+from ..experiment.requests import Request
 from ..modeling.errors import InputError
-from ..readers.lookalikes import refuse_sentinels
+from ..readers.checks import candidate_warnings, different_prompts
+from ..readers.columns import plain
+from ..readers.log import Log
 from ..readers.records import show
-from ..readers.study import Study, check_estimable
+from ..readers.tables import Options, candidates_of, to_table
+from ..results.decision import Decision
+from ..results.forecast import Forecast
+from ..scorers.scorer import Scorer
 from ..storage.atomic import mode_like
-from ..study.comparison import Comparison
-from ..study.deciding import decide_study, forecast_study
-from ..study.settings import StudySettings
+from ..table.identity import IN_PYTHON
+from ..table.table import Table
 from .contents import Contents
 from .journal import LABELS, Journal
-from .studies import Selection, project_study
+from .logs import project_logs
+from .trust import Trust
 
 
-@dataclass(frozen=True)
-class Motion:
-    """All that is asked, but for the scorer."""
+class Stage(NamedTuple):
+    """The experiment against one baseline."""
 
-    candidates: Sequence[str]
-    question: Question
-    settings: StudySettings
-    selection: Selection
-    budget: int | None
+    experiment: Experiment
+    logs: list[Log]
+    warnings: list[str]
+    trust: Trust
 
 
-def decide_in(
-    journal: Journal, estimator: Estimator, motion: Motion, scorer: Scorer, scorer_name: str
-) -> tuple[Comparison, Purchases]:
-    with journal.locked():
-        contents = Contents(journal)
-        file, question, study, settings = _prepare(contents, motion, scorer_name)
-        with journal.writing():
-            (journal.folder / LABELS).mkdir(exist_ok=True)
-        mode = mode_like(path for name in (contents.baseline, *motion.candidates) for path in contents.files(name))
-        ledger = Ledger(journal.folder / LABELS / file, question.rewards, scorer_name, mode)
-        purchases = Purchases(scorer, motion.budget, ledger, void_scores=motion.selection.void_scores)
-        comparison, outcome = decide_study(estimator, study, settings, purchases, question)
-        assert comparison.decision
-        # Labels of an earlier run are the project's own by now, and this run has not used them up.
-        decision = (
-            comparison.decision if scorer.is_by_people else replace(comparison.decision, labels_used=purchases.calls)
+class ProjectExperiment:
+    """As an `Experiment`, against the baseline. It records its decision once that is final.
+
+    A tolerated loss is counted from the system that set the mark. Where that is an earlier baseline, the candidate
+    that would ship must pass against it too, in a further stage.
+    """
+
+    def __init__(
+        self,
+        journal: Journal,
+        estimator: Estimator,
+        candidates: Sequence[str],
+        question: Question,
+        options: Options,
+        scorer: str,
+    ) -> None:
+        self._journal, self._estimator, self._scorer = journal, estimator, scorer
+        self._contents = Contents(journal)
+        self._digest, question, self._options = _prepare(self._contents, candidates, question, options, scorer)
+        self._files = [f"{self._digest}.jsonl", *(f"{self._digest}-{n}.jsonl" for n in range(len(question.rewards)))]
+        self.stages: list[Stage] = []
+        self._is_recorded, self._lock = False, threading.RLock()
+        self._begin(candidates, question)
+
+    @property
+    def current(self) -> Experiment:
+        return self.stages[-1].experiment
+
+    def ask(self) -> list[Request]:
+        with self._lock:
+            while not (requests := self.current.ask()) and self._begin_the_next():
+                pass
+            if not (requests or self._is_recorded):
+                self.record()
+            return requests
+
+    def tell(self, request: Request, outcome: Any) -> None:
+        self.current.tell(request, outcome)
+
+    def result(self) -> Decision:
+        with self._lock:
+            self.ask()
+            decision, (logged, *_) = self._decision if self._is_recorded else self._combined(), self.stages[0].logs
+        candidates = candidates_of(self.stages[0].logs)
+        notes = (one for log in candidates for one in candidate_warnings(logged, log, self._options.rewards[:1]))
+        warnings = [*self.stages[0].warnings, *decision.warnings, *different_prompts(candidates), *notes]
+        return replace(decision, warnings=list(dict.fromkeys(warnings)))
+
+    def answer_with(self, scorer: Scorer) -> None:
+        scorer.answer(self.current, self._estimator.progress)
+        while not self.current.waiting and self._begin_the_next():
+            scorer.answer(self.current, self._estimator.progress)
+
+    def _begin(self, candidates: Sequence[str], question: Question) -> None:
+        contents, files = self._contents, self._files[len(self.stages) :]
+        options = replace(self._options, rewards=question.rewards)
+        trust = Trust(contents, question.rewards, self._scorer, files)
+        logs, warnings = project_logs(contents, question.baseline, candidates, options, trust)
+        with self._journal.writing():
+            (contents.folder / LABELS).mkdir(exist_ok=True)
+        mode = mode_like(path for name in (question.baseline, *candidates) for path in contents.files(name))
+        table, log = (
+            _table(contents, logs, options),
+            LabelLog(contents.folder / LABELS / files[0], question.rewards, self._scorer, mode),
         )
-        if not decision.fault:
-            summary = {name: item for name, item in decision.to_dict().items() if name != "estimates"}
-            summary["unscored"] = _unscored(study, purchases.wanted)
-            journal.record(
-                "decision",
-                labels=file,
-                decision=summary,
-                stale=_stale(contents, outcome, file),
-                checkpoint=estimator.checkpoint_sha256,
-                lower_is_better=motion.settings.stated_directions,
+        experiment = Experiment(table, question, self._estimator.network, log, trust.doubted(), options.void_scores)
+        self.stages.append(Stage(experiment, logs, warnings, trust))
+
+    def _begin_the_next(self) -> bool:
+        """Returns whether there is a further stage."""
+        first = self.stages[0].experiment
+        if first.ship is None or self.current.ship is None:
+            return False
+        question, name = first.question, first.test.candidates[first.ship].name
+        marks = {
+            one: self._contents.marks.get(plain(one.reward)) for one in question.requirements if one.margin is not None
+        }
+        passed = {None, name, *(stage.experiment.question.baseline for stage in self.stages)}
+        if not (mark := next((mark for mark in marks.values() if mark not in passed), None)):
+            return False
+        used = sum(stage.experiment.used for stage in self.stages)
+        self._begin(
+            [name],
+            replace(
+                question,
+                requirements=tuple(requirement for requirement, own in marks.items() if own == mark),
+                baseline=mark,
+                seed=question.seed + len(self.stages),
+                budget=None if question.budget is None else max(question.budget - used, 0),
+            ),
+        )
+        return True
+
+    def _combined(self) -> Decision:
+        decision, *later = (stage.experiment.result() for stage in self.stages)
+        for one in later:
+            (name,) = one.verdicts
+            added = [
+                replace(check, against=one.baseline)
+                for check in one.checks
+                if check.segment is None or not check.passed
+            ]
+            checks = [*decision.checks, *added]
+            keep = (
+                f"Keep {decision.baseline}: {name} passes against it, but may lose more than the margin against "
+                f"{one.baseline}, from which tolerated losses are counted."
             )
-    return replace(comparison, decision=decision), purchases
+            decision = replace(
+                decision,
+                ship=one.ship,
+                settled=decision.settled and one.settled,
+                advice=decision.advice if one.ship else keep if one.settled else one.advice,
+                verdicts=decision.verdicts | {name: verdict_of([check for check in checks if check.candidate == name])},
+                checks=checks,
+                labels_used=decision.labels_used + one.labels_used,
+                labels_by_system=dict(Counter(decision.labels_by_system) + Counter(one.labels_by_system)),
+                labels_waiting=one.labels_waiting,
+                rounds=decision.rounds + one.rounds,
+                fault=one.fault,
+                warnings=list(dict.fromkeys([*decision.warnings, *one.warnings])),
+                labels=[*decision.labels, *one.labels],
+            )
+        if not self.current.question.offline:  # those of an earlier run are the project's own by now
+            decision = replace(decision, labels_used=sum(stage.experiment.told for stage in self.stages))
+        counted = self._contents.counted_before(self._files[0])
+        return replace(
+            decision, labels_in_full=sum(count for name, count in self._unscored().items() if name not in counted)
+        )
+
+    def record(self) -> Decision:
+        """Also while raters have yet to answer."""
+        self._decision, self._is_recorded = self._combined(), True
+        if not self._decision.fault:
+            with self._journal.locked():
+                self._journal.record(
+                    "decision",
+                    labels=self._files[0],
+                    decision={name: item for name, item in self._decision.to_dict().items() if name != "estimates"}
+                    | {"unscored": self._unscored()},
+                    stale=[entry for stage in self.stages for entry in self._set_aside(stage)],
+                    restored=[
+                        stage.trust.as_findings(one) for stage in self.stages for one, _ in stage.experiment.restored
+                    ],
+                    checkpoint=self._estimator.checkpoint_sha256,
+                    lower_is_better=dict(self._options.directions),
+                    ranges={plain(name): ends for name, ends in self._options.ranges.items() if ends},
+                    counts_absences=self._options.counts_failures and not self._options.random_subset,
+                )
+        return self._decision
+
+    def _unscored(self) -> dict[str, int]:
+        """By system, the responses that lacked a reward."""
+        experiment, logs = self.stages[0].experiment, self.stages[0].logs
+        compared = (log for log in logs if not log.is_history)
+        return {log.name: sum(not row.rewards.keys() >= set(experiment.wanted) for row in log.rows) for log in compared}
+
+    def _set_aside(self, stage: Stage) -> Iterator[dict[str, Any]]:
+        """The files so far whose scores, of these systems, the rechecks have found the scorer not to give."""
+        contents, experiment = self._contents, stage.experiment
+        labels = [path.name for path in contents.label_files() if path.name not in self._files]
+        for known in experiment.known:
+            yield from map(stage.trust.as_findings, known.contradicted)
+            if systems := (list(contents.additions) if (named := known.set_aside()) is None else named):
+                files = [path.name for name in systems for path in contents.files(name)]
+                yield {"reward": known.reward, "systems": systems, "files": [*labels, *files]}
+        for doubted in (doubted for doubted, drops_later in experiment.restored if drops_later):
+            yield stage.trust.as_findings(doubted, of_later_labels=True)
 
 
-def forecast_in(journal: Journal, estimator: Estimator, motion: Motion, scorer_name: str | None) -> Forecast:
+def forecast_in(
+    journal: Journal, estimator: Estimator, candidates: Sequence[str], question: Question, options: Options
+) -> Forecast:
     contents = Contents(journal)
-    _, question, study, settings = _prepare(contents, motion, scorer_name)
-    return forecast_study(estimator, study, settings, question, motion.budget, list(contents.additions))
+    _, question, options = _prepare(contents, candidates, question, options, None)
+    logs, _ = project_logs(contents, question.baseline, candidates, options, Trust(contents, options.rewards, None, ()))
+    table = _table(contents, logs, options)
+    found = forecast(table, question, estimator.network)
+    return with_backtest(found, table, list(contents.additions), question, estimator.network)
 
 
-def _prepare(contents: Contents, motion: Motion, scorer: str | None) -> tuple[str, Question, Study, StudySettings]:
-    """The first is the name of the decision's labels file, which a second run of the same decision takes up."""
-    baseline, question = contents.baseline, motion.question
-    if not motion.candidates or len(set(motion.candidates)) < len(motion.candidates):
+def _prepare(
+    contents: Contents, candidates: Sequence[str], question: Question, options: Options, scorer: str | None
+) -> tuple[str, Question, Options]:
+    """The first names the decision, so that a second run of it takes up its labels. The options get what is kept."""
+    baseline = contents.baseline
+    if not candidates or len(set(candidates)) < len(candidates):
         raise InputError("Name each candidate once, and at least one.")
-    for name in motion.candidates:
+    for name in candidates:
         contents.check_known(name)
         if name == baseline:
             raise InputError(f"{show(name)} is the baseline, so it is no candidate. Name another system.")
-    identity = [baseline, sorted(motion.candidates), sorted(question.rewards), question.seed]
+    identity = [baseline, sorted(candidates), sorted(question.rewards), question.seed]
     digest = hashlib.sha256(
         ascii([*identity, IN_PYTHON if (scorer or "").startswith(IN_PYTHON) else scorer]).encode()
     ).hexdigest()
-    file = f"{digest[:16]}.jsonl"
-    study = project_study(contents, motion.candidates, motion.selection, scorer, file)
-    settings = replace(motion.settings, stated_directions={**contents.directions, **motion.settings.stated_directions})
-    ranges = {reward: settings.range_of(reward) for reward in question.rewards}
-    if not contents.label_files():  # what the scorer has given is a score, however rare
-        refuse_sentinels(study.logged, [join.candidate for join in study.joins], ranges)
-    check_estimable(study, ranges, needs_rewards=False)
-    # Its draws must not follow those of another decision, whose labels it takes as given.
-    return file, replace(question, baseline=baseline, seed=int(digest[:8], 16)), study, settings
+    ranges = {name: options.ranges.get(name) or contents.ranges.get(plain(name)) for name in question.rewards}
+    options = replace(options, ranges=ranges, directions={**contents.directions, **options.directions})
+    # A new seed makes this sample independent of the labels of earlier decisions.
+    return digest[:16], replace(question, baseline=baseline, seed=int(digest[:8], 16)), options
 
 
-def _unscored(study: Study, rewards: Collection[str]) -> dict[str, int]:
-    """By system, the responses that lacked a reward."""
-    logs = study.logged, *(join.candidate for join in study.joins)
-    return {log.name: sum(not row.rewards.keys() >= set(rewards) for row in log.rows) for log in logs}
-
-
-def _stale(contents: Contents, outcome: Outcome, own_file: str) -> list[dict[str, object]]:
-    """The files so far whose rewards, of these systems, the rechecks have found the scorer not to give."""
-    found: list[dict[str, object]] = []
-    for known in outcome.known:
-        if systems := (list(contents.additions) if (named := known.set_aside()) is None else named):
-            paths = [*contents.label_files(), *(path for name in systems for path in contents.files(name))]
-            found.append(
-                {"reward": known.reward, "systems": systems, "files": [p.name for p in paths if p.name != own_file]}
-            )
-    return found
+def _table(contents: Contents, logs: Sequence[Log], options: Options) -> Table:
+    return to_table(logs, options, refuses_sentinels=not contents.label_files())  # what the scorer gave is a score

@@ -58,7 +58,7 @@ class Journal:
         events = []
         for path in sorted((self.folder / EVENTS).glob("[0-9]*.json")):
             if (kind := path.stem.partition("-")[2].partition("-")[0]) in kinds:
-                events.append(_read(path))
+                events.append(_read(path) | {"id": path.stem})
                 if lacking := (_FIELDS[kind] | {"event", "time"}) - events[-1].keys():
                     raise InputError(f"{path} has no {min(lacking)!r}. Restore the file, as from git.")
         return events

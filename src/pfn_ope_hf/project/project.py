@@ -6,24 +6,25 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..adapters import as_scorer
-from ..decide.arguments import range_of, stated_directions
-from ..decide.calls import scorer_name
-from ..decide.decision import Decision
-from ..decide.forecast import Forecast
-from ..decide.limits import TIMEOUT
 from ..estimator import Estimator
-from ..modeling.columns import as_range, check_scope
+from ..experiment.question import Question
 from ..modeling.errors import InputError
 from ..readers.columns import plain
 from ..readers.log import Layout
-from ..study.settings import StudySettings
+from ..readers.tables import Options
+from ..results.decision import Decision
+from ..results.forecast import Forecast
+from ..scorers.adapters import as_scorer
+from ..scorers.calls import scorer_name
+from ..scorers.limits import TIMEOUT
+from ..table.columns import range_of
+from ..table.direction import stated_directions
+from ..table.identity import TOLD
 from .adding import add_table
 from .changes import only_reward, promote, retire
 from .contents import Contents
-from .deciding import Motion, decide_in, forecast_in
+from .deciding import ProjectExperiment, forecast_in
 from .journal import Journal
-from .studies import Selection
 from .summary import Summary, summarise
 
 
@@ -73,20 +74,30 @@ class Project:
         `options` are those of `forecast`.
         """
         calls = as_scorer(scorer, workers, timeout)
-        motion = self._motion(candidates, **options)
-        motion = replace(
-            motion, question=replace(motion.question, stop_early=stop_early, recheck=recheck, workers=calls.workers)
-        )
-        comparison, _ = decide_in(self._journal, self.estimator, motion, calls, scorer_name(scorer))
-        assert comparison.decision
-        notes = [
-            warning for ranking in comparison.rankings for one in ranking.findings for warning in one.estimate.warnings
-        ]
-        own = {warning for estimate in comparison.decision.estimates.values() for warning in estimate.warnings}
-        return replace(
-            comparison.decision,
-            warnings=list(dict.fromkeys([*comparison.warnings, *(note for note in notes if note not in own)])),
-        )
+        with self._journal.locked():
+            question, read = self._read(**options)
+            question = calls.paced(replace(question, stop_early=stop_early, recheck=recheck))
+            experiment = ProjectExperiment(
+                self._journal, self.estimator, _as_names(candidates), question, read, scorer_name(scorer)
+            )
+            experiment.answer_with(calls)
+            return experiment.result()
+
+    def experiment(
+        self,
+        candidates: Sequence[str],
+        *,
+        stop_early: bool = True,
+        recheck: bool = True,
+        workers: int | None = None,
+        offline: bool = False,
+        **options: Any,
+    ) -> ProjectExperiment:
+        """As `Estimator.experiment`, with the arguments of `decide`. Its decision is recorded once it is final."""
+        with self._journal.locked():
+            question, read = self._read(**options)
+            question = replace(question, stop_early=stop_early, recheck=recheck, workers=workers or 1, offline=offline)
+            return ProjectExperiment(self._journal, self.estimator, _as_names(candidates), question, read, TOLD)
 
     def forecast(self, candidates: Sequence[str], **options: Any) -> Forecast:
         """What `decide` should cost, and what it would have saved on the systems that were scored in full.
@@ -94,11 +105,11 @@ class Project:
         `budget`, `require`, `margin`, `level`, `seed`, `scope`, `reward_range`, `minimise`, `maximise` and
         `random_subset` are as in `Estimator.decide`. `by`, `clusters` and `signals` name the systems' columns.
         """
-        return forecast_in(self._journal, self.estimator, self._motion(candidates, **options), None)
+        return forecast_in(self._journal, self.estimator, _as_names(candidates), *self._read(**options))
 
-    def promote(self, name: str) -> None:
-        """Make this system the baseline."""
-        promote(self._journal, name)
+    def promote(self, name: str, *, force: bool = False) -> None:
+        """Make this system the baseline. If it beat another baseline than the present one, that takes `force`."""
+        promote(self._journal, name, force)
 
     def retire(self, prompts: Iterable[Any]) -> None:
         """Leave these prompts, by their ids or texts, out of later decisions."""
@@ -112,9 +123,8 @@ class Project:
         self._estimator = self._estimator or Estimator.from_pretrained()
         return self._estimator
 
-    def _motion(
+    def _read(
         self,
-        candidates: Sequence[str],
         budget: int | None = None,
         require: Mapping[str, str | float] | None = None,
         margin: float = 0.0,
@@ -128,24 +138,19 @@ class Project:
         by: str | None = None,
         clusters: str | None = None,
         signals: Sequence[str] | None = None,
-    ) -> Motion:
-        check_scope(scope)
+    ) -> tuple[Question, Options]:
         reward = only_reward(Contents(self._journal)) if require is None else ""
-        question = self.estimator.question(require, margin, level, seed, budget, reward)
+        question = self.estimator.question(require, margin, level, seed, budget, scope, reward)
         stated = stated_directions(minimise, maximise, question.rewards)
-        ranges = {
-            plain(name): ends for name in question.rewards if (ends := as_range(range_of(reward_range, name), {}))
-        }
-        settings = StudySettings(
-            level,
-            scope=scope,
-            count_failed_calls=True,
+        return question, Options(
+            question.rewards,
+            ranges={name: range_of(reward_range, name) for name in question.rewards},
+            directions={plain(name): is_lower for name, is_lower in stated.items()},
             random_subset=random_subset,
-            ranges=ranges,
-            stated_directions={plain(name): is_lower for name, is_lower in stated.items()},
+            signals=_as_names(signals or ()),
+            by=by,
+            cluster=clusters,
         )
-        selection = Selection(question.rewards, _as_names(signals or ()), by, clusters)
-        return Motion(_as_names(candidates), question, settings, selection, budget)
 
 
 def _as_names(names: Any) -> list[str]:

@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from operator import attrgetter
@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..modeling.errors import InputError
-from ..readers.cases import with_cases
-from ..readers.join import KEYS, NothingInCommon, choose_key, join, unit_of
+from ..readers.aligning import KEYS, NothingInCommon, align, choose_key, unit_of
+from ..readers.cases import differ_in_reference, with_cases
+from ..readers.columns import plain
 from ..readers.log import Log, reading
+from ..readers.lookalikes import checked
 from ..readers.rows import LeftOut, LogRow
-from ..readers.study import checked
 from ..table.cases import Case, Fields
 from .parts import read_whole, write_in_parts
 
@@ -31,6 +32,12 @@ class Stored(NamedTuple):
     own: Fields  # of its case's fields, those that its own file had
     file: str = ""
     source_place: str = ""  # in the file that it was added from
+    score_files: Mapping[str, str] = {}  # by a column's plain name, where an earlier file than `file` gave it
+    corrects: Case | None = None  # its case before the system was added again with another reference
+
+
+class NameClash(InputError):
+    """Two git branches gave one name to two systems."""
 
 
 class Responses(NamedTuple):
@@ -47,24 +54,21 @@ def with_keys(
     new: Log, known: Sequence[Stored], anchor: Log | None, on: str | None, trusted: bool
 ) -> tuple[Responses, list[str]]:
     """Rows that answer a `known` prompt take its key and its case. `anchor` is the log of the `known` rows."""
-    own, keys, notes = {(row.place, row.response): row.case.fields for row in new.rows}, dict[int, str](), []
+    own = {(row.place, row.response): row.case.fields for row in new.rows}
     try:
-        joined = anchor and checked(join(anchor, new, on), trusted)
+        new = checked(anchor, align(anchor, new, on), trusted) if anchor else with_cases(new)
     except NothingInCommon:
-        joined = None
-    if joined:
-        of_known = {id(one.row): one.key for one in known}
-        new = joined.candidate
-        keys = {id(pair.target): of_known[id(pair.logged)] for pair in joined.pairs}
-        notes = joined.notes
-    else:
         new = with_cases(new)
+    keys = {place: one.key for one, places in zip(known, new.beside, strict=False) for place in places}
     own_on = on or choose_key(new, new)[0]
-    rows = [Stored(keys.get(id(row)) or _new_key(row, own_on), row, own[row.place, row.response]) for row in new.rows]
-    name_of = KEYS[joined.on if joined else own_on]
+    rows = [
+        Stored(keys.get(place) or _new_key(row, own_on), row, own[row.place, row.response])
+        for place, row in enumerate(new.rows)
+    ]
+    name_of = KEYS[new.joined_on or own_on]
     by_name = {name_of(one.row): one.key for one in (*known, *rows)}
     failed = [replace(row, id=by_name.get(name_of(row), "")) for row in new.left_out if row.is_failed_call]
-    return Responses(rows, failed), [*new.warnings, *notes]
+    return Responses(rows, failed), new.warnings
 
 
 def _new_key(row: LogRow, on: str) -> str:
@@ -118,11 +122,11 @@ def read_responses(paths: Sequence[Path]) -> Responses:
         part = _read_file(path)
         for key, rows in grouped(part.rows).items():
             if key in by_key and differ(by_key[key], rows):
-                raise InputError(
+                raise NameClash(
                     f"{path}, {rows[0].row.place}: another file of this system has another response to that prompt, as "
                     "when two branches gave one name to two systems. Rename one in its file under events."
                 )
-            by_key[key] = _merged(by_key[key], rows) if key in by_key else rows
+            by_key[key] = list(map(_merged, by_key[key], rows)) if key in by_key else rows
             failed.pop(key, None)
         failed |= {key: list(rows) for key, rows in groupby(sorted(part.failed, key=_KEY), _KEY)}
     return Responses(
@@ -142,18 +146,15 @@ def differ(first: Sequence[Stored], second: Sequence[Stored]) -> bool:
     return [one.row.response for one in first] != [one.row.response for one in second]
 
 
-def _merged(earlier: Sequence[Stored], later: Sequence[Stored]) -> list[Stored]:
-    """The case stays the earlier one, to which its labels belong."""
-    return [
-        Stored(
-            old.key,
-            replace(old.row, rewards=old.row.rewards | new.row.rewards),
-            {**old.own, **new.own},
-            new.file,
-            new.source_place,
-        )
-        for old, new in zip(earlier, later, strict=True)
-    ]
+def _merged(old: Stored, new: Stored) -> Stored:
+    """The case stays the earlier one, to which its labels belong, unless its reference is corrected."""
+    if differ_in_reference(old.row.case, new.row.case):  # a score that was left as it is was given on the wrong one
+        rewards = {name: score for name, score in new.row.rewards.items() if old.row.rewards.get(name) != score}
+        return new._replace(row=replace(new.row, rewards=rewards), corrects=old.row.case)
+    files = {plain(name): old.file for name in (*old.row.rewards, *old.own)} | {**old.score_files}
+    files |= {plain(name): new.file for name in (*new.row.rewards, *new.own)}
+    row = replace(old.row, rewards=old.row.rewards | new.row.rewards)
+    return Stored(old.key, row, {**old.own, **new.own}, new.file, new.source_place, files, old.corrects)
 
 
 def _read_file(path: Path) -> Responses:

@@ -1,10 +1,14 @@
 """A project over time: each system's score, the decisions, and the labels that were spent and saved."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from ..readers.records import show_all
+from ..warning_codes import Code
 from .contents import Contents
+from .findings import Findings
 
 SUMMARY_VERSION = 1
 
@@ -47,6 +51,7 @@ class Summary:
     retired_prompts: int
     labels_spent: int
     labels_in_full: int  # that scoring every response of the decided systems would have taken
+    warnings: list[str]
 
     @property
     def rewards(self) -> list[str]:
@@ -66,33 +71,55 @@ class Summary:
 
 
 def summarise(contents: Contents) -> Summary:
-    bought = {(file, line["label_id"]): line for file, line in contents.labels(contents.label_files())}
-    by_file = Counter(file for file, _ in bought)
+    bought = {(file, line["label_id"]): line for file, line in contents.labels()}
+    by_decision = Counter(_decision_of(file) for file, _ in bought)
+    by_decision.update({_decision_of(file): count for file, count in contents.lost_labels().items()})
     by_system = Counter(line.get("system") for line in bought.values() if not line.get("recheck"))
-    latest = list({event["labels"]: event for event in contents.decisions}.values())
-    decisions, counted = [], set[str]()
+    latest, decisions, counted = contents.latest_runs, [], set[str]()
     for event in latest:
         one = event["decision"]
         in_full = sum(count for name, count in one["unscored"].items() if name not in counted)
         counted |= one["unscored"].keys()  # scoring everything would have paid for each system once
         about = one["baseline"], list(one["verdicts"]), one["ship"], one["settled"], one["advice"], one["scorer"]
-        decisions.append(DecisionSummary(event["time"][:10], *about, by_file[event["labels"]], in_full))
+        decisions.append(
+            DecisionSummary(event["time"][:10], *about, by_decision[_decision_of(event["labels"])], in_full)
+        )
     estimates = _estimates([event["decision"] for event in latest])
+    findings = {reward: Findings(contents.decisions, reward) for reward in contents.rewards}
     systems = [
         SystemSummary(
             name=name,
             added=additions[0]["time"][:10],
             role=_role(name, contents, decisions),
             prompts=sum(event["prompts"] for event in additions),
-            means=_means(contents, name, estimates[name]),
+            means=_means(contents, name, estimates[name], findings),
             labels=by_system[name],
         )
         for name, additions in contents.additions.items()
     ]
     in_full = sum(decision.labels_in_full for decision in decisions)
+    warnings = [*contents.warnings(), *_about_set_aside(contents, findings)]
+    spent = by_decision.total()
     return Summary(
-        str(contents.folder), contents.baseline, systems, decisions, len(contents.retired), len(bought), in_full
+        str(contents.folder), contents.baseline, systems, decisions, len(contents.retired), spent, in_full, warnings
     )
+
+
+def _decision_of(labels_file: str) -> str:
+    """A decision has a file for each of its stages."""
+    return labels_file.removesuffix(".jsonl").partition("-")[0]
+
+
+def _about_set_aside(contents: Contents, findings: dict[str, Findings]) -> Iterator[str]:
+    for reward, own in findings.items():
+        added = (event for events in contents.additions.values() for event in events if reward in event["rewards"])
+        if names := {
+            one["system"]: None for one in added if own.decision_that_set_aside(one["file"], one["system"]) is not None
+        }:
+            yield Code.SCORER_CHANGED.warning(
+                f"rechecks contradicted the {reward!r} in the files of {show_all(list(names))}, so it is not shown. It "
+                "is kept, and counts again if the scorer gives it again."
+            )
 
 
 def _estimates(decisions: list[dict[str, Any]]) -> dict[str, dict[str, SystemScore]]:
@@ -100,7 +127,10 @@ def _estimates(decisions: list[dict[str, Any]]) -> dict[str, dict[str, SystemSco
     found: dict[str, dict[str, SystemScore]] = defaultdict(dict)
     for decision in decisions:
         for check in (check for check in decision["checks"] if check["baseline_interval"] and not check["predicted"]):
-            for side, name in (("baseline", decision["baseline"]), ("candidate", check["candidate"])):
+            for side, name in (
+                ("baseline", check.get("against") or decision["baseline"]),
+                ("candidate", check["candidate"]),
+            ):
                 low, high = check[f"{side}_interval"]
                 mean = SystemScore(check[f"{side}_mean"], (low, high))
                 found[name][check["reward"]] = min(mean, found[name].get(check["reward"], mean), key=_width)
@@ -111,14 +141,17 @@ def _width(mean: SystemScore) -> float:
     return mean.interval[1] - mean.interval[0] if mean.interval else 0.0
 
 
-def _means(contents: Contents, name: str, estimates: dict[str, SystemScore]) -> dict[str, SystemScore]:
+def _means(
+    contents: Contents, name: str, estimates: dict[str, SystemScore], findings: dict[str, Findings]
+) -> dict[str, SystemScore]:
     """Some of a system's rewards are no sample of the rest, so only a file that scores all of its responses counts."""
     prompts = sum(event["prompts"] for event in contents.additions[name])
     given = {
         reward: SystemScore(found["mean"], None)
         for event in contents.additions[name]
         for reward, found in event["rewards"].items()
-        if found["count"] == event["responses"] >= prompts and event["file"] not in contents.stale_files(name, reward)
+        if found["count"] == event["responses"] >= prompts
+        and findings[reward].decision_that_set_aside(event["file"], name) is None
     }
     return given | {reward: mean for reward, mean in estimates.items() if reward not in given}
 
@@ -126,7 +159,7 @@ def _means(contents: Contents, name: str, estimates: dict[str, SystemScore]) -> 
 def _role(name: str, contents: Contents, decisions: list[DecisionSummary]) -> str:
     if name == contents.baseline:
         return "baseline"
-    if name in (next(iter(contents.additions)), *(event["system"] for event in contents.promotions)):
+    if name in contents.former_baselines:
         return "former baseline"
     own = [decision for decision in decisions if name in decision.candidates and (decision.settled or decision.ship)]
     return "not decided" if not own else "passed" if own[-1].ship == name else "not shipped"

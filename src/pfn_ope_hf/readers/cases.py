@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..table.cases import (
+    REFERENCE,
     SYSTEM_PROMPT,
     Case,
     Fields,
@@ -152,6 +153,14 @@ def _completed(own: Case, theirs: Case, compared: _Compared) -> Case:
         context = theirs.context
     prompt = theirs.prompt if prompt_key(whole.prompt) == prompt_key(theirs.prompt) else whole.prompt
     return replace(theirs, prompt=prompt, context=context, fields=whole.fields, state=own.state)
+
+
+def differ_in_reference(first: Case, second: Case) -> bool:
+    """Whether two cases ask the same, and have references that disagree."""
+    if first == second or prompt_key(first.prompt) != prompt_key(second.prompt):
+        return False
+    shared = set(map(part_of, first.parts)) & set(map(part_of, second.parts)) - {SYSTEM_PROMPT}
+    return {part for part in shared if not _agree(first, second, part)} == {REFERENCE}
 
 
 def _differ(first: Any, second: Any) -> bool:

@@ -2,31 +2,41 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from statistics import fmean, pstdev
 
-from .join import Join
+from ..warning_codes import Code
+from .aligning import matched_prompts, pairs, unanswered, unmatched
 from .log import Log
 from .records import RECHECK, show, show_all, show_places
 from .rows import LogRow
 from .text import prompt_key
 
 
-def join_warnings(join: Join) -> list[str]:
-    warnings = [*join.logged.warnings, *join.candidate.warnings, *join.notes]
-    warnings += left_out_warnings(join.logged) + left_out_warnings(join.candidate)
-    sides = [(join.logged, join.unmatched_logged, "logged"), (join.candidate, join.unmatched_candidate, "candidate")]
-    for log, rows, side in sides:
+def candidate_warnings(logged: Log, candidate: Log, rewards: Iterable[str]) -> list[str]:
+    warnings = [*logged.warnings, *candidate.warnings, *left_out_warnings(logged), *left_out_warnings(candidate)]
+    for log, rows, side in (
+        (logged, unanswered(logged, candidate), "logged"),
+        (candidate, unmatched(candidate), "candidate"),
+    ):
         if rows:
             warnings.append(
-                f"unmatched_prompts: {len(rows):,} of the {len(log.rows):,} {side} rows have no match on the other "
-                f"side (first: {log.path}, {rows[0].place}). {join.prompts:,} prompts are matched."
+                Code.UNMATCHED_PROMPTS.warning(
+                    f"{len(rows):,} of the {len(log.rows):,} {side} rows have no match on the other side (first: "
+                    f"{log.path}, {rows[0].place}). {matched_prompts(candidate):,} prompts are matched."
+                )
             )
-    warnings += _new_tools(join)
-    if join.on == "id":
-        warnings += compare_prompts(join)
+    warnings += [*_new_tools(logged, candidate), *compare_prompts(logged, candidate)]
+    warnings += [warning for reward in rewards for warning in _unlike_the_rest(logged, candidate, reward)]
     return list(dict.fromkeys(warnings))
+
+
+def different_prompts(candidates: Iterable[Log]) -> list[str]:
+    if len({tuple(map(bool, log.beside)) for log in candidates}) == 1:
+        return []
+    words = "the candidates answer different prompts, so compare their differences from the log, and not their values."
+    return [Code.UNMATCHED_PROMPTS.warning(words)]
 
 
 def left_out_warnings(log: Log) -> list[str]:
@@ -37,35 +47,41 @@ def left_out_warnings(log: Log) -> list[str]:
 
 
 def left_out_warning(path: Path, reason: str, places: list[str]) -> str:
-    return f"rows_left_out: {len(places):,} row(s) of {path} are left out: {reason} ({show_places(places)})."
+    return Code.ROWS_LEFT_OUT.warning(
+        f"{len(places):,} row(s) of {path} are left out: {reason} ({show_places(places)})."
+    )
 
 
-def compare_prompts(join: Join) -> list[str]:
-    if not any(pair.prompt for pair in join.pairs):
-        return ["no_prompts: neither file gives the prompts' text. If a column holds it, name it with --prompt-column."]
-    both = (pair for pair in join.pairs if pair.logged.prompt and pair.target.prompt not in ("", pair.logged.prompt))
-    differing = [pair for pair in both if prompt_key(pair.logged.prompt) != prompt_key(pair.target.prompt)]
-    if not differing:
-        return []
-    pair = differing[0]
-    return [
-        f"prompts_differ: {len({pair.key for pair in differing}):,} id(s) have another prompt in the candidate than in "
-        f"the log (first: {join.candidate.path}, {pair.target.place}). That is right for a new prompt template. "
-        "If the ids are only line numbers, pass --join-on prompt."
-    ]
+def compare_prompts(logged: Log, other: Log) -> Iterator[str]:
+    if other.joined_on != "id":
+        return
+    if not any(old.prompt or new.prompt for old, new in pairs(logged, other)):
+        yield Code.CHECK_READING.warning(
+            "neither file gives the prompts' text. If a column holds it, name it with --prompt-column."
+        )
+    both = ((old, new) for old, new in pairs(logged, other) if old.prompt and new.prompt not in ("", old.prompt))
+    if differing := [new for old, new in both if prompt_key(old.prompt) != prompt_key(new.prompt)]:
+        yield Code.CHECK_READING.warning(
+            f"{len({row.id for row in differing}):,} id(s) have another prompt in the candidate than in the log "
+            f"(first: {other.path}, {differing[0].place}). That is right for a new prompt template. If the ids are "
+            "only line numbers, pass --join-on prompt."
+        )
 
 
-def _new_tools(join: Join) -> list[str]:
-    known = {tool for row in join.logged.rows for tool in row.tools}
-    using = [pair for pair in join.pairs if not known.issuperset(pair.target.tools)]
-    if not using:
-        return []
-    new = sorted({tool for pair in using for tool in pair.target.tools} - known)
-    return [
-        f"new_tools: on {len({pair.key for pair in using}):,} prompt(s) the candidate calls {show_all(new, 5)}, which "
-        f"the log never does (first: {join.candidate.path}, {using[0].target.place}). The logged rewards cannot say "
-        "whether such calls are good: read a few, and add labels."
-    ]
+def _new_tools(logged: Log, candidate: Log) -> Iterator[str]:
+    known = {tool for row in logged.rows for tool in row.tools}
+    rows = (
+        (unit, candidate.rows[place])
+        for unit, own in zip(candidate.units, candidate.beside, strict=True)
+        for place in own
+    )
+    if using := [(unit, row) for unit, row in rows if not known.issuperset(row.tools)]:
+        new = sorted({tool for _, row in using for tool in row.tools} - known)
+        yield Code.UNLIKE_HISTORY.warning(
+            f"on {len(dict(using)):,} prompt(s) the candidate calls {show_all(new, 5)}, which the log never does "
+            f"(first: {candidate.path}, {using[0][1].place}). The logged rewards cannot say whether such calls are "
+            "good: read a few, and add labels."
+        )
 
 
 def _prompt_means(rows: Iterable[LogRow], reward: str) -> list[float]:
@@ -76,17 +92,13 @@ def _prompt_means(rows: Iterable[LogRow], reward: str) -> list[float]:
     return [fmean(values) for values in scores.values()]
 
 
-def reward_warnings(join: Join, reward: str) -> list[str]:
+def _unlike_the_rest(logged: Log, candidate: Log, reward: str) -> Iterator[str]:
     """A two-sided test, at about 5%, that the matched prompts are a random part of the log."""
-    if not (rest := _prompt_means(join.unmatched_logged, reward)):
-        return []
-    if not (used := _prompt_means((pair.logged for pair in join.pairs), reward)):
-        return []
-    used_mean, rest_mean = fmean(used), fmean(rest)
-    error = pstdev(used + rest) * math.sqrt(1 / len(used) + 1 / len(rest))
-    if not error or abs(used_mean - rest_mean) <= 2 * error:
-        return []
-    return [
-        f"unmatched_differ: the logged {show(reward)} averages {used_mean:.4g} on the matched prompts and "
-        f"{rest_mean:.4g} on the rest, so the matched ones are no random sample. Have the candidate answer all."
-    ]
+    rest = _prompt_means(unanswered(logged, candidate), reward)
+    if rest and (used := _prompt_means((row for row, _ in pairs(logged, candidate)), reward)):
+        error = pstdev(used + rest) * math.sqrt(1 / len(used) + 1 / len(rest))
+        if error and abs(fmean(used) - fmean(rest)) > 2 * error:
+            yield Code.UNMATCHED_PROMPTS.warning(
+                f"the logged {show(reward)} averages {fmean(used):.4g} on the matched prompts and {fmean(rest):.4g} "
+                "on the rest, so the matched ones are no random sample. Have the candidate answer all."
+            )

@@ -1,39 +1,14 @@
-"""Past systems: read as candidates are, and matched to the log's rows by prompt."""
+"""Past systems, read as candidates are."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ..modeling.errors import InputError
-from ..modeling.limits import MAX_HISTORY
-from .checks import compare_prompts, left_out_warnings
-from .join import Join, NothingInCommon, Pair, join, pair_up
+from ..warning_codes import Code
 from .log import Layout, Log, read_log
 from .records import show, show_all
-from .rows import LogRow
 from .systems import as_one_system, compares_systems, named_apart, split_systems
-
-
-@dataclass(frozen=True)
-class Past:
-    log: Log
-    # By the identity of a logged row: its responses to that prompt, scored if any is.
-    by_logged_row: dict[int, list[LogRow]]
-    prompts: int  # that it shares with the log, and has a reward on
-    unused_rows: int  # those of prompts that the log lacks, and those without a reward beside one with
-    warnings: list[str]
-    elsewhere: list[LogRow]  # its scored responses to prompts that the log lacks
-
-    def beside(self, pairs: Sequence[Pair]) -> list[LogRow | None]:
-        """One of its responses for each pair, or None for a gap. Several to one prompt take turns."""
-        turns: Counter[int] = Counter()
-        found: list[LogRow | None] = []
-        for pair in pairs:
-            rows = self.by_logged_row.get(key := id(pair.logged))
-            found.append(rows[turns[key] % len(rows)] if rows else None)
-            turns[key] += 1
-        return found
 
 
 def load_history(
@@ -54,54 +29,17 @@ def load_history(
             taken = [log for log in (logged, *candidates) if log.path.samefile(path)]
             found = [log for name, log in several.items() if all(name != other.rows[0].system for other in taken)]
             if unscored := [log.name for log in found if not _has_rewards(log)]:
-                warnings.append(f"history_unscored: {show_all(unscored)} in {path} has no reward, and is left out.")
+                warnings.append(Code.HISTORY_LEFT_OUT.warning(f"{show_all(unscored)} in {path} has no reward."))
             found = list(filter(_has_rewards, found))
         systems += found
     if missing := [name for name in names if all(log.rows[0].system != name for log in systems)]:
         raise InputError(f"no file holds the past system {show(missing[0])}. See --system-column and --history.")
-    if len(systems) > MAX_HISTORY:
-        raise InputError(f"the history has {len(systems):,} systems, and the limit is {MAX_HISTORY}. Give the latest.")
-    return named_apart(systems, "in the history"), warnings
+    return [replace(log, is_history=True) for log in named_apart(systems, "in the history")], warnings
 
 
-def match(logged: Log, past: Log, on: str | None) -> Past:
-    joined = join(logged, _scored_part(past), on)
-    return _matched(past, joined, lambda: join(logged, past, joined.on))
-
-
-def match_paired(logged: Log, past: Log) -> Past:
-    """For rows whose ids and cases agree already."""
-    try:
-        joined = pair_up(logged, _scored_part(past), "id", [])
-    except NothingInCommon:
-        return on_other_prompts(past)
-    return replace(_matched(past, joined, lambda: pair_up(logged, past, "id", [])), warnings=[])
-
-
-def on_other_prompts(past: Log) -> Past:
-    return Past(past, {}, 0, len(past.rows), [*past.warnings, *left_out_warnings(past)], _scored_part(past).rows)
-
-
-def _scored_part(past: Log) -> Log:
-    return replace(past, rows=[row for row in past.rows if row.rewards])
-
-
-def _matched(past: Log, joined: Join, join_all: Callable[[], Join]) -> Past:
-    """`joined` has its scored rows."""
-    by_logged_row = defaultdict(list)
-    for pair in joined.pairs:
-        by_logged_row[id(pair.logged)].append(pair.target)
-    if not all(row.rewards for row in past.rows):  # an unscored response still shows what systems agree on
-        scored = set(by_logged_row)
-        for pair in join_all().pairs:
-            if id(pair.logged) not in scored:
-                by_logged_row[id(pair.logged)].append(pair.target)
-    matched = len({id(row) for rows in by_logged_row.values() for row in rows})
-    warnings = [*past.warnings, *joined.notes, *left_out_warnings(past)]
-    warnings += compare_prompts(joined) if joined.on == "id" else []
-    return Past(
-        past, dict(by_logged_row), joined.prompts, len(past.rows) - matched, warnings, joined.unmatched_candidate
-    )
+def on_other_prompts(logged: Log, past: Log) -> Log:
+    """A past system that shares no prompt with the log, as if it were aligned."""
+    return replace(past, joined_on="prompt", beside=[()] * len(logged.rows), units=[""] * len(logged.rows))
 
 
 def _existing(paths: Sequence[Path]) -> list[Path]:

@@ -1,13 +1,14 @@
 """One file as rows of prompt, response and rewards."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..decide.identity import ID_START, OLDER_DECIDE_START, OLDER_PLAN_START
 from ..modeling.errors import InputError
+from ..table.identity import ID_START, OLDER_DECIDE_START, OLDER_PLAN_START
+from ..warning_codes import Code
 from . import formats, limits
 from .attempts import refuse_second_chances, without_retried_calls
 from .columns import FEEDBACK_NAMES, USUAL_NAMES, Column, FileColumns, flag, known_names, plain, reward_synonyms
@@ -42,6 +43,11 @@ class Log:
     lower_is_better: dict[str, bool] = field(default_factory=dict)  # by a score's plain name, where the tool says
     scorer_failures: int = 0  # on its responses, as a labels file counts them
     is_id_named: bool = False  # the user has said which column holds the prompts' ids
+    # Once it is aligned with the baseline. The last two have an entry for each of the baseline's rows.
+    is_history: bool = False
+    joined_on: str = ""  # "id" or "prompt"
+    beside: Sequence[Sequence[int]] = ()  # which of its own rows answer that one
+    units: Sequence[str] = ()  # equal for rows that count as one prompt
 
 
 @dataclass(frozen=True)
@@ -135,9 +141,11 @@ def read_log(path: Path, layout: Layout | None = None, scored: Log | None = None
             needs_score=layout.needs_rewards and not scored,
         )
         refuse_second_chances(parsed.rows, [column.name for column in columns.all()])
-    warnings = [f"column_choice: in {path}, {choice}." for choice in choices]
+    warnings = [Code.CHECK_READING.warning(f"in {path}, {choice}.") for choice in choices]
     for caveat, places in parsed.caveats.items():
-        warnings.append(f"{caveat.code}: {len(places):,} row(s) of {path} {caveat.words} ({show_places(places)}).")
+        warnings.append(
+            caveat.code.warning(f"{len(places):,} row(s) of {path} {caveat.words} ({show_places(places)}).")
+        )
     return Log(
         path=path,
         name=log_name(path),

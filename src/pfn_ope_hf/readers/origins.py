@@ -1,11 +1,12 @@
 """Where each response stands in the file that a tool wrote, so that the tool's own grader can be given it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..decide.identity import Cell
-from .study import Study
+from ..table.identity import Cell
+from .aligning import pairs
+from .log import Log
 
 
 class Origin(NamedTuple):
@@ -15,13 +16,12 @@ class Origin(NamedTuple):
     is_of_the_baseline: bool = False
 
 
-def origins_of(study: Study) -> Iterator[tuple[Cell, Origin]]:
-    """The candidates' first."""
-    rows = [(join.candidate, pair.target) for join in study.joins for pair in join.pairs]
-    rows += [(study.logged, row) for row in study.logged.rows]
-    rows += [(past.log, row) for past in study.history for own in past.by_logged_row.values() for row in own]
-    rows += [(past.log, row) for past in study.history for row in past.elsewhere]
-    return ((row.cell, Origin(log.path, row.place, row.id, log is study.logged)) for log, row in rows)
+def origins_of(logs: Sequence[Log]) -> Iterator[tuple[Cell, Origin]]:
+    """`logs` start with the baseline's, and these with the candidates'."""
+    logged = logs[0]
+    for log in sorted(logs, key=lambda log: (log.is_history, log is logged)):
+        rows = log.rows if log is logged or log.is_history else (row for _, row in pairs(logged, log))
+        yield from ((row.cell, Origin(log.path, row.place, row.id, log is logged)) for row in rows)
 
 
 class Origins:

@@ -4,6 +4,8 @@ import reprlib
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ..warning_codes import Code
+
 JsonObject = dict[str, Any]
 
 _brief = reprlib.Repr()
@@ -14,7 +16,7 @@ _brief.maxlevel = 2
 class Caveat(NamedTuple):
     """A warning about rows that are kept."""
 
-    code: str
+    code: Code
     words: str  # they follow "3 row(s) of log.csv"
 
 

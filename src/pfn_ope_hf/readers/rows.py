@@ -8,12 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from ..decide.identity import Cell
 from ..modeling.errors import InputError
 from ..table.cases import NO_FIELDS, Case
 from ..table.chat import is_unanswered
+from ..table.identity import Cell
 from ..table.sentinels import likely_sentinel
 from ..table.turns import ASSISTANT, USER
+from ..warning_codes import Code
 from .columns import Column
 from .conversations import (
     FAILED_FINISHES,
@@ -53,7 +54,9 @@ class LogRow:
     tools: tuple[str, ...] = ()  # the tools that the response calls, in order
     signals: tuple[tuple[str, float], ...] = ()  # named cheap scores; only those that are given
     cluster: str = ""
-    chance: float = math.nan  # that its label had in one draw, where `plan` did not draw evenly
+    round: int = 0  # in which its label was drawn, where a sheet or a labels file gave that
+    chance: float = math.nan  # that it had in one draw, unless the draw was even
+    scored_by: str = ""  # the scorer of a project's label
     unscored: tuple[str, ...] = ()  # the rewards that its grader failed on, or that a rater skipped
 
     @property
@@ -241,13 +244,13 @@ def _add_scores(
         if index in voids:
             row = replace(row, unscored=tuple(name for name in rewards if name not in row.rewards))
         for reason in voids.get(index, []):
-            parsed.caveats[Caveat("void_scores", f"are kept without a score: {reason}")].append(row.place)
+            parsed.caveats[Caveat(Code.SCORER_FAILED, f"are kept without a score: {reason}")].append(row.place)
         parsed.rows.append(row)
 
 
 def _sentinel_caveat(column: Column, sentinel: float) -> Caveat:
     return Caveat(
-        "possible_sentinel",
+        Code.SUSPECT_SCORES,
         f"have {sentinel:g} in {show(column.name)}, which is unlike every other value. If it marks a grader's failure, "
         f"pass --void-score={sentinel:g}",
     )

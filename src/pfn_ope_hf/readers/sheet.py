@@ -10,10 +10,11 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from ..decide.identity import BY_PEOPLE, ID_START, OLDER_DECIDE_START, OLDER_PLAN_START, Cell
 from ..modeling.errors import InputError
 from ..storage.atomic import atomic_path
+from ..storage.labels import is_labels_file, read_labels
 from ..table.cases import part_of, snake_case, value_text
+from ..table.identity import BY_PEOPLE, ID_START, OLDER_DECIDE_START, OLDER_PLAN_START, Cell
 from ..table.parts import json_text
 from .checks import left_out_warning
 from .columns import Column, FileColumns, known_names, plain
@@ -57,8 +58,10 @@ class SheetEntry(NamedTuple):
     prompt_id: str = ""
     system: str = ""
     chance: float = math.nan
+    round: int = 1
     is_recheck: bool = False
     failed_before: int = 0
+    is_of_the_other_side: bool = False  # it labels the log's response on a row that was drawn for a candidate
     program_saw: str | None = None  # the response that was scored, unless by a person
 
 
@@ -100,7 +103,8 @@ def _texts(cell: Cell, blanks: Sequence[str]) -> dict[str, Any]:
 
 
 def read_sheet(path: Path, rewards: list[str], encoding: str, word_scores: WordScores = NO_WORDS) -> Sheet:
-    records = read_records(path, known_names(["label_id", *rewards]), encoding)
+    records = [Record(f"line {n}", line) for n, line in read_labels(path).items()] if is_labels_file(path) else []
+    records = records or read_records(path, known_names(["label_id", *rewards]), encoding)
     if is_exported := label_studio.recognises(records[0].fields):
         records = annotated_rows(records, rewards)
     columns = FileColumns(records)
@@ -210,6 +214,7 @@ def _with_its_draw(entry: SheetEntry, line: Record) -> SheetEntry:
             prompt_id=to_id(fields.get("prompt_id")),
             system=tidied(fields.get("system")),
             chance=float(fields.get("chance") or math.nan),
+            round=int(fields.get("round") or 1),
             is_recheck=bool(fields.get("recheck")),
             failed_before=int(fields.get("failed_before") or 0),
             program_saw=None if fields.get("scored_by") == BY_PEOPLE else str(fields.get("response")),

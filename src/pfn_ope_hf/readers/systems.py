@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 from ..modeling.errors import InputError
+from ..warning_codes import Code
 from . import limits
 from .log import Log, log_name
 from .records import show
@@ -45,8 +46,8 @@ def compares_systems(log: Log) -> bool:
 def as_one_system(log: Log) -> Log:
     if (count := len({row.system for row in log.rows})) == 1:
         return log
-    warning = (
-        f"mixed_systems: column {show(log.columns['system'])} of {log.path} has {count:,} values that answer different "
+    warning = Code.CHECK_READING.warning(
+        f"column {show(log.columns['system'])} of {log.path} has {count:,} values that answer different "
         "prompts, and they are read as one policy. Confirm it with --one-system, or choose with --logged-system or "
         "--candidate-system."
     )

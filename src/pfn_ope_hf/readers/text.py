@@ -8,9 +8,9 @@ import unicodedata
 import warnings
 from typing import Any
 
-from ..decide.identity import tidy
 from ..modeling.errors import InputError
 from ..table.chat import prompt_text
+from ..table.identity import tidy
 from ..table.turns import USER, read_turns
 from . import limits
 

@@ -6,10 +6,10 @@ from bisect import bisect_right
 from itertools import accumulate
 from xml.etree import ElementTree
 
-from ..decide.decision import Check
-from ..study.comparison import Comparison
+from ..results.decision import Check
 from . import deciding
-from .wording import gate_state, one_line
+from .comparison import Comparison
+from .wording import one_line
 
 _MARKS = {"passed": "✅", "failed": "❌", "undecided": "❔"}
 # GitHub drops a summary of over 1 MiB. Its table and its warnings each keep within the first of these.
@@ -22,7 +22,7 @@ def render_markdown(comparison: Comparison) -> str:
     decision = comparison.decision
     assert decision
     lines = [
-        f"### {_MARKS[gate_state(comparison)]} {_text(decision.advice)}",
+        f"### {_MARKS[comparison.outcome]} {_text(decision.advice)}",
         "",
         f"| Candidate | Requirement | Outcome | Baseline | Mean | Difference ({decision.level * 100:g}% interval) |",
         "|---|---|---|--:|--:|--:|",
@@ -32,7 +32,7 @@ def render_markdown(comparison: Comparison) -> str:
         cells = check.candidate, check.asks, outcome, figures["baseline"], figures["candidate"], _difference(check)
         lines.append(f"| {' | '.join(map(_text, cells))} |")
     facts = (
-        f"Against {comparison.study.logged.name}, by {decision.scorer}.",
+        f"Against {comparison.baseline.name}, by {decision.scorer}.",
         deciding.test_line(comparison),
         deciding.spending_line(decision),
     )
@@ -72,7 +72,7 @@ def render_junit(comparison: Comparison) -> bytes:
     decision = comparison.decision
     assert decision
     suites = ElementTree.Element("testsuites", name="pfn-ope")
-    suite = ElementTree.SubElement(suites, "testsuite", name=one_line(f"against {comparison.study.logged.name}"))
+    suite = ElementTree.SubElement(suites, "testsuite", name=one_line(f"against {comparison.baseline.name}"))
 
     def add(group: str, name: str, fault: str | None, message: str) -> None:
         case = ElementTree.SubElement(suite, "testcase", classname=one_line(group), name=one_line(name))

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
-from ..decide.decision import Check, Decision
-from ..study.comparison import Comparison
+from ..results.decision import Check, Decision
 from . import wording
+from .comparison import Comparison
 from .wording import number, one_line, percent
 
 STATES = {True: "passed", False: "failed", None: "undecided"}  # by `Check.passed`
@@ -43,7 +43,7 @@ def test_line(comparison: Comparison) -> str:
     candidates, tail = len(comparison.decision.verdicts), 100 * (1 - comparison.decision.level) / 2
     over = f", shared by the {candidates} candidates" * (candidates > 1)
     test = f"a paired t-test with every response scored, one-sided at {tail:.3g}%{over}"
-    if comparison.settings.scope == "prompts":
+    if comparison.question.scope == "prompts":
         test = "the mean reward on these prompts, with every response scored"
     return f"The verdict is that of {test}. {comparison.decision.directions}"
 
@@ -65,7 +65,7 @@ def spending_line(decision: Decision) -> str:
 def labels_line(comparison: Comparison) -> str:
     decision = comparison.decision
     assert decision
-    names = {decision.baseline: comparison.study.logged.name} | {name: name for name in decision.verdicts}
+    names = {decision.baseline: comparison.baseline.name} | {name: name for name in decision.verdicts}
     counts = [f"{shown} {decision.labels_by_system.get(name, 0):,}" for name, shown in names.items()]
     return ", ".join([*counts, f"rechecks {sum(label.is_recheck for label in decision.labels):,}"])
 
@@ -77,5 +77,5 @@ def shipped_blind_spot(decision: Decision, name: str | None) -> str:
 
 def all_warnings(comparison: Comparison) -> list[tuple[str, str]]:
     """(whom it concerns, warning)."""
-    own = [warning for ranking in comparison.rankings for warning in wording.ranking_warnings(ranking)]
+    own = [warning for section in comparison.sections for warning in wording.section_warnings(section)]
     return [*(("", warning) for warning in comparison.warnings), *own]

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..result.track_record import TrackRecord
-from ..result.verdicts import BETTER, NO_WORSE, WORSE
-from ..study.comparison import Ranking
+from ..results.track_record import TrackRecord
+from ..results.verdicts import BETTER, NO_WORSE, WORSE
+from .comparison import Section
 from .svg import GREEN, GREY, RED, data_address, style
 from .wording import one_line
 
@@ -16,13 +16,13 @@ _COLOURS = {BETTER: GREEN, NO_WORSE: GREEN, WORSE: RED}
 _MOST_NAMED = 12  # points of a plot; more names would cover each other
 
 
-def difference_plot(ranking: Ranking, level: float, margin: float | None) -> str:
+def difference_plot(section: Section, level: float, margin: float | None) -> str:
     """A forest plot of the differences, and beside it their predictive distributions, on one axis."""
-    findings = ranking.best_first
+    findings = section.best_first
     with style():
         figure = Figure(figsize=(9, 0.95 + 0.42 * len(findings)), layout="constrained")
         forest, spread = figure.subplots(1, 2, sharex=True, sharey=True)
-        forest.set_xlim(_visible_range(ranking, margin or 0))
+        forest.set_xlim(_visible_range(section, margin or 0))
         for row, finding in enumerate(findings):
             estimate, colour = finding.estimate, _COLOURS.get(finding.verdict, GREY)
             forest.hlines(row, *estimate.difference_interval, color=colour, linewidth=2.5)
@@ -63,9 +63,9 @@ def track_record_plot(record: TrackRecord) -> str:
         return data_address(figure)
 
 
-def _visible_range(ranking: Ranking, margin: float) -> tuple[float, float]:
+def _visible_range(section: Section, margin: float) -> tuple[float, float]:
     """The intervals and some room around them. A distribution's far tail would squash all else."""
-    estimates = [finding.estimate for finding in ranking.findings]
+    estimates = [finding.estimate for finding in section.findings]
     marks = [0, margin, *(mark for e in estimates for mark in (e.difference, *e.difference_interval))]
     room = 0.6 * max(e.difference_interval[1] - e.difference_interval[0] for e in estimates)
     room = max(room, 0.05 * (max(marks) - min(marks))) or 1

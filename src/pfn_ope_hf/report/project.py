@@ -59,6 +59,8 @@ def print_summary(summary: Summary) -> None:
             console.print(table, "")
         if summary.retired_prompts:
             print_line(console, f"{summary.retired_prompts:,} prompt(s) are retired.")
+        for warning in summary.warnings:
+            print_line(console, f"warning: {warning}", "yellow")
         print_line(console, summary.spending(), "bold")
 
 

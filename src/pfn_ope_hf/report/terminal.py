@@ -6,9 +6,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ..result.verdicts import BETTER, NO_WORSE, WORSE
-from ..study.comparison import Comparison, Ranking
+from ..results.verdicts import BETTER, NO_WORSE, WORSE
 from . import deciding, wording
+from .comparison import Comparison, Section
 from .console import plain_table, print_line, printing
 from .wording import one_line
 
@@ -24,7 +24,7 @@ def print_comparison(comparison: Comparison) -> None:
 def _draw_decision(console: Console, comparison: Comparison) -> None:
     say, decision = partial(print_line, console), comparison.decision
     assert decision
-    say(f"Against {comparison.study.logged.name}. {deciding.test_line(comparison)}", "bold")
+    say(f"Against {comparison.baseline.name}. {deciding.test_line(comparison)}", "bold")
     table = plain_table()
     for title in ("candidate", "requirement", "outcome"):
         table.add_column(title, overflow="fold")
@@ -46,33 +46,33 @@ def _draw_decision(console: Console, comparison: Comparison) -> None:
             )
     console.print(table)
     _draw_warnings(console, deciding.all_warnings(comparison))
-    records = [f"Track record: {one.track_record.sentence()}" for one in comparison.rankings if one.track_record]
+    records = [f"Track record: {one.track_record.sentence()}" for one in comparison.sections if one.track_record]
     lines = deciding.shipped_blind_spot(decision, decision.ship), wording.history_line(comparison), *records
     for line in filter(None, (*lines, deciding.spending_line(decision))):
         say(line)
-    say(decision.advice, _GATE_STYLES[wording.gate_state(comparison)])
+    say(decision.advice, _GATE_STYLES[comparison.outcome])
 
 
 def _draw(console: Console, comparison: Comparison) -> None:
     say = partial(print_line, console)
-    for ranking in comparison.rankings:
-        say(wording.heading(comparison, ranking), "bold")
-        console.print(_table(ranking, comparison.settings.level))
-        if ranking.track_record:
-            say(f"Track record: {ranking.track_record.sentence()}")
-        for finding in ranking.best_first:
+    for section in comparison.sections:
+        say(wording.heading(comparison, section), "bold")
+        console.print(_table(section, comparison.question.level))
+        if section.track_record:
+            say(f"Track record: {section.track_record.sentence()}")
+        for finding in section.best_first:
             if finding.advice:
                 say(f"{finding.name}: {wording.verdict_words(finding)}. {finding.advice}")
-        if line := wording.leaders_blind_spot(ranking):
+        if line := wording.leaders_blind_spot(section):
             say(line)
-        _draw_warnings(console, wording.ranking_warnings(ranking))
+        _draw_warnings(console, wording.section_warnings(section))
         console.print()
     if line := wording.history_line(comparison):
         say(line)
     for warning in comparison.warnings:
         say(f"note: {warning}")
     if line := wording.gate_line(comparison):
-        say(line, _GATE_STYLES[wording.gate_state(comparison)])
+        say(line, _GATE_STYLES[comparison.outcome])
 
 
 def _draw_warnings(console: Console, warnings: list[tuple[str, str]]) -> None:
@@ -80,14 +80,14 @@ def _draw_warnings(console: Console, warnings: list[tuple[str, str]]) -> None:
         print_line(console, f"warning{f' ({names})' if names else ''}: {warning}", "yellow")
 
 
-def _table(ranking: Ranking, level: float) -> Table:
+def _table(section: Section, level: float) -> Table:
     table = plain_table()
     interval = f"{level * 100:g}% interval"
     table.add_column("candidate", overflow="fold")
     for title in ("verdict\nP(better)", f"estimate\n{interval}", f"difference\n{interval}", "logged\nmean", "prompts"):
         table.add_column(title, justify="right", overflow="fold")
-    for finding in ranking.best_first:
-        figures = wording.finding_figures(ranking, finding)
+    for finding in section.best_first:
+        figures = wording.finding_figures(section, finding)
         table.add_row(
             Text(one_line(finding.name)),
             Text.assemble((figures["verdict"], _STYLES.get(finding.verdict, "bold")), f"\n{figures['chance']}"),

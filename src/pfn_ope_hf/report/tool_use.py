@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from ..readers.join import Pair
+from ..table.table import BASELINE, Table
 
 _SHOWN_TOOLS = 20
 
@@ -34,20 +34,21 @@ class ToolUse:
     not_shown: int
 
 
-def tool_use(pairs: list[Pair]) -> ToolUse | None:
+def tool_use(table: Table, column: int) -> ToolUse | None:
     """None where neither side calls a tool. Each prompt counts once, however many responses it has."""
-    if not any(pair.logged.tools or pair.target.tools for pair in pairs):
+    sides = zip(table.units, table.systems[BASELINE].source_rows, table.systems[column].source_rows, strict=True)
+    rows = [(unit, old.tools, new.tools) for unit, old, new in sides if old and new]
+    if not any(old or new for _, old, new in rows):
         return None
-    pairs_of_prompt = Counter(pair.key for pair in pairs)
+    rows_of_prompt = Counter(unit for unit, _, _ in rows)
     logged: dict[str, Usage] = defaultdict(Usage)
     candidate: dict[str, Usage] = defaultdict(Usage)
     changed = 0.0
-    for pair in pairs:
-        weight = 1 / (pairs_of_prompt[pair.key] * len(pairs_of_prompt))
-        if pair.logged.tools != pair.target.tools:
-            changed += weight
-        for usage, row in ((logged, pair.logged), (candidate, pair.target)):
-            for name, count in Counter(row.tools).items():
+    for unit, old, new in rows:
+        weight = 1 / (rows_of_prompt[unit] * len(rows_of_prompt))
+        changed += weight * (old != new)
+        for usage, called in ((logged, old), (candidate, new)):
+            for name, count in Counter(called).items():
                 usage[name].share += weight
                 usage[name].calls += weight * count
     tools = [Tool(name, logged[name], candidate[name]) for name in sorted(logged.keys() | candidate.keys())]

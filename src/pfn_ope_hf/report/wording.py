@@ -5,7 +5,8 @@ import re
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ..study.comparison import Comparison, Finding, Ranking
+    from ..results.gate import GateCheck
+    from .comparison import Comparison, Finding, Section
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -36,55 +37,55 @@ def verdict_words(finding: "Finding") -> str:
     return f"predicted {finding.verdict}" if is_prediction else finding.verdict
 
 
-def heading(comparison: "Comparison", ranking: "Ranking") -> str:
-    segment = comparison.study.logged.columns.get("segment")
-    where = "" if ranking.segment is None else f" where {segment} is {ranking.segment}"
-    direction = "lower" if ranking.settings.lower_is_better else "higher"
-    scope = ", on these prompts only" if comparison.settings.scope == "prompts" else ""
-    return one_line(f"{ranking.reward}{where}, against {comparison.study.logged.name} ({direction} is better){scope}")
+def heading(comparison: "Comparison", section: "Section") -> str:
+    segment = comparison.logs[0].columns.get("segment")
+    where = "" if section.segment is None else f" where {segment} is {section.segment}"
+    direction = "lower" if section.sign < 0 else "higher"
+    scope = ", on these prompts only" if comparison.question.scope == "prompts" else ""
+    return one_line(f"{section.reward}{where}, against {comparison.baseline.name} ({direction} is better){scope}")
 
 
 def headline(comparison: "Comparison") -> tuple[str, str]:
     """The one thing to know, and whether that is good news: "passed", "failed" or "undecided"."""
-    if comparison.settings.gate:
-        return gate_line(comparison), gate_state(comparison)
-    whole = [ranking for ranking in comparison.rankings if ranking.segment is None]
+    if comparison.gate:
+        return gate_line(comparison), comparison.outcome
+    whole = [section for section in comparison.sections if section.segment is None]
     sentences, states = zip(*map(_outcome, whole), strict=True)
     if len(whole) > 1:
-        sentences = tuple(f"{ranking.reward}: {sentence}" for ranking, sentence in zip(whole, sentences, strict=True))
+        sentences = tuple(f"{section.reward}: {sentence}" for section, sentence in zip(whole, sentences, strict=True))
     return " ".join(sentences), states[0] if len(set(states)) == 1 else "undecided"
 
 
-def _outcome(ranking: "Ranking") -> tuple[str, str]:
-    whom = ranking.findings[0].name if len(ranking.findings) == 1 else None
-    if better := [finding for finding in ranking.best_first if finding.verdict == "better"]:
+def _outcome(section: "Section") -> tuple[str, str]:
+    whom = section.findings[0].name if len(section.findings) == 1 else None
+    if better := [finding for finding in section.best_first if finding.verdict == "better"]:
         if better[0].estimate.predicted:
             return f"{better[0].name} is predicted to be better than the log. Confirm it with labels.", "undecided"
         return f"{better[0].name} is better than the log.", "passed"
-    if all(finding.verdict == "worse" for finding in ranking.findings):
-        predicted = "predicted to be " * any(finding.estimate.predicted for finding in ranking.findings)
+    if all(finding.verdict == "worse" for finding in section.findings):
+        predicted = "predicted to be " * any(finding.estimate.predicted for finding in section.findings)
         return f"{whom or 'Every candidate'} is {predicted}worse than the log.", "failed"
     return f"Cannot tell whether {whom or 'any candidate'} is better than the log.", "undecided"
 
 
 def history_line(comparison: "Comparison") -> str:
     """What was read of the history. Empty without one."""
-    if not (history := comparison.study.history):
+    if not (history := comparison.history):
         return ""
     fewest, most = (extreme(past.prompts for past in history) for extreme in (min, max))
     prompts = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
     line = f"History: {len(history)} past system(s), on {prompts} of the log's prompts."
-    if comparison.decision and (elsewhere := sum(len(past.elsewhere) for past in history)):
+    if comparison.decision and (elsewhere := sum(past.scored_elsewhere for past in history)):
         line += f" {elsewhere:,} of their scores are on other prompts, and only teach the model."
     elif unused := sum(past.unused_rows for past in history):
         line += f" {unused:,} of their rows are not used: the log lacks their prompt, or they repeat a scored one."
     return line
 
 
-def finding_figures(ranking: "Ranking", finding: "Finding") -> dict[str, str]:
+def finding_figures(section: "Section", finding: "Finding") -> dict[str, str]:
     """A finding's numbers, to the place that the narrowest interval beside them supports."""
     spans = [
-        span for other in ranking.findings for span in (other.estimate.interval, other.estimate.difference_interval)
+        span for other in section.findings for span in (other.estimate.interval, other.estimate.difference_interval)
     ]
     widths = [high - low for low, high in spans]
     width = max(min(filter(None, widths), default=0), max(widths) / 100)
@@ -104,30 +105,19 @@ def finding_figures(ranking: "Ranking", finding: "Finding") -> dict[str, str]:
     }
 
 
-def ranking_warnings(ranking: "Ranking") -> list[tuple[str, str]]:
+def section_warnings(section: "Section") -> list[tuple[str, str]]:
     """(whom it concerns, warning), with one that every candidate has given once."""
     concerned: dict[str, list[str]] = {}
-    for finding in ranking.best_first:
+    for finding in section.best_first:
         for warning in finding.estimate.warnings:
             concerned.setdefault(warning, []).append(finding.name)
-    everyone = len(ranking.findings)
+    everyone = len(section.findings)
     return [("" if len(names) == everyone else ", ".join(names), warning) for warning, names in concerned.items()]
 
 
-def gate_state(comparison: "Comparison") -> str:
-    findings = [finding for ranking in comparison.rankings for finding in ranking.findings]
-    if comparison.decision:
-        return "passed" if comparison.passed else "failed" if comparison.decision.settled else "undecided"
-    if any(finding.passed is False and not finding.gate_unsure for finding in findings):
-        return "failed"
-    if any(finding.gate_unsure for finding in findings):
-        return "undecided"
-    return "passed" if comparison.passed else "failed"
-
-
-def leaders_blind_spot(ranking: "Ranking") -> str:
+def leaders_blind_spot(section: "Section") -> str:
     """What the labels of the leading candidate could have missed. Empty where they are none, or all."""
-    leader = ranking.best_first[0]
+    leader = section.best_first[0]
     return leader.estimate.blind_spot and one_line(f"{leader.name}: {leader.estimate.blind_spot}")
 
 
@@ -137,31 +127,30 @@ def percent(chance: float) -> str:
 
 
 def gate_line(comparison: "Comparison") -> str:
-    gate = comparison.settings.gate
+    gate = comparison.gate
     if gate is None:
         return ""
-    failed, unsure, is_predicted, lacks_labels = [], [], False, False
-    for ranking in comparison.rankings:
-        scope = ", ".join(filter(None, [ranking.reward, ranking.segment]))
-        for finding in ranking.findings:
-            name = finding.name if len(comparison.rankings) == 1 else f"{finding.name} ({scope})"
-            if finding.gate_unsure:
-                unsure.append(name)
-                lacks_labels |= not finding.estimate.rests_on_sound_labels
-            elif not finding.passed:
-                failed.append(name)
-                is_predicted |= finding.estimate.predicted
+    failed, unsure = (
+        [one for one in comparison.gate_checks if one.outcome == kind] for kind in ("failed", "undecided")
+    )
+
+    def names(checks: "list[GateCheck]") -> str:
+        if len(comparison.sections) == 1:
+            return ", ".join(check.candidate for check in checks)
+        return ", ".join(f"{one.candidate} ({', '.join(filter(None, [one.reward, one.segment]))})" for one in checks)
+
     worse = f"worse by more than {gate.margin:g}" if gate.margin else "worse"
-    if comparison.settings.margins:
-        worse = "worse by more than the reward's margin"
-    line = {"passed": "Gate passed.", "undecided": "Gate undecided.", "failed": "Gate failed."}[gate_state(comparison)]
+    worse = "worse by more than the reward's margin" if gate.margins else worse
+    line = f"Gate {comparison.outcome}."
     if failed:
-        line += f" {'Predicted' if is_predicted else 'Found'} {worse}: {', '.join(failed)}."
+        line += f" {'Predicted' if any(check.predicted for check in failed) else 'Found'} {worse}: {names(failed)}."
     if unsure:
-        line += f" Cannot tell whether {worse}: {', '.join(unsure)}"
+        line += f" Cannot tell whether {worse}: {names(unsure)}"
         line += f" (the exit code is {int(not comparison.passed)}; see --if-unsure)."
-        if lacks_labels:
+        if any(check.lacks_labels for check in unsure):
             line += " Only enough random labels by the log's own scorer pass a gate: see `pfn-ope decide`."
-        if gate.checks > 1:
-            line += f" The gate holds over {gate.checks} checks, so it needs more than one interval shows."
-    return one_line(line if failed or unsure else f"{line} No candidate is {worse}.")
+    return one_line(
+        line
+        if failed or unsure
+        else f"{line} No candidate is {'shown to be ' * bool(comparison.table.segments)}{worse}."
+    )

@@ -9,14 +9,14 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
-from ..decide.requests import Failure, Request, Score
-from ..decide.timed import awaited
+from ..experiment.requests import Failure, Request, Score
 from ..modeling.errors import InputError
 from ..readers.formats.inspect_ai import sample_scores
 from ..readers.origins import Origin, Origins
 from ..readers.records import Void, show_all
 from ..readers.scores import is_score, read_named_scores
 from ..readers.text import to_id
+from .timed import awaited
 
 TESTED_WITH = "0.3.298"
 

@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from ..decide.identity import Cell
-from ..decide.requests import Failure, Request, Score
+from ..experiment.requests import Failure, Request, Score
 from ..modeling.errors import InputError
 from ..pools.client import ChatClient, ServerError
 from ..readers.log import reading
 from ..readers.records import dig, show, show_all
 from ..table.cases import Case, value_text
+from ..table.identity import Cell
 from .replies import read_score
 
 _NAME = r"[^\W\d](?:[\w. -]*\w)?"

@@ -10,8 +10,9 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ..decide.calls import Item
 from ..storage.cache import ScratchCache, TextCache
+from ..warning_codes import Code
+from .calls import Item
 
 MAX_TOKENS, SAVED_AT_ONCE = 4096, 256
 
@@ -79,7 +80,8 @@ class LocalModel:
         if sum(row.pop("cut") for row in rows) and not self._has_warned:
             self._has_warned = True
             self._warn(
-                f"truncated_texts: some texts are longer than {self._scorer.model} reads, so their scores are of a "
+                f"{Code.TRUNCATED_TEXTS}: some texts are longer than {self._scorer.model} reads, so their "
+                "scores are of a "
                 "part of them. Choose a model with a longer context."
             )
         return [{head.removeprefix("_"): score for head, score in row.items()} for row in rows]

@@ -2,31 +2,33 @@
 
 import math
 import os
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import count, filterfalse
 from pathlib import Path
-from typing import Any
 
-from ..decide.identity import BY_PEOPLE, OLDER_DECIDE_START, Cell
-from ..decide.ledger import Ledger
-from ..decide.requests import Request, Rewards, Score
+import numpy as np
+
+from ..experiment.experiment import Experiment
+from ..experiment.question import Question
+from ..experiment.requests import Request, Score
 from ..modeling.errors import InputError
 from ..modeling.limits import is_outside
 from ..readers.columns import plain
-from ..readers.containers import read_records
 from ..readers.log import reading
 from ..readers.scores import NO_WORDS, WordScores
 from ..readers.sheet import RATERS_COLUMNS, SheetEntry, SheetRow, read_sheet, write_sheet
+from ..storage.labels import Rewards
+from ..table.identity import BY_PEOPLE, OLDER_DECIDE_START
+from ..table.table import BASELINE
+from .scorer import Scorer
 
 
-class People:
+class People(Scorer):
     """The sheet is in the order of a hash, and does not say which system wrote a response.
 
     Label Studio's export may be saved in its place. Neither is ever overwritten: it is moved aside.
     """
-
-    is_by_people = True
 
     def __init__(
         self,
@@ -40,6 +42,7 @@ class People:
         """`ranges` has each reward, with its range if one is stated."""
         self._path, self._encoding, self.workers, self._mode = path, encoding, rows, mode
         self._entries: dict[str, SheetEntry] = {}
+        self._saved: set[str] = set()  # by any stage of the decision
         self.warnings: list[str] = []
         if os.path.lexists(path):
             with reading(path):
@@ -51,39 +54,48 @@ class People:
                 if (ends := ranges[reward]) and is_outside(label, *ends):
                     raise InputError(f"{path}: {entry.place}: {label:g} is outside the reward's range.")
 
-    def begin(self, ledger: Ledger, cells_by_id: Callable[[], dict[str, Cell]], rewards: Sequence[str]) -> None:
+    def paced(self, question: Question) -> Question:
+        return replace(question, workers=self.workers, round_size=self.workers, offline=True)
+
+    def answer(self, experiment: Experiment, progress: bool = False) -> None:
         """A filled row is saved when its round comes up. It overrules an earlier reading of the same row."""
-        self._ledger, self._cells, self._rewards = ledger, cells_by_id(), rewards
-        self._filled = {
-            self._cells[id].id if id.startswith(OLDER_DECIDE_START) and id in self._cells else id: entry
-            for id, entry in self._entries.items()
-            if entry.labels.keys() >= set(rewards) or entry.skipped
-        }
-        saved_notes = self._saved_notes()
-        for id in self._filled.keys() & ledger.rewards.keys():
+        self._rewards, self._filled, log = experiment.wanted, dict[str, SheetEntry](), experiment.log
+        for id, entry in self._entries.items():
+            if entry.labels.keys() >= set(self._rewards) or entry.skipped:
+                cells = experiment.older_ids.cells.get(id, ()) if id.startswith(OLDER_DECIDE_START) else ()
+                self._filled[next(iter(cells)).id if len(cells) == 1 else id] = entry
+        for id, line in {line["label_id"]: line for line in log.lines if line["label_id"] in self._filled}.items():
             label, notes = self._label(self._filled[id]), self._filled[id].notes
-            has_new_notes = any(kind in notes and notes[kind] != saved_notes[id].get(kind) for kind in RATERS_COLUMNS)
-            if has_new_notes or repr(sorted(ledger.rewards[id].items())) != repr(sorted(label.items())):
-                del ledger.rewards[id]
+            has_new_notes = any(kind in notes and notes[kind] != line.get(kind) for kind in RATERS_COLUMNS)
+            if has_new_notes or repr(sorted(log.rewards[id].items())) != repr(sorted(label.items())):
+                log.correct(line, label, notes)
+        super().answer(experiment, progress)
+        self._saved |= log.rewards.keys()
 
     def score(self, requests: Iterable[Request]) -> Iterator[tuple[Request, Score]]:
         for request in requests:
             if entry := self._filled.get(request.id):
                 yield request, Score(self._label(entry), entry.notes)
 
-    def end(self, waiting: Sequence[Request]) -> str:
-        unsaved = {id: entry for id, entry in self._filled.items() if id not in self._ledger.rewards}
+    def what_is_left_to_do(self, experiment: Experiment) -> str:
+        """Writes the next sheet, if the experiment is waiting for one."""
+        table, waiting = experiment.table, experiment.ask()
+        unsaved = {id: entry for id, entry in self._filled.items() if id not in self._saved}
+        answered = (
+            np.flatnonzero(table.answered(column)).tolist() for column in (BASELINE, *table.candidates) if unsaved
+        )
+        cells = {(cell := table.cell(row, column)).id: cell for column, rows in enumerate(answered) for row in rows}
         is_outdated = any(request.id not in self._entries for request in waiting)
-        foreign = [entry for id, entry in unsaved.items() if id not in self._cells]
+        foreign = [entry for id, entry in unsaved.items() if id not in cells]
         if is_outdated and foreign and not self._is_export:
             raise InputError(
                 f"{self._path}: {foreign[0].place} has a label that this run did not ask for, and the next sheet "
                 "would replace it. Run with the files and options that wrote the sheet, or name a new one."
             )
-        for id in unsaved.keys() & self._cells.keys():  # drawn under other options, and of use if drawn again
-            request = Request(BY_PEOPLE, self._cells[id], round=0, chance=0.0)
-            self._ledger.add(request, self._label(unsaved[id]), unsaved[id].notes)
-        if not (waiting := [request for request in waiting if request.id not in self._ledger.rewards]):
+        for id in unsaved.keys() & cells.keys():  # drawn under other options, and of use if drawn again
+            request = Request(BY_PEOPLE, cells[id], round=0, chance=0.0)
+            experiment.tell(request, Score(self._label(unsaved[id]), unsaved[id].notes))
+        if not waiting:
             return ""
         kept = self._write(waiting) if is_outdated else None
         last = "Label Studio's export" if self._is_export else "The last sheet"
@@ -95,15 +107,6 @@ class People:
 
     def _label(self, entry: SheetEntry) -> Rewards:
         return {reward: entry.labels.get(reward, math.nan) for reward in self._rewards}
-
-    def _saved_notes(self) -> dict[str, dict[str, Any]]:
-        """By label_id. A rater may add a name or a note to a row whose label is saved already."""
-        notes: dict[str, dict[str, Any]] = defaultdict(dict)
-        if self._ledger.path and self._ledger.rewards and any(entry.notes for entry in self._filled.values()):
-            with reading(self._ledger.path):
-                for line in read_records(self._ledger.path, frozenset()):
-                    notes[line.fields["label_id"]] |= {k: line.fields[k] for k in RATERS_COLUMNS if k in line.fields}
-        return notes
 
     def _write(self, requests: Sequence[Request]) -> Path | None:
         """Returns where the last one went, if there was one."""

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..decide.requests import Failure, Request, Score
+from ..experiment.requests import Failure, Request, Score
 from ..modeling.errors import InputError
 from ..readers.containers import read_records
 from ..readers.formats import promptfoo

@@ -9,6 +9,9 @@ from ..modeling.table import Floats, Indices
 from .survey import NETWORK_LABELS, regression_estimate, sampling_variance, unlabelled_sampling_variance
 
 FEWEST_TO_FIT = 2  # drawn rows; with fewer, the predictions stand
+# These two were chosen on the training pools, for intervals that hold their level from the fewest labels up.
+FEWEST_LABELS = 6  # drawn rows, from which an interval rests on the labels alone
+PRIOR_WIDENING = 1.3  # of the network's standard deviation, when it is weighed against labels
 BY_CHANCE = 0.01  # groups count once their means differ by more than chance would make them this often
 _NO_ROWS = np.empty(0)
 

@@ -11,7 +11,8 @@ from tqdm import tqdm
 
 from ..modeling.encoder import Encoder
 from ..modeling.processing_pfn_ope import PFNOPEProcessor
-from ..modeling.texts import Records, record_type
+from ..modeling.table import Records
+from ..modeling.texts import record_type
 from .cache import ScratchCache, TextCache
 
 CHUNK_TEXTS = 512  # looked up, or embedded and saved, at a time

@@ -5,7 +5,8 @@ and `pass_rate` are, and `tokens_correct`, `no_errors` and `toxicity` are not: s
 """
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 from ..modeling.errors import InputError
 from .cases import snake_case
@@ -80,3 +81,15 @@ def _words(reward: str) -> list[str]:
 def _is(kind: re.Pattern[str], word: str) -> bool:
     """With or without a number at its end, as in `rouge2`."""
     return bool(kind.fullmatch(word) or kind.fullmatch(word.rstrip("0123456789")))
+
+
+def stated_directions(minimise: Any, maximise: Any, rewards: Sequence[str]) -> dict[str, bool]:
+    """From a program's arguments: by reward, whether lower is better."""
+    stated: dict[str, bool] = {}
+    for argument, names, is_lower in (("minimise", minimise, True), ("maximise", maximise, False)):
+        for name in [names] if isinstance(names, str) else names:
+            if name not in rewards:
+                raise InputError(f"{argument} names {name!r}, and the rewards are {list(rewards)}. See require.")
+            if stated.setdefault(name, is_lower) != is_lower:
+                raise InputError(f"minimise and maximise both name {name!r}. Keep one.")
+    return stated

@@ -1,98 +1,62 @@
-"""A caller's history and cheap signals, checked and turned into plain columns."""
+"""Finds the past systems that would mislead: those that repeat another, and those scored on another scale."""
 
-import zlib
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..modeling.columns import as_list, as_numbers, as_past_system, is_missing
-from ..modeling.errors import InputError
-from ..modeling.limits import MAX_HISTORY, MAX_SIGNALS
 from ..modeling.table import Floats
-from .cases import Case
-from .columns import as_texts
+from ..warning_codes import Code
+from .table import BASELINE, Reward, Table
+
+FEWEST_REWARDS = 8  # of each side, to tell a scale
+SIZE_FACTOR = 4.0  # between the largest rewards of two scales, such as 0 to 1 and 1 to 5
+SHARE_BEYOND = 0.25  # of one side's rewards lie beyond all of the other's; fewer are outliers, not a scale
+SHARE_AT_TOP = 0.1  # a largest reward that is this common is taken for the top of its scale
+TOP_FACTOR = 1.9  # between the tops of two scales, such as 5 and 10
 
 
-@dataclass(frozen=True)
-class PastRows:
-    """A past system's columns, in the caller's order. A missing response is empty, and has no reward."""
+def without_misleading_history(table: Table, name: str) -> Reward:
+    """Keeping a bad past system can give a wrong verdict, so one in doubt loses its scores."""
+    reward = table.rewards[name]
+    scores, warnings = reward.scores.copy(), list(reward.warnings)
 
-    name: str
-    responses: list[str]
-    present: NDArray[np.bool_]
-    rewards: Floats
-    signals: dict[str, Floats]
-    cases: list[Case]
+    def content(column: int) -> tuple[tuple[int, str | None, float], ...]:
+        rows = np.flatnonzero(~np.isnan(scores[:, column])).tolist()
+        responses = map(table.systems[column].responses.__getitem__, rows)
+        return tuple(zip(rows, responses, scores[rows, column].tolist(), strict=True))
 
+    def span(column: int) -> str:
+        return f"{np.nanmin(scores[:, column]):zg} to {np.nanmax(scores[:, column]):zg}"
 
-def read_history(history: Any, cases: list[Case]) -> list[PastRows]:
-    if history is None:
-        return []
-    if not isinstance(history, Mapping):
-        raise InputError(
-            f'history has the type {type(history).__name__}. Pass a dict such as {{"march": (responses, rewards)}}.'
-        )
-    if len(history) > MAX_HISTORY:
-        raise InputError(f"history has {len(history):,} systems, and the limit is {MAX_HISTORY}. Pass the latest ones.")
-    return [_read_system(str(name), entry, cases) for name, entry in history.items()]
-
-
-def in_order_of_content(history: list[PastRows], cases: list[Case]) -> list[PastRows]:
-    """The order depends on the systems' texts: neither on the caller's order, nor on any reward."""
-
-    def content(past: PastRows) -> tuple[int, str]:
-        rows = zip(cases, past.responses, strict=True)
-        return sum(zlib.crc32(f"{case.prompt}\0{response}".encode()) for case, response in rows), past.name
-
-    return sorted(history, key=content)
-
-
-def _read_system(name: str, entry: Any, cases: list[Case]) -> PastRows:
-    place, n = f"history[{name!r}]", len(cases)
-    entry = as_past_system(name, entry)
-    responses = as_list(f"{place} responses", entry[0], n)
-    rewards = as_numbers(f"{place} rewards", entry[1], n)
-    present = np.array([not is_missing(response) for response in responses])
-    rewards[~present] = np.nan
-    if np.isnan(rewards).all():
-        raise InputError(f"{place} has no response with a reward. Score some of its responses, or leave it out.")
-    kept = [response if is_there else "" for response, is_there in zip(responses, present, strict=True)]
-    texts = as_texts(f"{place} responses", kept)
-    signals = _named(f"{place} signals", entry[2] if len(entry) == 3 else None, '{"judge": scores}')
-    scores = {signal: as_numbers(f"{place} signals[{signal!r}]", column, n) for signal, column in signals.items()}
-    return PastRows(name, texts, present, rewards, scores, cases)
-
-
-def read_signals(signals: Any, judge: Floats | None, n: int) -> dict[str, Floats]:
-    """Each signal as [2, n]: the log and the target. `judge` is the one called judge_score."""
-    sides = {} if judge is None else {"judge_score": judge}
-    for name, pair in _named("signals", signals, '{"judge": (logged_scores, target_scores)}').items():
-        if name in sides:
-            raise InputError("signals has judge_score, which logged_judge_scores gives too. Pass it in one way.")
-        if not isinstance(pair, tuple | list) or len(pair) != 2:
-            raise InputError(f"signals[{name!r}] is not a pair. Pass (logged_scores, target_scores).")
-        sides[name] = np.stack([as_numbers(f"signals[{name!r}]", scores, n) for scores in pair])
-    return sides
-
-
-def with_past_signals(sides: dict[str, Floats], history: list[PastRows], n: int) -> dict[str, Floats]:
-    """From [2, n] to [systems, n]: the log, the target and then the history."""
-    if len(sides) > MAX_SIGNALS:
-        raise InputError(f"There are {len(sides)} signals, and the limit is {MAX_SIGNALS}. Pass the best ones.")
-    for past in history:
-        if unknown := sorted(past.signals.keys() - sides.keys()):
-            raise InputError(
-                f"history[{past.name!r}] has the signal {unknown[0]!r}, which the candidate lacks. "
-                "Pass it in signals too, or leave it out."
+    seen = {content(BASELINE): "the log"} if table.history(name) else {}
+    for past in table.history(name):
+        if (own := content(past)) in seen:
+            reason = f"is a copy of {seen[own]}, and is counted once."
+        elif _on_another_scale(scores[:, past], scores[:, BASELINE], range_is_stated=bool(reward.range)):
+            reason = (
+                f"has rewards from {span(past)} and the log from {span(BASELINE)}, so it is left out. Convert it to "
+                "the log's scale or, if one scorer gave both, state the reward's range."
             )
-    absent = np.full(n, np.nan)
-    return {name: np.vstack([sides[name], *(p.signals.get(name, absent) for p in history)]) for name in sorted(sides)}
+        else:
+            seen[own] = repr(table.systems[past].name)
+            continue
+        warnings.append(Code.HISTORY_LEFT_OUT.warning(f"the past system {table.systems[past].name!r} {reason}"))
+        scores[:, past] = np.nan
+    return replace(reward, scores=scores, warnings=warnings)
 
 
-def _named(place: str, columns: Any, example: str) -> dict[str, Any]:
-    if columns is not None and not isinstance(columns, Mapping):
-        raise InputError(f"{place} has the type {type(columns).__name__}. Pass a dict such as {example}.")
-    return {str(name): column for name, column in (columns or {}).items()}
+def _on_another_scale(past: Floats, logged: Floats, range_is_stated: bool) -> bool:
+    """Inside a stated range, a past system may dwarf the log: the log is then a weak system."""
+    past, logged = (side[~np.isnan(side)] for side in (past, logged))
+    if min(len(past), len(logged)) < FEWEST_REWARDS:
+        return False
+    if len(np.unique(past)) == len(np.unique(logged)) == 2:  # pass and fail, with steps of other sizes
+        return not np.allclose(np.unique(past), np.unique(logged), atol=0) and np.ptp(past) != np.ptp(logged)
+    return _dwarfs(np.abs(logged), np.abs(past)) or (not range_is_stated and _dwarfs(np.abs(past), np.abs(logged)))
+
+
+def _dwarfs(large: Floats, small: Floats) -> bool:
+    if np.ptp(small) == 0 or np.mean(large > small.max()) < SHARE_BEYOND:
+        return False
+    both_have_tops = all(np.mean(side == side.max()) >= SHARE_AT_TOP for side in (large, small))
+    return bool(large.max() >= (TOP_FACTOR if both_have_tops else SIZE_FACTOR) * small.max())

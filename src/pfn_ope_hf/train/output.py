@@ -9,6 +9,7 @@ from typing import Any
 from accelerate import Accelerator
 
 from .. import __version__
+from ..modeling.configuration_pfn_ope import PFNOPEConfig
 from ..modeling.errors import InputError
 from ..modeling.modeling_pfn_ope import PFNOPEModel
 from ..modeling.processing_pfn_ope import PFNOPEProcessor
@@ -43,16 +44,13 @@ def claim(output: Path, record: dict[str, Any], accelerator: Accelerator) -> Non
 
 
 def save_checkpoint(model: PFNOPEModel, processor: PFNOPEProcessor, record: dict[str, Any], path: Path) -> None:
-    """Without the code, which `save_pretrained` adds for the Hub: a copy would go stale. `publish` puts it back."""
+    """With the model's code, so that it loads where the package is not installed."""
+    for kind in (PFNOPEConfig, PFNOPEModel, PFNOPEProcessor):
+        kind.register_for_auto_class()
     with atomic_folder(path) as folder, quiet_loading():
         model.save_pretrained(folder)
         processor.save_pretrained(folder)
         shutil.copymode(folder / "config.json", folder / "model.safetensors")  # safetensors lets only its owner read
-        for code in list(folder.glob("*.py")):
-            code.unlink()
-        for file in list(folder.glob("*config.json")):
-            settings = {key: item for key, item in json.loads(file.read_bytes()).items() if key != "auto_map"}
-            file.write_text(json.dumps(settings, indent=2) + "\n")
         (folder / "training.json").write_text(json.dumps(record | {"package_version": __version__}, indent=1) + "\n")
         if path.is_dir():
             _carry_over(path, folder)

@@ -6,11 +6,12 @@ from itertools import takewhile
 from typing import Any
 
 from ...modeling.errors import InputError
+from ...warning_codes import Code
 from ..records import Caveat, JsonObject, Record, dig, list_or_empty
 from ..text import decoded, to_id
 
 _SHARED_SCORE = Caveat(
-    "shared_score",
+    Code.SUSPECT_SCORES,
     "are repeats that share their document's score, which is that of a vote or a pick among them and not their own",
 )
 

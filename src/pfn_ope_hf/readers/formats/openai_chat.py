@@ -6,6 +6,7 @@ from typing import Any
 
 from ...table.chat import prompt_text, split_turns
 from ...table.turns import ASSISTANT, USER, role_of
+from ...warning_codes import Code
 from ..columns import USUAL_NAMES, plain
 from ..conversations import is_conversation
 from ..records import UNANSWERED_TURN, Caveat, JsonObject, Record, list_or_empty
@@ -13,7 +14,7 @@ from ..text import decoded
 from .common import has, turns_at, with_fields
 
 _OTHER_NAMES = ("contents", "conversation", "conversations")  # Gemini's and ShareGPT's
-_UNANSWERED = Caveat("unanswered_turn", "end with a user's turn that has no answer, so the exchange before it is read")
+_UNANSWERED = Caveat(Code.ROWS_LEFT_OUT, "end with a user's turn that has no answer, so the exchange before it is read")
 
 
 def recognises(fields: JsonObject) -> bool:

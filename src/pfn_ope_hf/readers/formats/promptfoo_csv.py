@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ...modeling.errors import InputError
+from ...warning_codes import Code
 from ..columns import plain
 from ..records import Caveat, JsonObject, Record, show
 from ..text import tidied, to_text
@@ -24,7 +25,7 @@ _REASON = re.compile(r"(?:^|\s*\n)(?:Pass|Fail) Reason: ")
 _ESCAPED_FORMULA = re.compile(r"'(?=\s*[-+=@])")
 _SOUNDS_BROKEN = re.compile(r"\berror\b|timed? ?out|rate.limit", re.IGNORECASE)
 _MAY_BE_VOID = Caveat(
-    "possible_grader_error",
+    Code.SUSPECT_SCORES,
     "failed with a reason that speaks of an error. They count as scored, since promptfoo's CSV does not mark a "
     "grader's failure. Its JSON does, so export that",
 )

@@ -1,0 +1,33 @@
+"""The scores that a test has been told, by the number of their cell. Higher is better."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..modeling.table import Floats
+from ..stats.scale import Scale, scale_of
+from ..table.table import Table
+
+
+class Labels:
+    def __init__(self, table: Table, rewards: Sequence[str]) -> None:
+        self.first_failed = int(table.cells.max()) + 1  # a failed call has this number plus its row's
+        self.rewards = np.full((len(rewards), self.first_failed + len(table.prompts)), np.nan)
+        self.was_asked = np.zeros(self.rewards.shape[1], bool)  # such a cell has no reward only if the scorer failed
+        self._known = [gains[~np.isnan(gains)] for gains in (table.rewards[name].gains.T for name in rewards)]
+        self._ranges, self._scales = [table.rewards[name].range_of_gains for name in rewards], dict[int, Scale | None]()
+
+    def record(self, cells: Sequence[int], rewards: Floats) -> None:
+        """`rewards` is [R, cells]."""
+        self.rewards[:, cells], self.was_asked[cells], self._scales = rewards, True, {}
+
+    def seen(self, reward: int) -> Floats:
+        """With those that the table had, the history's too."""
+        told = self.rewards[reward, self.was_asked]
+        return np.concatenate([self._known[reward], told[~np.isnan(told)]])
+
+    def scale(self, reward: int) -> Scale | None:
+        """None until some reward is known."""
+        if reward not in self._scales:
+            self._scales[reward] = scale_of(seen, self._ranges[reward]) if len(seen := self.seen(reward)) else None
+        return self._scales[reward]

@@ -1,0 +1,131 @@
+"""What is expected of each response that has no score yet. A wrong prediction costs labels, and no verdict."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+
+from ..modeling import table as embedded
+from ..modeling.table import LOG, Floats, is_flat
+from ..results.track_record import TrackRecord, summarise_track_record
+from ..stats.error_bars import deviation
+from ..table.embedding import Describe, Part, embed
+from ..table.table import BASELINE, Mask, Table
+
+FEWEST_TO_LEARN_FROM = 8  # known rewards
+
+
+class Prediction(NamedTuple):
+    """Of the baseline and one candidate, in the reward's own units and with higher as better. NaN is no prediction."""
+
+    rewards: Floats  # [n, 2]
+    deviations: Floats  # [n, 2]: the error to expect of each
+    mean_deviation: float  # that of the difference of the two systems' means
+
+    @classmethod
+    def blank(cls, rows: int) -> "Prediction":
+        return cls(np.full((rows, 2), np.nan), np.full((rows, 2), np.nan), np.nan)
+
+
+Predictor = Callable[[Table, str], list[Prediction]]  # from a table and a reward, one for each candidate
+
+
+class Network:
+    """The `Predictor` that reads the texts, and the only caller of the model."""
+
+    def __init__(self, model: Any, processor: Any, describe: Describe) -> None:
+        self.model, self.processor, self._describe = model, processor, describe
+        self._last: tuple[embedded.Table, Any] | None = None  # with its inputs
+
+    def __call__(self, table: Table, reward: str) -> list[Prediction]:
+        found = [Prediction.blank(len(table.prompts)) for _ in table.candidates]
+        is_scored = ~np.isnan(scores := table.rewards[reward].scores.copy())
+        if not self.processor.reads_any_cell:  # an older checkpoint needs scores of the baseline, and reads no label
+            if table.count_prompts(is_scored[:, BASELINE]) < 2:
+                return found
+            scores[:, table.candidates] = np.nan
+        if (~np.isnan(scores)).sum() < FEWEST_TO_LEARN_FROM:
+            return found
+        teaches = is_scored[:, table.history(reward)].any(1)  # also on a prompt that the baseline lacks
+        rows = {column: table.answered(column) | teaches for column in table.candidates}
+        for part in self.parts(table.with_scores(reward, scores), reward, rows):
+            if not part.table.scored.any() or is_flat(part.table.rewards):
+                continue
+            output, read = self.forward(part.table), part.rows[: len(part.table.weights)]
+            spreads = [deviation(quantiles) for quantiles in output.system_quantiles[0].numpy()]
+            for place, column in enumerate(part.candidates, 1):
+                own = found[column - 1]
+                own.rewards[read] = output.rewards[0][:, [LOG, place]].numpy()
+                own.deviations[read] = output.reward_deviations[0][:, [LOG, place]].numpy()
+                found[column - 1] = own._replace(mean_deviation=float(np.hypot(spreads[LOG], spreads[place])))
+        return found
+
+    def parts(self, table: Table, reward: str, rows: Mapping[int, Mask]) -> Iterator[Part]:
+        return embed(table, reward, rows, self._describe, self.processor.cuts_boilerplate)
+
+    @torch.no_grad()
+    def forward(self, table: embedded.Table) -> Any:
+        with threadpool_limits(1, "blas"):  # NumPy's waiting threads would spin on the cores that torch needs
+            return self.model(**self._inputs(table))
+
+    @torch.no_grad()
+    def track_record(self, table: Table, part: Part) -> TrackRecord | None:
+        if len(part.history) < 2:
+            return None
+        candidates = list(range(1, 1 + len(part.candidates)))
+        with threadpool_limits(1, "blas"):
+            inputs = self._inputs(part.table.without_rewards(candidates))
+            entries = np.delete(self.model.track_record(**inputs)[0].numpy(), candidates, 0)
+        return summarise_track_record(entries, [table.systems[past].name for past in part.history])
+
+    def _inputs(self, table: embedded.Table) -> Any:
+        """The track record mostly reads the table that has just been predicted."""
+        if not (self._last and _are_equal(self._last[0], table)):
+            self._last = table, self.processor.encode([table])
+        return self._last[1]
+
+
+def _are_equal(one: embedded.Table, other: embedded.Table) -> bool:
+    def content(table: embedded.Table) -> list[Any]:
+        return [table.records["digest"] if name == "records" else part for name, part in vars(table).items()]
+
+    return all(np.array_equal(*parts, equal_nan=True) for parts in zip(content(one), content(other), strict=True))
+
+
+def without_a_model(table: Table, reward: str) -> list[Prediction]:
+    """Expects no difference on any row, which makes the experiment a sequential paired test on random prompts."""
+    found, gains = [Prediction.blank(len(table.prompts)) for _ in table.candidates], table.rewards[reward].gains
+    for prediction, column in zip(found, table.candidates, strict=True):
+        prediction.rewards[:] = np.fmax(gains[:, BASELINE], gains[:, column])[:, None]
+    return found
+
+
+def with_labels(table: Table, reward: str, labels: Floats, is_shown: Mask) -> Table:
+    """`labels` are by cell, with higher as better. They fill the gaps of the baseline and the candidates."""
+    own, compared = table.rewards[reward], slice(table.candidates.stop)
+    scores, told = own.scores.copy(), own.sign * labels[table.cells[:, compared]]
+    is_filled = np.isnan(scores[:, compared]) & (is_shown & table.is_compared)[:, None]
+    scores[:, compared] = np.where(is_filled, told, scores[:, compared])
+    return table.with_scores(reward, scores)
+
+
+def cross_fitted(predictor: Predictor, table: Table, reward: str, labels: Floats) -> list[Prediction]:
+    """A label must not shape the prediction that it is to check. So each half of the prompts is predicted with the
+    labels of the other half alone: cross-fitting (Chernozhukov et al. 2018).
+    """
+    compared = sorted({table.units[row] for row in np.flatnonzero(table.is_compared).tolist()})
+    first_half = set(compared[::2])
+    is_first = np.array([unit in first_half for unit in table.units])
+    of_second, of_first = (
+        predictor(with_labels(table, reward, labels, half), reward) for half in (is_first, ~is_first)
+    )
+    return [
+        Prediction(
+            np.where(is_first[:, None], first.rewards, second.rewards),
+            np.where(is_first[:, None], first.deviations, second.deviations),
+            np.nan,  # the network has seen labels, which must not count twice
+        )
+        for first, second in zip(of_first, of_second, strict=True)
+    ]

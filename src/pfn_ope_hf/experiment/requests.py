@@ -1,0 +1,92 @@
+"""What an experiment asks for, and what it is told."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from ..storage.labels import Rewards
+from ..table.identity import Cell, write_draw
+from .redaction import redacted
+
+
+@dataclass(frozen=True)
+class Request:
+    """A response that is to be scored."""
+
+    system: str  # that it was drawn for, or whose known reward is rechecked
+    cell: Cell
+    round: int  # 0 before the candidates' first
+    chance: float  # of its row being taken in one draw
+    drawn_for: str = ""  # that system's fingerprint; empty for a recheck
+    repeat: int = 0  # how many scores of this cell came before
+    needs: tuple[str, ...] = ()  # the rewards that it lacks
+    kind: str = "score"
+
+    @cached_property
+    def id(self) -> str:
+        return repeat_id(self.cell.id, self.repeat)
+
+    @property
+    def is_recheck(self) -> bool:
+        return not self.drawn_for
+
+    @property
+    def draw(self) -> str:
+        return write_draw(self.id, self.drawn_for, self.chance)
+
+    @property
+    def prompt(self) -> str:
+        return self.cell.case.prompt
+
+    @property
+    def response(self) -> str:
+        return self.cell.response
+
+    @property
+    def row(self) -> dict[str, Any]:
+        """The case's other fields, such as its reference, as a scorer gets them."""
+        return self.cell.case.row
+
+
+def repeat_id(label_id: str, repeat: int) -> str:
+    return f"{label_id}-{repeat + 1}" if repeat else label_id
+
+
+class Score(NamedTuple):
+    reward: float | Rewards
+    notes: Mapping[str, Any] = {}  # kept with the label, such as a judge's reply
+
+
+class Failure(NamedTuple):
+    cause: str  # it holds no text of a response
+
+    @classmethod
+    def quoting(cls, words: str, error: object, requests: Iterable[Request]) -> "Failure":
+        """Our `words`, and then what a scorer said on these requests."""
+        cells = [request.cell for request in requests]
+        if isinstance(error, BaseException):
+            kind = type(error).__name__
+            return cls(f"{words} {kind}{redacted(repr(error).removeprefix(kind), cells)}")
+        return cls(f"{words}: {redacted(str(error), cells)}".removesuffix(": "))
+
+
+def as_outcome(result: Any, requests: Sequence[Request]) -> Score | Failure:
+    """Of what a scorer returned or raised: a number, or a dict of them. Other items are passed over."""
+
+    def number(item: Any) -> float:
+        try:
+            return float(item)
+        except (TypeError, ValueError, OverflowError):
+            return math.nan
+
+    if isinstance(result, Score | Failure):
+        return result
+    if isinstance(result, BaseException):
+        return Failure.quoting("it raised", result, requests)
+    if isinstance(result, Mapping):
+        return Score({str(name): number(item) for name, item in result.items() if not math.isnan(number(item))})
+    if math.isnan(number(result)):
+        return Failure.quoting("it returned no number", repr(result), requests)
+    return Score(number(result))

@@ -1,0 +1,155 @@
+"""The result of `decide`."""
+
+import html
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
+
+from ..table.identity import Cell
+from .estimate import Estimate
+
+
+@dataclass(frozen=True)
+class Label:
+    """A score that was paid for."""
+
+    system: str  # that it was drawn for, or whose known reward it rechecks
+    cell: Cell
+    rewards: dict[str, float] = field(hash=False)  # the required ones come first
+    round: int  # 0 for a recheck
+    chance: float  # of its row being taken in one draw
+    is_recheck: bool
+
+    @property
+    def reward(self) -> float:
+        return next(iter(self.rewards.values()))
+
+    @property
+    def prompt_id(self) -> str:
+        """The prompt's text, where it has no id."""
+        return self.cell.case.id or self.prompt
+
+    @property
+    def prompt(self) -> str:
+        return self.cell.case.prompt
+
+    @property
+    def response(self) -> str:
+        return self.cell.response
+
+
+@dataclass(frozen=True)
+class Check:
+    """One requirement on one candidate, over all prompts or one segment. Figures are in the reward's own sign."""
+
+    candidate: str
+    reward: str
+    segment: str | None
+    margin: float | None  # the loss that is tolerated; None asks for a gain
+    lower_is_better: bool
+    verdict: str
+    passed: bool | None  # None if it was still open when the loop stopped
+    prompts: int
+    rows_drawn: int
+    rows_left: int  # with none, every response has its reward
+    predicted: bool  # too few rows were drawn, so the figures are the network's
+    # These are None while no reward is known. A segment has no means.
+    difference: float | None
+    interval: tuple[float, float] | None  # of the difference
+    baseline_mean: float | None = None
+    baseline_interval: tuple[float, float] | None = None
+    candidate_mean: float | None = None
+    candidate_interval: tuple[float, float] | None = None
+    against: str | None = None  # in a project, the earlier baseline from which a tolerated loss is counted
+
+    @property
+    def asks(self) -> str:
+        """The requirement in words."""
+        improve, worsen, lose = ("fall", "rise", "rise by") if self.lower_is_better else ("rise", "fall", "lose")
+        if self.segment is not None:
+            return f"{self.reward} must not be shown to {worsen} in {self.segment}"
+        if self.margin is None:
+            return f"{self.reward} must {improve}"
+        asked = f"may {lose} at most {self.margin:g}" if self.margin else f"must not {worsen}"
+        return f"{self.reward} {asked}" + f" against {self.against}" * (self.against is not None)
+
+    @property
+    def outcome(self) -> str:
+        if self.passed is None:
+            return "open"
+        if self.passed:
+            return "met"
+        return "not met" if self.verdict == "worse" or not self.rows_left else "most likely not met"
+
+
+class Change(NamedTuple):
+    """A row on which both responses have a reward, and these differ."""
+
+    reward: str
+    is_gain: bool
+    prompt: str
+    baseline_response: str
+    candidate_response: str
+    baseline_reward: float
+    candidate_reward: float
+
+
+@dataclass(frozen=True)
+class Decision:
+    ship: str | None  # the best of the candidates that meet every requirement
+    settled: bool  # False if the budget, the scorer, or raters who have yet to answer cut the loop short
+    advice: str
+    baseline: str
+    verdicts: dict[str, str]  # "better", "worse" or "cannot tell"; with a margin, also "no worse"
+    checks: list[Check]  # by candidate, from the best down
+    estimates: dict[str, Estimate]  # of the first requirement's reward; none while the baseline has no rewards
+    best: str  # the candidate with the highest estimate, whatever its verdict
+    chance_best: dict[str, float]  # unlike the verdicts, these also rest on the network
+    labels_used: int  # calls of the scorer, with rechecks, failures, and saved labels as they are used
+    labels_in_full: int  # that scoring every open response would have taken
+    labels_by_system: dict[str, int]  # without the rechecks
+    labels_waiting: int  # asked for, and not yet told
+    budget: int | None
+    level: float
+    margin: float  # of the first requirement
+    rounds: int
+    scorer: str
+    fault: str  # why the scorer and the log cannot be compared, if they cannot
+    warnings: list[str]  # about the labels; each estimate has its own too
+    labels: list[Label] = field(repr=False)  # in the order bought, each with its round and its chance
+    changes: dict[str, list[Change]] = field(repr=False)  # by candidate: the largest losses and gains
+
+    @property
+    def directions(self) -> str:
+        """Which way each reward was read, in words."""
+        is_lower = {check.reward: check.lower_is_better for check in self.checks}
+        return " ".join(f"For {name}, {'lower' if own else 'higher'} is better." for name, own in is_lower.items())
+
+    def to_dict(self) -> dict[str, Any]:
+        summary = {name: item for name, item in vars(self).items() if name not in ("labels", "changes")}
+        estimates = {name: estimate.to_dict() for name, estimate in self.estimates.items()}
+        return summary | {"checks": list(map(asdict, self.checks)), "estimates": estimates}
+
+    def __str__(self) -> str:
+        lines = [
+            self.advice,
+            self.directions,
+            f"{self.labels_used:,} labels used; scoring everything would take {self.labels_in_full:,}",
+        ]
+        for name, verdict in self.verdicts.items():
+            lines.append(f"{name}: {verdict}" + f", P(best) {self.chance_best[name]:.2f}" * (len(self.verdicts) > 1))
+            lines += [f"  {_in_words(check)}" for check in self.checks if check.candidate == name]
+            if estimate := self.estimates.get(name):
+                lines += [f"  {estimate.blind_spot}"] if estimate.blind_spot else []
+                lines += [f"warning ({name}): {warning}" for warning in estimate.warnings]
+        return "\n".join(lines + [f"warning: {warning}" for warning in self.warnings])
+
+    def _repr_html_(self) -> str:
+        return f"<pre style='white-space:pre-wrap'>{html.escape(str(self))}</pre>"
+
+
+def _in_words(check: Check) -> str:
+    if check.interval is None or check.difference is None:
+        return f"{check.asks}: {check.outcome}"
+    low, high = check.interval
+    span = "predicted" if check.predicted else f"{low:+.3g} to {high:+.3g}"
+    return f"{check.asks}: {check.outcome}, {check.difference:+.3g} ({span})"

@@ -1,1 +1,0 @@
-"""Several candidates, rewards and segments at once."""
