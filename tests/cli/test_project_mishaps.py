@@ -140,7 +140,7 @@ def test_raters_finish_a_decision_that_has_two_stages(project, run):
         sheet.assign(reward=sheet["response"].str[-1]).to_csv("sheet.csv", index=False)
         rated += list(sheet["label_id"])
     assert done.code == 0 and done.json["decision"]["checks"][-1]["against"] == "june"
-    assert len(rated) == done.json["decision"]["labels_used"] < 90
+    assert len(rated) == done.json["decision"]["labels_used"] < 2 * 80
 
 
 def test_a_rewards_direction_and_range_are_kept(project):
@@ -200,6 +200,22 @@ def test_labels_in_a_file_count_again_once_the_scorer_is_mended(estimator, tmp_p
     assert decide(lambda reward: 0).fault
     calls.clear()
     assert decide(float).checks == first.checks and len(calls) < 25 < first.labels_used
+
+
+def test_an_unchanged_noisy_scorer_keeps_its_labels_from_run_to_run(estimator, tmp_path):
+    rng, kept = np.random.default_rng(0), 0
+
+    def noisy(prompt, response):
+        return score(prompt, response) + rng.normal(0, 0.7)
+
+    for run in range(6):
+        old, new = (system(name, rng.normal(mean, 1, N).round(2)) for name, mean in (("old", 0), ("new", 0.3)))
+        rewards = [noisy("", response) for response in old["response"]]
+        columns = old["prompt"], old["response"], rewards, {"new": new["response"]}
+        for _ in range(5):
+            estimator.decide(*columns, scorer=noisy, labels_file=tmp_path / f"{run}.jsonl")
+        kept += not (tmp_path / f"{run}.superseded.jsonl").exists()
+    assert kept == 6
 
 
 @pytest.mark.parametrize("edit", [lambda text: text + "# a comment", lambda text: text.replace("\n", "\r\n")])

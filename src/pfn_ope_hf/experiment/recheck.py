@@ -22,6 +22,7 @@ PLACES_IN_THE_RANGE = (0.0, 1.0, 0.25, 0.45, 0.1, 0.75, 0.0, 0.3)
 AFTER_A_DISAGREEMENT = 8  # cells of each source, at least
 REPEATS = 3  # disagreeing cells whose fresh scores must each come out twice, before the scorer counts as changed
 MOST_WITHOUT_NOISE, MOST_WITH_NOISE = 20, 48  # cells of a source
+MOST_TO_SET_ASIDE = 80  # under noise. Rewards that are set aside in error must be bought again, which costs more.
 WITNESSES = 2  # cells on which scores that were set aside are first tried again
 FEWEST_UNRELATED = 12  # cells that show a scorer to be broken
 STEP = 4  # cells that are added at a time, or as many as the scorer takes at once
@@ -86,6 +87,9 @@ class RewardSource:
     def disagreeing(self) -> list[Cell]:
         return [cell for cell, scores in self.fresh.items() if self.differ(scores[0], self.rewards[cell])]
 
+    def scored_once(self, cells: Iterable[Cell]) -> list[Cell]:
+        return [cell for cell in cells if len(self.fresh.get(cell, ())) == 1 and cell not in self.failed]
+
     @property
     def is_contradicted_again(self) -> bool:
         """Whether the witnesses' fresh scores lie nearer to those that contradicted them than to their own."""
@@ -112,11 +116,11 @@ class Fit(NamedTuple):
     freedom: int
 
     @classmethod
-    def of(cls, old: Floats, fresh: Floats, old_mean: float) -> "Fit":
+    def of(cls, old: Floats, fresh: Floats, old_mean: float, noise_variance: float = 0) -> "Fit":
         centred, freedom = old - old.mean(), max(len(old) - 2, 1)
         squares = centred @ centred if np.ptp(old) else np.inf
         slope, distance = centred @ fresh / squares, old_mean - old.mean()
-        variance = np.sum((fresh - fresh.mean() - slope * centred) ** 2) / freedom
+        variance = max(np.sum((fresh - fresh.mean() - slope * centred) ** 2) / freedom, noise_variance)
         shift_error = np.sqrt(variance * (1 / len(old) + distance**2 / squares))
         shift = fresh.mean() + slope * distance - old_mean
         return cls(shift, shift_error, slope if np.ptp(old) else np.nan, np.sqrt(variance / squares), freedom)
@@ -136,6 +140,10 @@ class Rechecker:
     def is_noisy(self) -> bool:
         pairs = ((source, scores) for source in self._orders for scores in source.fresh.values())
         return any(source.differ(scores[0], scores[-1]) for source, scores in pairs)
+
+    @property
+    def _repeated(self) -> bool:
+        return any(len(scores) > 1 for source in self._orders for scores in source.fresh.values())
 
     @property
     def noise(self) -> Noise:
@@ -207,7 +215,9 @@ class Rechecker:
         source.finding = RecheckResult.OPEN
         if witnesses := [cell for cell in source.witnesses if cell not in source.fresh and cell not in source.failed]:
             return witnesses
-        if source.is_contradicted_again:
+        if source.is_contradicted_again and not self.is_noisy:  # under noise, the largest gaps are no evidence
+            if once := source.scored_once(source.witnesses):
+                return once[:1]
             source.finding = RecheckResult.CHANGED
         elif len(source.failed) >= max(source.first, 2 * count + 1) or not (count or untried):
             source.finding = RecheckResult.NOT_SCORED
@@ -216,13 +226,14 @@ class Rechecker:
         elif not source.disagreeing:
             source.finding = RecheckResult.CONFIRMED
         elif not source.is_needed:
+            if not (self.is_noisy or self._repeated) and (once := source.scored_once(source.disagreeing)):
+                return once
             source.finding = RecheckResult.CONFIRMED if self.is_noisy else RecheckResult.CHANGED
         elif self.is_noisy:
             source.finding = self._under_noise(source, is_exhausted=not untried)
         else:
             repeated = sum(len(scores) > 1 for scores in source.fresh.values())
-            once = [cell for cell in source.disagreeing if len(source.fresh[cell]) == 1 and cell not in source.failed]
-            if once and repeated < REPEATS:
+            if (once := source.scored_once(source.disagreeing)) and repeated < REPEATS:
                 return once[: REPEATS - repeated] + untried[: step * self._question.offline]
             if repeated >= REPEATS or count >= MOST_WITHOUT_NOISE or not untried:
                 source.finding = self._without_noise(source, is_last=count >= FEWEST_UNRELATED or not untried)
@@ -236,22 +247,27 @@ class Rechecker:
 
     def _under_noise(self, source: RewardSource, is_exhausted: bool) -> RecheckResult:
         old, fresh = source.sample
-        fit = Fit.of(old, fresh, float(source.old.mean()))
+        fit = Fit.of(old, fresh, float(source.old.mean()), noise_variance := self.noise.variance)
+        # The old rewards' own noise moves their mean too, and is no change of the scorer.
+        error_if_unchanged = np.sqrt(fit.shift_error**2 + noise_variance / len(source.old))
         tolerated = TOLERATED_SHIFT * (self._deviation or float(fresh.std()))
         decisive, flattery = min(source.decisive_shift, tolerated), -source.flatters_at * fit.shift
         for_sure = stdtrit(fit.freedom, SURE_OF_A_SHIFT)
         if fit.slope < -for_sure * fit.slope_error:
             return RecheckResult.UNRELATED
-        if abs(fit.shift) > for_sure * fit.shift_error:
+        if abs(fit.shift) > for_sure * error_if_unchanged:
             return RecheckResult.CHANGED
         reach = stdtrit(fit.freedom, SURE_OF_NO_SHIFT) * fit.shift_error
         if abs(fit.shift) + reach <= tolerated and flattery + reach <= decisive:
             return RecheckResult.CONFIRMED
         if is_exhausted or len(old) * decisive**2 >= MOST_WITH_NOISE * tolerated**2:  # take the likelier of the two
             is_small = abs(fit.shift) < tolerated / 2 and flattery < decisive / 2
-            by_chance = for_sure * fit.shift_error if source.is_of_this_scorer else min(reach, tolerated)
+            by_chance = for_sure * error_if_unchanged if source.is_of_this_scorer else min(reach, tolerated)
             is_chance = not source.is_the_log and abs(fit.shift) <= by_chance  # its cells may be few
-            return RecheckResult.CONFIRMED if is_small or is_chance else RecheckResult.CHANGED
+            if is_small or is_chance:
+                return RecheckResult.CONFIRMED
+            if is_exhausted or len(old) >= MOST_TO_SET_ASIDE:
+                return RecheckResult.CHANGED
         return RecheckResult.OPEN
 
 
