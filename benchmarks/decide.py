@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from pfn_ope_hf import Estimator
 from pfn_ope_hf.evaluate import pool_seasons
-from pfn_ope_hf.experiment.predictor import Predictor
+from pfn_ope_hf.experiment.prediction import Predictor
 from pfn_ope_hf.experiment.sequential_test import SequentialTest
 from pfn_ope_hf.modeling.table import Floats
 from pfn_ope_hf.pools.embed import load_pool_for

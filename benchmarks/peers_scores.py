@@ -12,7 +12,7 @@ from peers_rules import estimate_difference, successive_halving, take_looks
 from peers_tasks import Decide, Task
 
 from pfn_ope_hf.experiment.look import Status
-from pfn_ope_hf.experiment.predictor import Predictor
+from pfn_ope_hf.experiment.prediction import Predictor
 
 LABELS, LABELS_FOR_SIX = 20, 60
 DRAWS, DRAWS_TO_TUNE = 8, 3  # of the 20 labels, for each task

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from pfn_ope_hf.experiment.predictor import Prediction, Predictor
+from pfn_ope_hf.experiment.prediction import Prediction, Predictor
 from pfn_ope_hf.experiment.question import Question
 from pfn_ope_hf.experiment.season import Season, replay
 from pfn_ope_hf.experiment.sequential_test import SequentialTest

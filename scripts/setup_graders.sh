@@ -23,6 +23,6 @@ if command -v micromamba >/dev/null; then install_actionlint; fi &
 actionlint=$!
 source scripts/setup.sh
 # Not as the project's extras: DeepEval's limit on click would make pip take older releases of transformers.
-pip install --quiet --no-compile --no-warn-conflicts inspect-ai deepeval autoevals mlflow-skinny
+pip install --quiet --no-compile --no-warn-conflicts inspect-ai deepeval autoevals mlflow-skinny lm-eval
 wait $promptfoo
 wait $actionlint

@@ -1,6 +1,7 @@
 """The estimator that users call: a thin pipeline over the processor and the model."""
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -15,7 +16,8 @@ from .experiment.experiment import Experiment
 from .experiment.forecast import forecast, with_backtest
 from .experiment.label_log import LabelLog
 from .experiment.predictor import Network
-from .experiment.question import Question, read_requirements
+from .experiment.question import Prices, Question, read_requirements
+from .experiment.runs import Runs
 from .modeling import table as embedded
 from .modeling.errors import InputError
 from .modeling.modeling_pfn_ope import PFNOPEModel
@@ -26,13 +28,16 @@ from .results.estimate import Estimate
 from .results.forecast import Forecast
 from .scorers.adapters import as_scorer
 from .scorers.calls import scorer_name
-from .scorers.limits import TIMEOUT
 from .storage.cache import TextCache
 from .storage.checkpoints import DEFAULT_CHECKPOINT, checkpoint_sha256, locate
+from .storage.runs import runs_beside
 from .storage.texts import TextStore
-from .table.columns import decision_table, estimate_table
+from .systems.function import function_systems
+from .systems.runner import Runner
+from .table.columns import OnDemand, decision_table, estimate_table
 from .table.embedding import with_evidence
-from .table.identity import TOLD
+from .table.identity import LOG_NAME, TOLD
+from .table.table import Table
 
 
 def _from_older(name: str) -> Callable[..., Any]:
@@ -147,7 +152,7 @@ class Estimator:
         rewards: Any,
         candidates: Mapping[str, Any],
         *,
-        scorer: Any,
+        scorer: Any = None,
         budget: int | None = None,
         require: Mapping[str, str | float] | None = None,
         margin: float = 0.0,
@@ -157,26 +162,31 @@ class Estimator:
         labels_file: str | Path | None = None,
         recheck: bool = True,
         workers: int | None = None,
-        timeout: float = TIMEOUT,
+        timeout: float | None = None,
+        executor: Executor | None = None,
         scope: str = "population",
         **data: Any,
     ) -> Decision:
-        """Reach the verdict that scoring every response would give, and buy only the labels that it takes.
+        """Reach the verdict that scoring every response would give, and buy only the runs and labels that it takes.
 
         Args:
+            logged_responses: None gives the rewards alone. A function is the baseline, which runs what has no reward.
             rewards: of the logged responses, with any gaps, or None. For several, a DataFrame or a dict of columns.
-            candidates: `{name: responses}`. None stands for a failed call, which counts as the worst reward.
+            candidates: `{name: responses}`. None stands for a failed call, which counts as the worst reward. In
+                place of the responses, `function(prompt)` or `function(prompt, row)` is run on the drawn prompts. It
+                returns text, or a dict with any of `response`, `reward` and `cost`.
             scorer: `scorer(prompt, response)` gives the true reward, or a dict of them. It may be async, and may take
                 a third argument, `row`: the id, the system prompt and the row's `fields`. A `BatchScorer`, a metric of
                 DeepEval, autoevals or MLflow, or a dict of functions and metrics will also do.
-            budget: the most calls of the scorer. Without it, the loop stops when the answer is settled.
+            budget: the most responses to score or run. Without it, the loop stops when the answer is settled.
             require: what must hold of each reward: `{"quality": "better", "safe": 0.02}`. A number is a tolerated loss.
             margin: that loss, for a single reward. A candidate within it is "no worse".
             stop_early: False spends the whole budget, short of responses whose reward is known.
-            labels_file: keeps each label as it arrives, so that a second call only rechecks a few.
+            labels_file: keeps each label as it arrives, and each run beside it, so that none is paid for twice.
             recheck: False trusts the known rewards unchecked, for a scorer that cannot score the log.
-            workers: calls at once; by default 8 of an async scorer, and 1 of a plain one, in the caller's thread.
-            timeout: the seconds after which a call counts as failed.
+            workers: calls at once; by default 8 of an async function, and 1 of a plain one, in the caller's thread.
+            timeout: the seconds after which a call counts as failed; by default 300 of a score, and 3,600 of a run.
+            executor: makes the runs, `workers` at a time, as on a cluster.
 
         `data` takes `history`, `prompt_ids`, `clusters`, `fields` and `reward_range` as `estimate` does, and:
             candidate_rewards: `{name: rewards}`, where some are known, such as a column of costs.
@@ -185,13 +195,18 @@ class Estimator:
             minimise, maximise: the rewards that are better when lower, and when higher. Each required reward must be
                 in one of them, unless its name can mean only one thing, as `cost` and `accuracy` do.
             random_subset: None in `candidates` stands for a prompt that was left out at random, and is no failure.
+            repeats: the runs of each prompt that a full evaluation would make.
+            run_cost, label_cost: prices, for calls that return no cost. The first may be a dict by system.
+            max_cost: the cap on the decision's cost, which counts calls in flight.
         """
-        calls = as_scorer(scorer, workers, timeout)
+        systems = function_systems(_functions(logged_responses, candidates), workers, timeout, executor)
+        calls = Runner(systems, None if scorer is None else as_scorer(scorer, workers, timeout))
         question = self.question(require, margin, level, seed, budget, scope, stop_early=stop_early, recheck=recheck)
-        table = decision_table(question.rewards, prompts, logged_responses, rewards, candidates, **data)
+        question, table = _read(question, prompts, logged_responses, rewards, candidates, **data)
         log = LabelLog(Path(labels_file) if labels_file else None, question.rewards, scorer_name(scorer))
         with log.locked():
-            experiment = Experiment(table, calls.paced(question), self.network, log)
+            runs = Runs(question, systems.keys(), log.path and runs_beside(log.path))
+            experiment = Experiment(table, calls.paced(question), self.network, log, runs=runs)
             calls.answer(experiment, self.progress)
             return experiment.result()
 
@@ -215,7 +230,7 @@ class Estimator:
         scope: str = "population",
         **data: Any,
     ) -> Experiment:
-        """The loop of `decide`, for a caller who gets labels in their own way. It takes the same arguments.
+        """The loop of `decide`, for a caller who gets runs and labels in their own way. It takes the same arguments.
 
         Args:
             workers: the least that a round asks for, where so many can be answered at once.
@@ -229,9 +244,10 @@ class Estimator:
             "offline": offline,
         }
         question = self.question(require, margin, level, seed, budget, scope, **pace)
-        table = decision_table(question.rewards, prompts, logged_responses, rewards, candidates, **data)
+        question, table = _read(question, prompts, logged_responses, rewards, candidates, **data)
         log = LabelLog(Path(labels_file) if labels_file else None, question.rewards, TOLD)
-        return Experiment(table, question, self.network, log)
+        runs = Runs(question, _functions(logged_responses, candidates).keys(), log.path and runs_beside(log.path))
+        return Experiment(table, question, self.network, log, runs=runs)
 
     def forecast(
         self,
@@ -250,8 +266,9 @@ class Estimator:
     ) -> Forecast:
         """What `decide` should cost with these arguments, and what it would have saved on the `history`."""
         question = self.question(require, margin, level, seed, budget, scope)
-        table = decision_table(question.rewards, prompts, logged_responses, rewards, candidates, **data)
-        found, order = forecast(table, question, self.network), list(map(str, data.get("history") or ()))
+        question, table = _read(question, prompts, logged_responses, rewards, candidates, **data)
+        runs = Runs(question, _functions(logged_responses, candidates).keys())
+        found, order = forecast(table, question, self.network, runs=runs), list(map(str, data.get("history") or ()))
         return with_backtest(found, table, order, question, self.network)
 
     def observe(
@@ -292,3 +309,33 @@ class Estimator:
     @property
     def progress(self) -> bool:
         return self._store.progress
+
+
+def _functions(logged_responses: Any, candidates: Any) -> dict[str, Any]:
+    """The systems that are run on demand, by name."""
+    given = {LOG_NAME: logged_responses, **(candidates if isinstance(candidates, Mapping) else {})}
+    return {name: system for name, system in given.items() if callable(system)}
+
+
+def _read(
+    question: Question,
+    prompts: Any,
+    logged_responses: Any,
+    rewards: Any,
+    candidates: Any,
+    repeats: int = 1,
+    run_cost: Any = None,
+    label_cost: Any = None,
+    max_cost: Any = None,
+    **data: Any,
+) -> tuple[Question, Table]:
+    question = replace(question, repeats=repeats, prices=Prices(run_cost, label_cost, max_cost))
+    systems = function_systems(_functions(logged_responses, candidates))
+    on_demand = {name: OnDemand(system.version) for name, system in systems.items()}
+    if repeats > 1 and not systems:
+        raise InputError("repeats is for a system that is run on demand. Give other systems a row for each repeat.")
+    logged_responses = on_demand.pop(LOG_NAME, logged_responses)
+    candidates = {**candidates, **on_demand} if on_demand else candidates
+    return question, decision_table(
+        question.rewards, prompts, logged_responses, rewards, candidates, repeats=repeats, **data
+    )

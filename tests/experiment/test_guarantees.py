@@ -5,7 +5,8 @@ import pytest
 from scipy.stats import ttest_rel
 
 from pfn_ope_hf.experiment.experiment import Experiment
-from pfn_ope_hf.experiment.predictor import Prediction, without_a_model
+from pfn_ope_hf.experiment.prediction import Prediction
+from pfn_ope_hf.experiment.predictor import without_a_model
 from pfn_ope_hf.experiment.question import Question, Requirement
 from pfn_ope_hf.experiment.season import replay
 from pfn_ope_hf.stats.full_mean import Sample, estimate_full_mean

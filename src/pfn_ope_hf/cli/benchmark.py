@@ -33,8 +33,9 @@ def add_parser(subparsers: options.Subparsers) -> None:
     add("--checkpoint", help="a folder or a Hub id (default: the shipped one)")
     add("--against", metavar="CHECKPOINT", help="a second one, which meets the same tasks as `other_checkpoint`")
     add("--output", type=Path, metavar="FILE", help="write every figure as JSON")
-    season = "play seasons of releases with `decide`; a PART is weeks (the default), equal, no-scores, gains or signal"
-    add("--season", nargs="*", choices=["weeks", "equal", "no-scores", "gains", "signal"], metavar="PART", help=season)
+    parts = ["weeks", "equal", "no-scores", "gains", "signal", "bill"]
+    season = f"play seasons with `decide`; a PART is {', '.join(parts)} (default: weeks). Score tables measure runs"
+    add("--season", nargs="*", choices=parts, metavar="PART", help=season)
     add("--seasons", type=options.count, default=3, metavar="N", help="for each pool (default: 3)")
     add("--rows", type=int, default=96, help="rows in a task (default: 96)")
     add("--labels", type=int, default=0, help="true target rewards in a task (default: 0)")
@@ -106,7 +107,9 @@ def _run_seasons(a: argparse.Namespace) -> int:
     plan = SeasonPlan(a.season or ["weeks"], a.seasons, a.seed, a.max_prompts, a.max_systems)
     results = season_benchmark(Estimator.from_pretrained(a.checkpoint), a.pools, plan)
     _save(a.output, results)
-    print(f"Over {len(results['pools'])} pool(s), with 95% intervals. Labels are a share of full scoring's.")
+    print(
+        f"Over {len(results['pools'])} pool(s), with 95% intervals. Runs and labels are shares of a full evaluation's."
+    )
     for name, figures in results["overall"].items():
         print("{:<46}{:.3g} [{:.3g}, {:.3g}]".format(name.replace("/", ": ").replace("_", " "), *figures))
     for name, reason in results["not_run"].items():

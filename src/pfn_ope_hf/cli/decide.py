@@ -13,13 +13,16 @@ from ..project.changes import only_reward, promote
 from ..project.contents import Contents
 from ..project.journal import Journal
 from ..readers.columns import plain
-from ..readers.log import log_name
+from ..readers.log import log_name, read_log
 from ..readers.origins import origins_of
 from ..readers.records import show_all
 from ..readers.sources import read_sources
 from ..report.wording import one_line
 from ..storage.atomic import mode_like
-from . import options, output, project, scorer
+from ..storage.runs import read_runs, runs_beside
+from ..table.cases import Case
+from ..table.identity import LOG_NAME, has_text
+from . import options, output, project, scorer, systems
 
 if TYPE_CHECKING:
     from ..estimator import Estimator
@@ -28,9 +31,12 @@ if TYPE_CHECKING:
     from ..readers.tables import Options
     from ..report.comparison import Comparison
     from ..results.forecast import Forecast
+    from ..systems.system import Runnable
+    from ..table.table import Table
 
 NOT_SHOWN_GOOD, WAITING_FOR_RATERS = 1, 4
 FORECAST_VERSION = 1
+NAME_THE_SCORER = "name the scorer, as with --scorer, --judge, --sheet or --inspect; or pass --dry-run."
 _NOT_WITH_A_PROJECT = (
     "history",
     "history_system",
@@ -43,15 +49,21 @@ _NOT_WITH_A_PROJECT = (
 
 
 def add_parser(subparsers: options.Subparsers) -> None:
-    summary = "reach the verdict of scoring everything, and have only the responses scored that it takes"
+    summary = "reach the verdict of a full evaluation, and pay only for the runs and scores that it takes"
     usage = """%(prog)s LOGGED [CANDIDATE ...] (--scorer FILE.py:NAME | --judge URL | --sheet FILE) [options]
+       %(prog)s LOGGED --run NAME SETTING... [--run-baseline SETTING...] [--scorer FILE.py:NAME | ...] [options]
        %(prog)s --project FOLDER CANDIDATE... [--promote] (--scorer FILE.py:NAME | ...) [options]"""
     parser = subparsers.add_parser("decide", help=summary, description=summary, usage=usage)
     add = parser.add_argument
     add("--project", type=Path, metavar="FOLDER", help="decide against its baseline; a CANDIDATE is a name or a file")
     add("--promote", action="store_true", help="make the candidate that ships the project's baseline")
-    add("--dry-run", action="store_true", help="buy nothing: forecast the labels, and backtest on the history")
-    add("--budget", type=options.count, metavar="N", help="the most labels to buy (default: as many as it takes)")
+    add("--dry-run", action="store_true", help="buy nothing: forecast the cost, and backtest on the history")
+    add(
+        "--budget",
+        type=options.count,
+        metavar="N",
+        help="the most responses to run or score (default: as many as it takes)",
+    )
     add("--margin", type=options.margin, default=0.0, help="the loss that is tolerated (default: 0, so only better)")
     options.add_require_option(add)
     add("--by", metavar="COLUMN", help="no value of this column may be shown to be worse")
@@ -63,15 +75,19 @@ def add_parser(subparsers: options.Subparsers) -> None:
     options.add_failed_calls_option(add, "worst")
     output.add_options(parser)
     output.add_ci_options(parser)
+    systems.add_options(parser)
     scorer.add_options(parser)
     scorer.add_local_model_options(parser)
     options.add_reward_options(parser)
-    options.add_input_options(parser)
+    options.add_input_options(parser, needs_a_file=False)
     options.add_model_options(parser)
     parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if not (arguments.logged or arguments.project):
+        with output.printing_aside():
+            arguments.logged = systems.prompts_of_the_task(arguments)
     _check(arguments)
     if not arguments.project:
         return _on_files(arguments)
@@ -81,6 +97,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _check(arguments: argparse.Namespace) -> None:
     scorer.check(arguments)
+    if arguments.repeats > 1 and not (arguments.runs or arguments.run_baseline):
+        raise InputError("--repeats is for a system that --run names. Give a file a row for each repeat.")
+    if arguments.keep_partial and not arguments.promote:
+        raise InputError("--keep-partial is about the system that is promoted. Pass --promote with it.")
     if arguments.promote and not arguments.project:
         raise InputError("--promote moves a project's baseline. Pass --project with it.")
     if arguments.project and (given := [name for name in _NOT_WITH_A_PROJECT if vars(arguments)[name]]):
@@ -104,7 +124,15 @@ def _check(arguments: argparse.Namespace) -> None:
 
 
 def _on_files(arguments: argparse.Namespace) -> int:
-    logs, warnings = read_sources(options.sources(arguments, needs_rewards=False))
+    sources, runnable = options.sources(arguments, needs_rewards=False), dict[str, "Runnable"]()
+    if by_system := systems.settings_by_system(arguments, LOG_NAME):
+        is_run = LOG_NAME in by_system
+        sources = replace(sources, logged_layout=replace(sources.logged_layout, may_be_run=is_run, is_run=is_run))
+        file = read_log(sources.logged, sources.logged_layout)
+        folder = arguments.logged.resolve().parent
+        runnable = _open_systems(arguments, by_system, [row.case for row in file.rows], folder, list(file.rewards))
+    versions = {name: system.version for name, system in runnable.items()}
+    logs, warnings = read_sources(replace(sources, versions=versions, repeats=arguments.repeats))
     if len(rewards := list(logs[0].rewards)) > 1 and not arguments.require:
         raise InputError(f"there are the rewards {show_all(rewards)}. Choose one with --reward, or see --require.")
 
@@ -112,19 +140,22 @@ def _on_files(arguments: argparse.Namespace) -> int:
 
     table, mode = to_table(logs, read := _table_options(arguments, rewards)), options.file_mode(arguments)
 
+    _check_for_a_scorer(arguments, table)
     options.import_torch_and_transformers()
     from ..experiment.experiment import Experiment
     from ..experiment.forecast import forecast, with_backtest
     from ..experiment.label_log import LabelLog
+    from ..experiment.runs import Runs
     from ..report.comparison import of_a_decision
+    from ..systems.runner import Runner
 
     estimator = options.load_estimator(arguments)
     question, network = _question(arguments, estimator, rewards), estimator.network
     if arguments.dry_run:
         order = [log.name for log in logs if log.is_history]
-        return _print_forecast(
-            with_backtest(forecast(table, question, network), table, order, question, network), arguments
-        )
+        runs = Runs(question, runnable.keys(), of_other_files=read_runs([_runs_file(arguments)]))
+        found = forecast(table, question, network, runs=runs)
+        return _print_forecast(with_backtest(found, table, order, question, network), arguments)
     cases = [table.cell(row, one).case for one in table.candidates for row in table.in_order(table.answered(one))]
     with output.printing_aside():
         named = scorer.open_scorer(
@@ -132,12 +163,40 @@ def _on_files(arguments: argparse.Namespace) -> int:
         )
         path = arguments.labels_file or _beside_the_log(arguments.logged, rewards, named.identity)
         with (log := LabelLog(path, question.rewards, named.name, mode)).locked():
-            experiment = Experiment(table, named.scorer.paced(question), network, log, (), read.void_scores)
-            named.scorer.answer(experiment, estimator.progress)
-            to_do = named.scorer.what_is_left_to_do(experiment)
+            runner, runs = Runner(runnable, named.scorer), Runs(question, runnable.keys(), _runs_file(arguments), mode)
+            experiment = Experiment(table, runner.paced(question), network, log, (), read.void_scores, runs)
+            runner.answer(experiment, estimator.progress)
+            to_do = runner.what_is_left_to_do(experiment)
             decision = experiment.result()
     comparison = of_a_decision(logs, warnings, experiment, decision, estimator.checkpoint_sha256)
     return _give_result(comparison, experiment, to_do, arguments)
+
+
+def _check_for_a_scorer(arguments: argparse.Namespace, table: "Table") -> None:
+    """It may be left out only where responses without texts are compared, which come with their rewards."""
+    if not (scorer.is_named(arguments) or arguments.dry_run or table.lacks_text[:, : table.candidates.stop].any()):
+        raise InputError(NAME_THE_SCORER)
+
+
+def _open_systems(
+    arguments: argparse.Namespace,
+    by_system: dict[str, systems.Settings],
+    cases: list[Case],
+    folder: Path,
+    rewards: list[str],
+) -> dict[str, "Runnable"]:
+    options.import_torch_and_transformers()
+    from ..systems.harness import Context
+
+    with output.printing_aside():
+        return systems.open_systems(arguments, by_system, cases, Context(folder, rewards, scorer.is_named(arguments)))
+
+
+def _runs_file(arguments: argparse.Namespace) -> Path:
+    """By default, every scorer's decisions share one."""
+    if arguments.labels_file:
+        return runs_beside(arguments.labels_file)
+    return Path(arguments.logged.resolve().with_name(f"{log_name(arguments.logged)}.runs.jsonl"))
 
 
 def _beside_the_log(log: Path, rewards: list[str], scorer_identity: str) -> Path:
@@ -149,14 +208,22 @@ def _beside_the_log(log: Path, rewards: list[str], scorer_identity: str) -> Path
 def _in_a_project(arguments: argparse.Namespace, journal: Journal) -> int:
     sources, names = options.sources(arguments), []
     layout = replace(sources.candidate_layout, format=arguments.candidate_format or arguments.format, signals=())
-    for given in (arguments.logged, *arguments.candidates):
+    for given in filter(None, (arguments.logged, *arguments.candidates)):
         known = [name for name in Contents(journal).additions if Path(name) == given]  # as argparse has spelled it
         if known or not given.exists():
             names += known[:1] if known and str(given) not in known else [str(given)]
         else:
             names += project.add_files(journal, [given], None, layout, sources.join_on)
     contents = Contents(journal)
-    mode = mode_like(path for name in (contents.baseline, *names) for path in contents.files(name))
+    by_system = systems.settings_by_system(arguments, contents.baseline)
+    names = list(dict.fromkeys([*names, *(name for name in by_system if name not in contents.former_baselines)]))
+    added = [contents.baseline, *(name for name in names if name in contents.additions or name not in by_system)]
+    mode = mode_like(path for name in added for path in contents.files(name))
+    rows = [one.row for name in added for one in contents.responses(name).rows]
+    if not (scorer.is_named(arguments) or arguments.dry_run or by_system) and all(
+        has_text(one.response) for one in rows
+    ):
+        raise InputError(NAME_THE_SCORER)
     rewards = [name for name, _ in arguments.require] or arguments.reward or [only_reward(contents)]
     if len(arguments.reward) > 1:
         raise InputError("several rewards each need a requirement. Give them with --require.")
@@ -165,19 +232,24 @@ def _in_a_project(arguments: argparse.Namespace, journal: Journal) -> int:
     options.import_torch_and_transformers()
     from ..project.deciding import ProjectExperiment, forecast_in
     from ..report.comparison import of_a_decision
+    from ..systems.runner import Runner
 
-    estimator = options.load_estimator(arguments)
+    estimator, cases = options.load_estimator(arguments), [row.case for row in rows]
     question = _question(arguments, estimator, rewards)
+    runnable = _open_systems(arguments, by_system, cases, journal.folder, question.rewards)
+    versions = {name: system.version for name, system in runnable.items()}
     if arguments.dry_run:
-        return _print_forecast(forecast_in(journal, estimator, names, question, read), arguments)
+        return _print_forecast(forecast_in(journal, estimator, names, question, read, versions), arguments)
     ranges = {name: read.ranges[name] or contents.ranges.get(plain(name)) for name in rewards}
-    cases = [one.row.case for name in names for one in contents.responses(name).rows]
     with output.printing_aside():
-        named = scorer.open_scorer(arguments, ranges, cases, contents.origins(names), mode)
-        experiment = ProjectExperiment(journal, estimator, names, named.scorer.paced(question), read, named.name)
-        experiment.answer_with(named.scorer)
-        to_do = named.scorer.what_is_left_to_do(experiment.current)
+        named = scorer.open_scorer(arguments, ranges, cases, contents.origins(added[1:]), mode)
+        runner = Runner(runnable, named.scorer)
+        experiment = ProjectExperiment(journal, estimator, names, runner.paced(question), read, named.name, versions)
+        experiment.answer_with(runner)
+        to_do = runner.what_is_left_to_do(experiment.current)
         decision, first = experiment.record(), experiment.stages[0]
+        if arguments.promote and not arguments.keep_partial:
+            decision = experiment.complete(decision, runner)
     comparison = of_a_decision(first.logs, first.warnings, first.experiment, decision, estimator.checkpoint_sha256)
     code = _give_result(comparison, experiment.current, to_do, arguments)
     if arguments.promote and decision.ship is not None:
@@ -198,11 +270,13 @@ def _give_result(comparison: "Comparison", experiment: "Experiment", to_do: str,
     assert decision
     if decision.fault:
         raise InputError(f"{decision.fault}.")
-    if failures and not (decision.labels or decision.labels_waiting):
+    if failures and not (decision.labels or decision.labels_waiting or experiment.unscored_runs):
         raise InputError(f"the scorer failed on all {len(failures)} response(s): {failures[0]}.")
     if saved := len(experiment.log.rewards):
         kept = f"{saved:,} label(s) are in {experiment.log.path}; {experiment.reused:,} were used from before."
         print(one_line(kept), file=sys.stderr)
+    if experiment.runs.path:
+        print(one_line(f"The runs are in {experiment.runs.path}; {experiment.runs.made:,} are new."), file=sys.stderr)
     comparison = replace(comparison, decision=replace(decision, advice=to_do or decision.advice))
     mode = mode_like(log.path for log in comparison.logs if not log.is_history)
     output.write_for_ci(comparison, arguments, mode)
@@ -220,10 +294,15 @@ def _table_options(arguments: argparse.Namespace, rewards: list[str]) -> "Option
 
 def _question(arguments: argparse.Namespace, estimator: "Estimator", rewards: list[str]) -> "Question":
     """`rewards` are spelled as the files spell them."""
+    from ..experiment.question import Prices
+
     a, spelled = arguments, {plain(reward): reward for reward in rewards}
     require = {
         spelled.get(plain(name), name): asked if isinstance(asked, float) else plain(asked).replace("_", " ")
         for name, asked in a.require
     }
     question = estimator.question(require or None, a.margin, a.level, a.seed, a.budget, a.scope, rewards[0])
+    question = replace(
+        question, repeats=a.repeats, prices=Prices(a.run_cost, a.label_cost, a.max_cost, bool(a.judge_price))
+    )
     return replace(question, stop_early=not a.spend_all, round_size=a.round_size, recheck=not a.no_recheck)

@@ -33,10 +33,11 @@ _CANDIDATE_ROLES = ("prompt", "response", "id")
 _SCOPE_HELP = "the mean over all prompts like these (default), or what scoring these very responses would give"
 
 
-def add_input_options(parser: argparse.ArgumentParser) -> None:
+def add_input_options(parser: argparse.ArgumentParser, needs_a_file: bool = True) -> None:
     parser.add_argument(
         "logged",
         type=Path,
+        nargs=None if needs_a_file else "?",
         metavar="LOGGED",
         help="prompts, responses and their rewards: a file, or a folder of shards",
     )
@@ -82,13 +83,13 @@ def add_column_options(add: Callable[..., object], where: str) -> None:
         add(f"--{role}-column", metavar="COLUMN", help=where)
 
 
-def encodings(arguments: argparse.Namespace, first: Path) -> dict[Path, str]:
+def encodings(arguments: argparse.Namespace, first: Path | None) -> dict[Path, str]:
     """By resolved path. Any bytes read as cp1252, so one name for all files would garble those in UTF-8."""
     try:
         named = {Path(file).resolve(): _encoding(name) for file, name in arguments.encoding_of}
     except argparse.ArgumentTypeError as error:
         raise InputError(f"--encoding-of: {error}. Give the file first.") from None
-    return ({first.resolve(): arguments.encoding} if arguments.encoding else {}) | named
+    return ({first.resolve(): arguments.encoding} if arguments.encoding and first else {}) | named
 
 
 def encoding_of(arguments: argparse.Namespace, path: Path) -> str:

@@ -35,7 +35,7 @@ def add_ci_options(parser: argparse.ArgumentParser) -> None:
 
 
 def check_for_ci(arguments: argparse.Namespace) -> None:
-    inputs = [path for path in (arguments.logged, *arguments.candidates, *arguments.history) if path.exists()]
+    inputs = [path for path in (arguments.logged, *arguments.candidates, *arguments.history) if path and path.exists()]
     for path in filter(None, (arguments.summary, arguments.junit)):
         options.check_output(path)
         if path.exists() and any(map(path.samefile, inputs)):
@@ -56,7 +56,8 @@ def write_for_ci(comparison: "Comparison", arguments: argparse.Namespace, mode: 
 
 
 def check(arguments: argparse.Namespace) -> None:
-    check_report(arguments.report, [arguments.logged, *arguments.candidates, *arguments.labels, *arguments.history])
+    inputs = [arguments.logged, *arguments.candidates, *arguments.labels, *arguments.history]
+    check_report(arguments.report, list(filter(None, inputs)))
 
 
 def check_report(report: Path | None, inputs: list[Path]) -> None:

@@ -11,9 +11,9 @@ from ..modeling.errors import InputError
 from ..readers.origins import Origin, Origins
 from ..readers.records import ONE_SHEET
 from ..report.wording import one_line
-from ..scorers.limits import MAX_TIMEOUT, MAX_WORKERS, TIMEOUT, WORKERS
+from ..scorers.limits import MAX_TIMEOUT, MAX_WORKERS, RUN_TIMEOUT, TIMEOUT, WORKERS
 from ..table.cases import Case
-from ..table.identity import BY_PEOPLE, Cell
+from ..table.identity import BY_PEOPLE, BY_THE_SYSTEMS, Cell
 from . import options
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ ON_A_SHEET_WITHOUT_A_BUDGET = 40
 
 
 class NamedScorer(NamedTuple):
-    scorer: "Scorer"
+    scorer: "Scorer | None"  # None where the systems give their own rewards
     identity: str  # stays the same when it is edited, and so names its labels file
     name: str  # changes with it, and is kept with each label
 
@@ -56,10 +56,10 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--rubric", type=Path, metavar="FILE", help="the judge's prompt, with {response} and any {field}")
     add("--judge-max-tokens", type=options.count, default=1024, metavar="N", help="default: 1024")
     add("--judge-pattern", type=_pattern, metavar="REGEX", help="finds the score in the judge's reply")
-    workers = f"calls at once (default: {WORKERS} of a judge or an async function, 1 of a plain one)"
+    workers = f"calls at once (default: {WORKERS} of a server or an async function, 1 of a plain function)"
     add("--workers", type=options.count, metavar="N", help=workers)
-    timeout = f"for one call, which then counts as failed (default: {TIMEOUT:g})"
-    add("--timeout", type=options.finite, default=TIMEOUT, metavar="SECONDS", help=timeout)
+    timeout = f"for one call, which then counts as failed (default: {TIMEOUT:g} of a score, {RUN_TIMEOUT:g} of a run)"
+    add("--timeout", type=options.finite, metavar="SECONDS", help=timeout)
 
 
 def add_local_model_options(parser: argparse.ArgumentParser) -> None:
@@ -97,7 +97,7 @@ def _pattern(text: str) -> re.Pattern[str]:
         raise argparse.ArgumentTypeError(f"it is no regular expression ({error})") from None
 
 
-def check(arguments: argparse.Namespace) -> None:
+def is_named(arguments: argparse.Namespace) -> bool:
     named = (
         arguments.scorer,
         arguments.judge,
@@ -106,16 +106,20 @@ def check(arguments: argparse.Namespace) -> None:
         arguments.inspect,
         arguments.promptfoo,
     )
-    if all(one is None for one in named) and not arguments.dry_run:
-        raise InputError("name the scorer, as with --scorer, --judge, --sheet or --inspect; or pass --dry-run.")
+    return any(one is not None for one in named)
+
+
+def check(arguments: argparse.Namespace) -> None:
     if (
         len({bool(arguments.judge), bool(arguments.rubric), bool(arguments.judge_model and arguments.inspect is None)})
         > 1
     ):
         raise InputError("--judge, --judge-model and --rubric go together. Give all three, or none.")
-    if arguments.judge_pattern and not arguments.judge:
-        raise InputError("--judge-pattern reads a judge's replies. Pass --judge with it.")
-    if (arguments.workers or 1) > MAX_WORKERS or not 0 < arguments.timeout <= MAX_TIMEOUT:
+    if (arguments.judge_pattern or arguments.judge_price) and not arguments.judge:
+        raise InputError("--judge-pattern and --judge-price are about a judge's replies. Pass --judge with them.")
+    if (arguments.workers or 1) > MAX_WORKERS or not (
+        arguments.timeout is None or 0 < arguments.timeout <= MAX_TIMEOUT
+    ):
         raise InputError(f"--workers takes up to {MAX_WORKERS:,}, and --timeout over 0 and up to {MAX_TIMEOUT:,}.")
     if arguments.sheet:
         options.check_sheet(arguments.sheet)
@@ -132,7 +136,9 @@ def open_scorer(
     from ..scorers.adapters import as_scorer
     from ..scorers.calls import BatchedScorer, Calls
 
-    workers, timeout = arguments.workers, arguments.timeout
+    workers, timeout = arguments.workers, arguments.timeout or TIMEOUT
+    if not is_named(arguments):
+        return NamedScorer(None, BY_THE_SYSTEMS, BY_THE_SYSTEMS)
     if arguments.scorer:
         from ..pools.reward_function import load_function
 
@@ -163,9 +169,10 @@ def open_scorer(
         for warning in people.warnings:
             print(f"warning: {one_line(warning)}")
         return NamedScorer(people, BY_PEOPLE, BY_PEOPLE)
-    from ..scorers.judge import Judge, read_rubric
+    from ..scorers.judge import Judge
+    from ..scorers.templates import read_template
 
-    rubric = read_rubric(arguments.rubric, options.encoding_of(arguments, arguments.rubric), cases)
-    limits = (arguments.judge_max_tokens, arguments.timeout)
+    rubric = read_template(arguments.rubric, options.encoding_of(arguments, arguments.rubric), cases, is_a_rubric=True)
+    limits = arguments.judge_max_tokens, timeout, arguments.judge_price
     judge = Judge(arguments.judge, arguments.judge_model, rubric, arguments.judge_pattern, *limits, warn=print)
-    return NamedScorer(Calls(judge, arguments.workers or WORKERS, arguments.timeout), judge.name, judge.name)
+    return NamedScorer(Calls(judge, workers or WORKERS, timeout), judge.name, judge.name)

@@ -19,6 +19,7 @@ from ..readers.records import show
 from ..readers.sources import read_sources, read_systems
 from ..report.wording import one_line
 from ..table.direction import is_lower_better
+from ..table.identity import shown
 from . import options
 
 SCHEMA_VERSION = 1
@@ -105,7 +106,7 @@ def _describe(log: Log) -> dict[str, Any]:
         "format": log.format,
         "rows": len(log.rows),
         "columns": log.columns,
-        "first_row": {"prompt": show(log.rows[0].prompt), "response": show(log.rows[0].response)},
+        "first_row": {"prompt": show(log.rows[0].prompt), "response": show(shown(log.rows[0].response))},
         "empty_responses": sum(not row.response for row in log.rows),
         "rewards": rewards,
         "segments": Counter(row.segment for row in log.rows) if "segment" in log.columns else {},

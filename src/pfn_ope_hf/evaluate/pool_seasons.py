@@ -8,7 +8,8 @@ import numpy as np
 from numpy.random import Generator
 
 from ..estimator import Estimator
-from ..experiment.predictor import Network, Prediction, Predictor
+from ..experiment.prediction import Prediction, Predictor
+from ..experiment.predictor import Network
 from ..experiment.season import Season
 from ..modeling.table import take
 from ..pools.pool import Pool

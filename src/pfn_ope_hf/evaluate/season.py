@@ -4,6 +4,7 @@ A pool's systems are released in the order of their means plus noise, and the fi
 scores every response, and ships if a one-sided paired t-test says so. Labels are counted with the rechecks.
 """
 
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,8 +16,9 @@ from numpy.random import Generator
 from tqdm import tqdm
 
 from ..estimator import Estimator
-from ..experiment.forecast import forecast
-from ..experiment.predictor import Predictor, without_a_model
+from ..experiment.forecast import expected_labels
+from ..experiment.prediction import Predictor
+from ..experiment.predictor import without_a_model
 from ..experiment.question import Question, Requirement
 from ..experiment.season import Season, play, replay
 from ..modeling.errors import InputError
@@ -27,13 +29,14 @@ from ..protocol.metrics import RESAMPLES, with_interval
 from ..table.identity import Cell
 from ..table.table import Table
 from . import pool_seasons as pools
+from . import runs
 
 SEASON_VERSION = 1
 WEEKS, FEWEST_PROMPTS, FEWEST_SYSTEMS = 10, 150, 5
 CLOSE_CALL = 0.15  # a gap of fewer standard deviations
 CLEAR_LEVEL = 0.98  # a clear winner passes the one-sided test at 1%
 CAUTIONS = (0.8, 0.6, 0.4)  # the rule without a model is run again with these, to compare at equal agreement
-FORECAST_RUNS = 20
+FORECAST_SIMULATIONS = 20
 EQUAL_TRIALS, FEWER_EQUAL_TRIALS = 15, 6  # for each season; the second for the settings that are slow
 PAST_SYSTEMS, NOISE, WIDE_MARGIN = 3, 0.5, 0.5  # the last two in standard deviations
 GAINS = (2, 5, 10)  # points of a reward that is pass or fail
@@ -72,7 +75,7 @@ def weeks(trial: Trial) -> Scores:
                 sides = season.names.index(week.baseline), season.names.index(week.candidate)
                 is_clear = season.with_one_score_each().ships_in_full(*sides, replace(asked, level=CLEAR_LEVEL))
                 yield from [("network/clear_winners_shipped", week.ships)] * is_clear
-                expected = forecast(table, asked, predictor, FORECAST_RUNS).labels
+                expected = expected_labels(table, asked, predictor, FORECAST_SIMULATIONS)
                 yield "forecast/within_a_factor_of_2", week.labels / 2 <= expected <= 2 * week.labels
 
 
@@ -168,7 +171,11 @@ PARTS: dict[str, Callable[[Trial], Scores]] = {
     "no-scores": from_no_scores,
     "gains": gains,
     "signal": with_a_signal,
+    "bill": lambda trial: runs.whole_bill(
+        pools.improving(trial.pool, WEEKS + 1, trial.rng), trial.question, trial.network
+    ),
 }
+PARTS_OF_A_SCORE_TABLE = {"weeks": runs.weeks, "equal": runs.equal_systems}
 
 
 @dataclass(frozen=True)
@@ -184,6 +191,12 @@ def season_benchmark(estimator: Estimator, places: Sequence[Path], plan: SeasonP
     by_pool: dict[str, dict[str, list[float]]] = {}
     not_run = {}
     for path in tqdm([path for place in places for path in find_pools(place)], "Seasons", unit="pool", leave=False):
+        if runs.is_a_score_table(path):
+            if scores := _of_a_score_table(path, plan):
+                by_pool[path.stem] = scores
+            else:
+                not_run[path.stem] = f"it has no {FEWEST_SYSTEMS} systems that share {runs.FEWEST_PROMPTS} prompts"
+            continue
         pool = load_pool_for(estimator.processor, path, plan.max_prompts, plan.max_systems, damage=False)
         whole, scores = pools.whole_pool(pool, plan.seed), defaultdict(list)
         if len(whole.prompts) < FEWEST_PROMPTS or len(whole.names) < FEWEST_SYSTEMS:
@@ -208,6 +221,16 @@ def season_benchmark(estimator: Estimator, places: Sequence[Path], plan: SeasonP
     return header | {"overall": _over_pools(by_pool, plan.seed), "counts": counts, "pools": means, "not_run": not_run}
 
 
+def _of_a_score_table(path: Path, plan: SeasonPlan) -> dict[str, list[float]]:
+    table, scores = runs.read_score_table(path), defaultdict(list)
+    for number, (part, trial) in enumerate(PARTS_OF_A_SCORE_TABLE.items()):
+        for index in range(plan.seasons) if part in plan.parts and runs.is_large_enough(table.once) else ():
+            rng = np.random.default_rng([plan.seed, number, index, zlib.crc32(path.stem.encode())])
+            for name, score in trial(table, rng, Question(seed=index)):
+                scores[name].append(float(score))
+    return scores
+
+
 def _names(by_pool: dict[str, dict[str, list[float]]]) -> list[str]:
     return list(dict.fromkeys(name for scores in by_pool.values() for name in scores))
 
@@ -222,7 +245,7 @@ def _over_pools(by_pool: dict[str, dict[str, list[float]]], seed: int) -> dict[s
     found: dict[str, Floats] = {}
     for name in _names(by_pool):
         totals, counts = np.array([(sum(own := scores.get(name, ())), len(own)) for scores in by_pool.values()]).T
-        if name.endswith("labels"):
+        if name.endswith(("labels", "runs")):
             has = counts > 0
             found[name] = np.exp(weights[:, has] @ np.log(totals[has] / counts[has]) / weights[:, has].sum(1))
         else:

@@ -17,7 +17,7 @@ from ..stats.scale import Scale
 from ..stats.survey import draw_chances
 from ..table.table import BASELINE, NO_CELL, Mask, Table
 from .labels import Labels
-from .predictor import Prediction
+from .prediction import Prediction
 
 CANDIDATE = 1  # its side; the other is `BASELINE`
 LEAST_VARIANCE = 1e-4  # of an open cell, in the reward's variances
@@ -127,7 +127,12 @@ class Candidate:
 
     def is_unscored(self, reward: int) -> Mask:
         """[m, 2]: drawn, and the scorer failed."""
-        return self.is_needed[reward] & self.is_drawn[:, None] & np.isnan(self.rewards(reward))
+        return self.is_needed[reward] & self.is_drawn[:, None] & np.isnan(self.rewards(reward)) & ~self.run_failed
+
+    @property
+    def run_failed(self) -> Mask:
+        """[m, 2]: drawn, and the system failed when it was run."""
+        return self._labels.run_failed[self.cells] & self.is_drawn[:, None]
 
     def unlabelled_ties(self, reward: int) -> float:
         """The share of the rows on which both systems' reward is the same, and only predicted."""
@@ -146,6 +151,9 @@ class Candidate:
         if assumption != "likely":
             is_against = (sides > 0) == (assumption == "worst")
             rewards = np.where(self.is_unscored(reward), np.where(is_against, scale.floor, scale.best), rewards)
+        if (run_failed := self.run_failed).any():
+            is_at_the_floor = ((sides > 0) == (assumption == "worst")) & (assumption != "likely")
+            rewards = np.where(run_failed, np.where(is_at_the_floor, scale.floor, scale.worst), rewards)
         failure = (scale.floor if assumption == "worst" else scale.worst) - scale.mean
         parts = sides * np.column_stack([np.ones(len(rewards)), 1 - self.failed])  # [m, 2]
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..modeling.columns import numbered, unit_weights
+from ..modeling.errors import InputError
 from ..modeling.limits import MAX_SIGNALS
 from ..modeling.quantiles import central_interval
 from ..results.decision import Check
@@ -29,6 +30,11 @@ NEARLY_ALL = 0.95  # of a candidate's responses must have another reward, for th
 
 def estimate(table: Table, question: Question, network: Network) -> tuple[dict[str, Estimate], list[Check]]:
     """Of the question's one reward, by name. Candidates with labels have checks too, which are those of `decide`."""
+    if unread := [system for system in table.systems if system.lacks_text.any()]:
+        raise InputError(
+            f"{unread[0].path or unread[0].name} has scores without responses, and an estimate reads the responses. "
+            "Name their column with --response-column, or use `decide`, which takes scores alone."
+        )
     by_labels = [column for column in table.candidates if _needs_the_test(table, question, column)]
     found = dict(_screened(table, question, network, [one for one in table.candidates if one not in by_labels]))
     checks: list[Check] = []

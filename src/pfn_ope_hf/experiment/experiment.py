@@ -1,10 +1,11 @@
-"""The loop that everything uses: it asks for labels, is told them, and has a result at any time. It calls nothing."""
+"""The loop that everything uses: it asks for runs and labels, is told them, and has a result at any time."""
 
 import math
 import threading
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from itertools import count, takewhile
 from typing import Any
 
@@ -12,10 +13,11 @@ import numpy as np
 
 from ..modeling.errors import InputError
 from ..results.decision import Decision, Label
-from ..storage.labels import Rewards
-from ..table.identity import BY_PEOPLE, LOG_NAME
+from ..storage.labels import PAID, Rewards
+from ..table.identity import BY_PEOPLE, LOG_NAME, Cell
 from ..table.table import BASELINE, Table
 from ..warning_codes import Code
+from .bill import SCORER
 from .candidate import CANDIDATE
 from .confirming import choose_last_rechecks
 from .faults import scorer_fault
@@ -23,14 +25,18 @@ from .known_rewards import SAVED_NAME, KnownRewards
 from .label_log import LabelLog
 from .look import Status
 from .older_labels import OlderIds
+from .on_demand import check_answerable, own_rewards, responses_of, score_of_the_baseline
 from .outcome import Progress, to_decision
-from .predictor import Network, Predictor
+from .prediction import Predictor
+from .predictor import Network
 from .question import Question
 from .recheck import DoubtedScores, RecheckResult
-from .requests import Failure, Request, as_outcome, repeat_id
+from .requests import RUN, Failure, Request, as_outcome, repeat_id
+from .runs import Runs
 from .samples import drawn_rounds, tell_sample
 from .scores import fault_of, named_rewards
 from .sequential_test import Draw, SequentialTest, name_of_the_draws
+from .spending import Spending, spending_of
 
 FAILURES_IN_A_ROW = 5  # after which the scorer is taken to be down, and the rest of the budget is kept
 MOST_DOUBTED = 2  # sets of doubted scores that one run tries again, for each reward
@@ -53,6 +59,7 @@ class Experiment:
         log: LabelLog | None = None,
         doubted: Sequence[DoubtedScores] = (),
         void_scores: Collection[float] = (),
+        runs: Runs | None = None,
     ) -> None:
         self.table, self.question, self.predictor = table, question, predictor
         self.log, self._doubted, self._void_scores = log or LabelLog(None, question.rewards), doubted, void_scores
@@ -60,20 +67,31 @@ class Experiment:
         self._draws_name = name_of_the_draws(self._fingerprints, question.seed)
         self.older_ids = OlderIds(table, self.log.scorer == BY_PEOPLE)
         self.log.read(self._draws_name[:16], self.older_ids.new_id)
-        self.known = [KnownRewards(table, reward, self.log, question) for reward in question.rewards]
+        self.runs = runs or Runs(question)
+        self.runs.take_up(self._draws_name[:16])
+        for payment in self.log.payments:
+            self.runs.bill.add_earlier(SCORER, payment)
+        of_runs = responses_of(table, self.runs)
+        self.known = [KnownRewards(table, reward, self.log, question, of_runs) for reward in question.rewards]
         self.wanted = [one.reward for one in self.known if one.has_gaps] or question.rewards[:1]  # from the scorer
         self.restored: list[tuple[DoubtedScores, bool]] = []  # each with whether the later labels were dropped for it
 
         self.used = 0  # of the budget
         self.told = 0  # answers, in this run
         self.reused = 0  # labels that an earlier run paid for
-        self.is_down = False
+        self.unscored_runs = 0  # that `used` counts, and that took no call of the scorer
+        self.is_down = False  # the scorer
+        self.is_capped = False
         self.round_requests: Sequence[Request] = ()  # of the latest round, with those that needed no answer
         self._credit = 0  # saved labels that `used` has counted already
         self._places: dict[str, int] = {}  # by `Request.id`, in the order asked
         self._next_place = count()
         self._pending: dict[str, Request] = {}
         self._answers: dict[str, Rewards] = {}  # empty for a failure
+        self.run_requests: list[Request] = []  # in the order drawn
+        self._scores_of_runs: dict[str, Request] = {}  # by the run's id
+        self._rows: dict[str, int] = {}  # in the table, by a run's id
+        self._rows_drawn: dict[int, int] = {}  # in the open round, by each candidate
         self._labels: dict[int, Label] = {}  # these two by place
         self._failures: dict[int, str] = {}
         self._failed_draws = Counter[str]()  # by system
@@ -87,23 +105,48 @@ class Experiment:
             if self.is_down:
                 self._answers |= {id: {} for id in self._pending}
                 self._pending = {}
-            if not self._pending:
+            if not (self._pending or self._is_stopped):
                 next(self._steps, None)
-            return list(self._pending.values())
+            requests = [] if self._is_stopped else self.runs.bill.admit(self._pending.values())
+            self.is_capped |= bool(self._pending) and not (requests or self._is_stopped or self.runs.bill.is_waiting)
+            return requests
+
+    def runs_to_start(self, ahead: int) -> list[Request]:
+        """The open round's, and then up to `ahead` of the later ones, for workers that would be idle."""
+        with self._lock:
+            count = int(min(ahead, self._remaining)) if self._pending else 0
+            later = self._new(self._requests(self.test.later_draws(self._rows_drawn, count))) if count > 0 else []
+            runs = (one for one in (*self._pending.values(), *later) if one.kind == RUN and not self.runs.of(one))
+            if self.question.prices.cap is not None:  # the open round has the first call on what is left
+                runs = (one for one in runs if one.id in self._pending)
+            return [] if self._is_stopped else self.runs.bill.admit(runs)
+
+    @property
+    def _is_stopped(self) -> bool:
+        return bool(self.runs.fault or self.is_capped or self.runs.bill.lacks_prices)
 
     def tell(self, request: Request, outcome: Any) -> None:
-        """`outcome` is what a scorer would return: a number, or a dict of them. An exception or None is a failure.
+        """`outcome` is what a scorer or a system would return. An exception or None is a failure.
 
         Answers may come in any order, and from any thread. The first score of a request holds, and a late one is saved.
         """
         if not isinstance(request, Request):
             raise InputError(f"request has the type {type(request).__name__}. Pass one that `ask` returned.")
+        if request.kind == RUN:
+            with self._lock:
+                self.runs.add(request, outcome)
+                if request.id in self._pending and self.runs.of(request):
+                    self._go_on_from(self._pending.pop(request.id))
+            return
         found = as_outcome(outcome, [request])
         rewards, cause = ({}, found.cause) if isinstance(found, Failure) else self._named(found.reward, request)
         with self._lock:
             is_pending = request.id in self._pending
-            if rewards and not isinstance(found, Failure) and (is_pending or not self._is_saved(request)):
-                self.log.add(request, rewards, found.notes, self._failed_draws[request.drawn_for])
+            is_new = is_pending or (bool(rewards) and not self._is_saved(request))
+            cost = self.runs.bill.pay(request, found.cost, bool(cause)) if is_new else None
+            if rewards and not isinstance(found, Failure) and is_new:
+                notes = {**found.notes} | ({} if cost is None else {PAID: cost})
+                self.log.add(request, rewards, notes, self._failed_draws[request.drawn_for])
             if is_pending:
                 self.used, self.told = self.used + 1, self.told + 1
                 self._failed_draws[request.drawn_for] += bool(cause) and not request.is_recheck
@@ -115,7 +158,15 @@ class Experiment:
         """As of the last whole round. It ships nothing while answers are due."""
         with self._lock:
             self.ask()
-            about = self.fault, self.log.scorer, self.labels, self.used, self.waiting, self.is_down
+            about = (
+                self.fault,
+                self.log.scorer,
+                self.labels,
+                self._spending(),
+                self.waiting,
+                self.is_down,
+                self.is_capped,
+            )
             progress = Progress(self.ship, self.is_barred, *about, list(self._warnings()))
             return to_decision(self.test, progress, self.predictor if isinstance(self.predictor, Network) else None)
 
@@ -134,18 +185,27 @@ class Experiment:
 
     @property
     def waiting(self) -> int:
-        return len(self._pending)
+        return 0 if self._is_stopped else len(self._pending)
+
+    @property
+    def runs_score_themselves(self) -> bool:
+        return bool(self.run_requests) and not self._scores_of_runs
 
     @property
     def fault(self) -> str:
-        """Why this scorer cannot give a verdict, if it cannot."""
+        """Why this scorer or these systems cannot give a verdict, if they cannot."""
+        if self.runs.bill.lacks_prices:
+            return (
+                "there is a cap on the cost, but no call has a cost. Have the system return one, or state it with "
+                "--run-cost or --label-cost (in Python, run_cost or label_cost)"
+            )
         faults = (scorer_fault(known, self.labels, self.failures, self.is_down) for known in self.known)
-        return next(filter(None, faults), "")
+        return next(filter(None, faults), self.runs.fault)
 
     @property
     def is_barred(self) -> bool:
         """From any verdict, since the scores that it would rest on are not confirmed."""
-        is_unconfirmed = any(known.is_open for known in self.known) or (self.waiting and self._passing)
+        is_unconfirmed = any(known.is_open for known in self.known) or (self._pending and self._passing)
         return not self._is_checked or bool(is_unconfirmed or self.fault)
 
     @property
@@ -157,6 +217,10 @@ class Experiment:
     def _passing(self) -> list[int]:
         return self.test.with_status(Status.PASSES)
 
+    def _spending(self) -> Spending:
+        labels = self.used - self.unscored_runs
+        return spending_of(self.test, self.runs, labels, self.runs_score_themselves)
+
     def _warnings(self) -> Iterator[str]:
         if failures := self.failures:
             stopped = " It failed several times in a row, so the rest of the budget is unspent." * self.is_down
@@ -164,6 +228,11 @@ class Experiment:
             yield Code.SCORER_FAILED.warning(
                 f"the scorer gave no reward for {len(failures):,} response(s) (first: {failures[0]}).{stopped} The "
                 f"intervals allow for any reward there{again}."
+            )
+        if errors := [run.error for one in self.run_requests if (run := self.runs.of(one)) and run.error]:
+            yield Code.FAILED_CALLS.warning(
+                f"{len(errors):,} of {len(self.run_requests):,} runs failed (first: {errors[0]}). Each counts as its "
+                "system's worst reward."
             )
         if self.log.superseded:
             yield Code.SCORER_CHANGED.warning(
@@ -176,6 +245,7 @@ class Experiment:
     def _run(self) -> Steps:
         if self.question.offline:  # all of the raters' work counts, also where the course has changed since
             self.used = self._credit = sum(self.known[0].saved_scores.values())
+        check_answerable(self.table, self.question, self.runs)
         yield from self._recheck()
         yield from self._draw()
         if self.question.recheck and self._is_checked:
@@ -263,11 +333,18 @@ class Experiment:
         self._is_checked = not (any(known.is_open for known in self.known) or self.fault)
         self._test = self._new_test()
         while self._is_checked and (rows_drawn := self._next_round()):
+            self._rows_drawn = rows_drawn
             self._open(requests := self._requests(draws := self.test.draws(rows_drawn)))
             yield from self._wait_for(requests)
+            self._rows_drawn = {}
+            self.runs.withdraw_unlikely_failures(self.run_requests)
+            if self.runs.fault:
+                return
+            runs = map(self.runs.of, requests)
+            failed_runs = [draw.cell for draw, run in zip(draws, runs, strict=True) if run and run.error]
             signs = {name: self.table.rewards[name].sign for name in self.question.rewards}
             told = [[sign * self._numbers(one).get(name, np.nan) for one in requests] for name, sign in signs.items()]
-            self.test.record(rows_drawn, [draw.cell for draw in draws], np.array(told))
+            self.test.record(rows_drawn, [draw.cell for draw in draws], np.array(told), failed_runs)
 
     def _new_test(self) -> SequentialTest:
         """The network reads again only if the scores that stand are not those of the last test."""
@@ -277,6 +354,8 @@ class Experiment:
         if self.question.scores_are_a_sample:
             rounds = drawn_rounds(table, reward := self.question.rewards[0])
             table = table.with_scores(reward, np.where(rounds > 0, np.nan, table.rewards[reward].scores))
+        if not table.has_the_scores_of(self.table):
+            check_answerable(table, self.question, self.runs)
         if self._test and table.has_the_scores_of(self._test.table):
             test = self._test.restarted()
         else:
@@ -308,6 +387,8 @@ class Experiment:
                     needs=tuple(self.question.rewards[reward] for reward in lacking),
                 )
             )
+            if requests[-1].kind == RUN:
+                self._rows[cell.id] = candidate.rows[row]
         return requests
 
     @property
@@ -331,26 +412,48 @@ class Experiment:
         """Each takes its saved label, or is pending."""
         self.round_requests = [*(self.round_requests if self._pending else ()), *requests]
         for request in self._new(requests):
-            self._places[request.id] = next(self._next_place)
-            if not self._is_saved(request):
-                self._pending[request.id] = request
-                continue
+            if self._new([request]):  # a stored run may have led to this very response
+                self._places[request.id] = next(self._next_place)
+                self._take_or_ask(request)
+
+    def _take_or_ask(self, request: Request) -> None:
+        self.run_requests += [request] * (request.kind == RUN)
+        if self.runs.of(request):
+            self._go_on_from(request)
+        elif not self._is_saved(request):
+            self._pending[request.id] = request
+        else:
             if fault := fault_of(rewards := self.log.rewards[request.id], self.table.rewards, self._void_scores):
                 raise InputError(f"{self.log.path}: the label {request.id} is wrong: {fault}. Correct it.")
             self.used, self._credit = self.used + (not self._credit), max(self._credit - 1, 0)
             self.reused += 1
             self._receive(request, rewards, "")
 
+    def _go_on_from(self, request: Request) -> None:
+        """From a run that has been made, to its score. The two take one place in the budget."""
+        run = self.runs.stored[request.id].run
+        rewards = self._answers[request.id] = own_rewards(run, request, self.table, self._void_scores)
+        if not run.error and (lacking := tuple(name for name in request.needs if name not in rewards)):
+            score = replace(request, cell=Cell(request.cell.case, run.response or ""), needs=lacking)
+            self._scores_of_runs[request.id] = score
+            if known := score_of_the_baseline(score, self.test.table, self._rows[request.id]):
+                self._answers[request.id] = known | rewards
+            elif self._new([score]):
+                self._places[score.id] = self._places[request.id]
+                return self._take_or_ask(score)
+        self.used, self.unscored_runs = self.used + 1, self.unscored_runs + 1
+
     def _wait_for(self, requests: Sequence[Request]) -> Steps:
         if self._pending:
             yield
         self.round_requests = ()
         for request in filter(self._numbers, requests):
-            self.log.add_draw(request)
+            self.log.add_draw(self._scores_of_runs.get(request.id, request))
 
     def _named(self, given: float | Rewards, request: Request) -> tuple[Rewards, str]:
         required = {name: self.table.rewards[name] for name in self.question.rewards}
-        return named_rewards(given, request, required, self.wanted, self._void_scores)
+        wanted = request.needs if request in self._scores_of_runs.values() else self.wanted
+        return named_rewards(given, request, required, wanted, self._void_scores)
 
     def _receive(self, request: Request, rewards: Rewards, cause: str) -> None:
         place, self._answers[request.id] = self._places[request.id], rewards
@@ -369,4 +472,7 @@ class Experiment:
         self.is_down |= bool(cause) and len(in_a_row) >= FAILURES_IN_A_ROW
 
     def _numbers(self, request: Request) -> Rewards:
-        return {name: reward for name, reward in self._answers.get(request.id, {}).items() if not math.isnan(reward)}
+        """A run's own rewards, with those that the scorer gave its response."""
+        scored = self._scores_of_runs.get(request.id, request)
+        rewards = self._answers.get(scored.id, {}) | self._answers.get(request.id, {})
+        return {name: reward for name, reward in rewards.items() if not math.isnan(reward)}

@@ -16,11 +16,12 @@ from ..results.verdicts import UNSURE
 from ..stats.error_bars import even_levels
 from ..stats.full_mean import FEWEST_LABELS, estimate_full_mean
 from ..stats.scale import FEWEST_TO_SHIP, Scale
+from ..table.identity import shown
 from ..table.table import BASELINE
 from ..warning_codes import Code
 from .candidate import CANDIDATE, DIFFERENCE, OF_THE_BASELINE, OF_THE_CANDIDATE
 from .look import Look, MeansByAssumption, Status, interval_of, means_by_assumption
-from .predictor import Network, with_labels
+from .predictor import Network, can_be_read, with_labels
 from .samples import has_known_draws
 from .sequential_test import SequentialTest
 
@@ -81,6 +82,8 @@ class Figures:
         """Of the first reward, for the candidates beside which the baseline has scores on two prompts."""
         test, reward, found = self._test, self._test.question.rewards[0], {}
         table = with_labels(test.table, reward, test.labels.rewards[0], test.table.is_compared)
+        if not can_be_read(test.table, reward):
+            return {}
         is_scored = ~np.isnan(table.rewards[reward].scores[:, BASELINE])
         rows = {column: table.answered(column) for column in table.candidates}
         rows = {column: own for column, own in rows.items() if table.count_prompts(own & is_scored) >= 2}
@@ -108,7 +111,7 @@ class Figures:
                     old, new = (table.cell(candidate.rows[row], column) for column in (BASELINE, candidate.column))
                     scores = (table.rewards[name].sign * rewards[row] + 0).tolist()
                     prompt = old.case.prompt or old.case.id
-                    yield Change(name, direction > 0, prompt, old.response, new.response, *scores)
+                    yield Change(name, direction > 0, prompt, shown(old.response), shown(new.response), *scores)
 
     def _shown(self, look: Look, margin: float | None) -> Look:
         if not (self._is_barred and look.interval):

@@ -27,7 +27,8 @@ COARSE = 5  # distinct rewards. With so few, a changed or noisy scorer often agr
 class KnownRewards:
     """Those of one name, in the user's own sign. They stand until rechecks find otherwise."""
 
-    def __init__(self, table: Table, reward: str, log: LabelLog, question: Question) -> None:
+    def __init__(self, table: Table, reward: str, log: LabelLog, question: Question, of_runs: Sequence[Cell]) -> None:
+        """`of_runs` are the responses of stored runs, which are not in the table and may have saved labels."""
         self.table, self.reward, self._log, self._sign = table, reward, log, int(table.rewards[reward].sign)
         self.scores = table.rewards[reward].scores  # with any that were doubted, and have passed their rechecks
         self._rows = table.in_order(table.is_compared)
@@ -38,10 +39,10 @@ class KnownRewards:
         self.contradicted: list[DoubtedScores] = []  # that were tried again in vain
         self.is_rechecked = False
         self.must_finish = False  # no verdict stands while a recheck that was chosen for it is unanswered
-        saved = self.cells_by_id.keys() & log.rewards.keys() if log.rewards else ()
+        cells = self.cells_by_id | {cell.id: cell for cell in of_runs} if log.rewards else {}
+        saved = cells.keys() & log.rewards.keys()
         self.saved_scores = {  # how many each cell had, before this run
-            self.cells_by_id[id]: next(n for n in count() if repeat_id(id, n) not in log.rewards)
-            for id in sorted(saved)
+            cells[id]: next(n for n in count() if repeat_id(id, n) not in log.rewards) for id in sorted(saved)
         }
 
     @property
@@ -192,7 +193,8 @@ class KnownRewards:
 
     def _by_cell(self, columns: Sequence[int]) -> dict[Cell, float]:
         """In an order that the rows' content fixes."""
-        scored = ((row, own) for own in columns for row in self._rows[~np.isnan(self.scores[self._rows, own])].tolist())
+        can_be_rechecked = (~np.isnan(self.scores) & ~self.table.lacks_text)[self._rows]
+        scored = ((row, own) for own in columns for row in self._rows[can_be_rechecked[:, own]].tolist())
         return {self.table.cell(row, column): float(self.scores[row, column]) + 0 for row, column in scored}
 
     @cached_property
@@ -206,7 +208,7 @@ class KnownRewards:
     def _places_by_id(self) -> dict[str, tuple[int, int]]:
         """The row and the first column of each response that a score could be of use for."""
         cells = self.table.cells
-        is_of_use = self.table.is_compared[:, None] & (cells != NO_CELL)
+        is_of_use = self.table.is_compared[:, None] & (cells != NO_CELL) & ~self.table.lacks_text
         is_of_use[:, self.table.candidates.stop :] &= ~np.isnan(self.scores[:, self.table.candidates.stop :])
         columns, rows = np.nonzero(is_of_use.T)
         first = np.unique(cells[rows, columns], return_index=True)[1]

@@ -14,7 +14,8 @@ from filelock import FileLock, Timeout
 
 from ..modeling.errors import InputError
 from ..storage.atomic import PRIVATE, atomic_path
-from ..storage.labels import LABELS_VERSION, OWN_FIELDS, Line, Rewards, append_labels, read_labels, rewards_on
+from ..storage.labels import LABELS_VERSION, OWN_FIELDS, PAID, Rewards, read_labels, rewards_on
+from ..storage.lines import Line, append_lines
 from ..table.identity import IN_PYTHON, OLDER_DECIDE_START, draw_code, is_another_version, may_be_one_scorer, read_draws
 from .recheck import DoubtedScores
 from .requests import Request
@@ -53,7 +54,7 @@ class LabelLog:
             return
         if not self._lock.is_locked:
             with self._explaining("cannot keep the labels", "Name another file."):
-                append_labels(self.path, [], self._mode)
+                append_lines(self.path, [], self._mode)
         try:
             self._lock.acquire(blocking=False)
         except Timeout:
@@ -93,6 +94,11 @@ class LabelLog:
                 self.given.setdefault(id, self.rewards.setdefault(id, self.rewards[old]))
                 self.scorers.setdefault(id, self.scorers[old])
 
+    @property
+    def payments(self) -> list[float]:
+        """For this decision's labels."""
+        return [line[PAID] for line in self.lines if line.get("decision") == self._decision and PAID in line]
+
     def add(self, request: Request, rewards: Rewards, notes: Mapping[str, Any] = {}, failed_before: int = 0) -> None:
         """The line is also a row of a scored log, so the file can be a later run's history."""
         case = request.cell.case
@@ -114,7 +120,10 @@ class LabelLog:
     def correct(self, line: Line, rewards: Rewards, notes: Mapping[str, Any]) -> None:
         """Adds a line that overrules this one."""
         self._write(
-            [{name: item for name, item in line.items() if name != "skipped"} | {**notes, **_as_fields(rewards)}]
+            [
+                {name: item for name, item in line.items() if name not in ("skipped", PAID)}
+                | {**notes, **_as_fields(rewards)}
+            ]
         )
 
     def supersede(self) -> None:
@@ -143,7 +152,7 @@ class LabelLog:
             given = ", ".join(f"the {line.get(self.names[0])} of {line['label_id']}" for line in lines[:1])
             advice = f"The earlier labels are kept, but not {given}. Make room, and retry."
             with self.locked(), self._explaining("cannot be written", advice):
-                append_labels(self.path, lines, self._mode)
+                append_lines(self.path, lines, self._mode)
 
     def _move_aside(self, lines: list[Line]) -> None:
         self.superseded, self._of_another_scorer = self.superseded + len(lines), []
@@ -151,10 +160,10 @@ class LabelLog:
             with self.locked(), self._explaining("cannot be rewritten", "No label is lost. Make room, and retry."):
                 mode, moved = self.path.stat().st_mode & 0o777, set(map(repr, lines))
                 run = {"set_aside": max(self._set_aside, default=0) + 1}
-                append_labels(self.superseded_path, [line | run for line in lines], mode)
+                append_lines(self.superseded_path, [line | run for line in lines], mode)
                 kept = [line for line in read_labels(self.path).values() if repr(line) not in moved]
                 with atomic_path(self.path, mode) as draft:
-                    append_labels(draft, kept, mode)
+                    append_lines(draft, kept, mode)
 
     @contextmanager
     def _explaining(self, fault: str, advice: str) -> Iterator[None]:

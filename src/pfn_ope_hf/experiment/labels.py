@@ -14,11 +14,13 @@ class Labels:
         self.first_failed = int(table.cells.max()) + 1  # a failed call has this number plus its row's
         self.rewards = np.full((len(rewards), self.first_failed + len(table.prompts)), np.nan)
         self.was_asked = np.zeros(self.rewards.shape[1], bool)  # such a cell has no reward only if the scorer failed
+        self.run_failed = np.zeros(self.rewards.shape[1], bool)  # or else if its system did, when it was run
         self._known = [gains[~np.isnan(gains)] for gains in (table.rewards[name].gains.T for name in rewards)]
         self._ranges, self._scales = [table.rewards[name].range_of_gains for name in rewards], dict[int, Scale | None]()
 
-    def record(self, cells: Sequence[int], rewards: Floats) -> None:
-        """`rewards` is [R, cells]."""
+    def record(self, cells: Sequence[int], rewards: Floats, failed_runs: Sequence[int]) -> None:
+        """`rewards` is [R, cells], and `failed_runs` are among the `cells`."""
+        self.run_failed[list(failed_runs)] = True
         self.rewards[:, cells], self.was_asked[cells], self._scales = rewards, True, {}
 
     def seen(self, reward: int) -> Floats:

@@ -66,7 +66,8 @@ def means_by_assumption(
         sample = candidate.sample(reward, scale, sides, assumption)
         return estimate_full_mean(candidate.with_templates(sample) if among is None else _only(sample, among))
 
-    is_in_doubt = candidate.is_unscored(reward).any() or (candidate.failed.any() and not scale.is_worst_known)
+    has_failures = candidate.failed.any() or candidate.run_failed.any()
+    is_in_doubt = candidate.is_unscored(reward).any() or (has_failures and not scale.is_worst_known)
     likely = estimate("likely")
     return (
         MeansByAssumption(estimate("worst"), likely, estimate("best"))

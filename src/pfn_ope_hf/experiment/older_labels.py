@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..storage.labels import Line
+from ..storage.lines import Line
 from ..table.identity import Cell, older_decide_ids, tidy
 from ..table.table import BASELINE, Table
 

@@ -14,7 +14,9 @@ from ..warning_codes import Code
 from .figures import Figures
 from .look import Status
 from .predictor import Network
+from .repeats import repeats_of
 from .sequential_test import SequentialTest
+from .spending import Spending
 
 KEEPS_FAILING = "Undecided: the scorer keeps failing, so mend it and run this again."
 
@@ -27,9 +29,10 @@ class Progress(NamedTuple):
     fault: str
     scorer: str
     labels: list[Label]
-    used: int
+    spending: Spending
     waiting: int
     is_down: bool
+    is_capped: bool
     warnings: list[str]
 
 
@@ -42,7 +45,7 @@ def to_decision(test: SequentialTest, progress: Progress, network: Network | Non
     chance_best = dict(zip(names, chances.tolist(), strict=True))
     ship = None if progress.ship is None else names[progress.ship]
     is_open = test.in_doubt() if ship is not None else test.with_status(Status.OPEN, Status.BLOCKED)
-    is_settled = not (is_open or progress.is_barred or progress.waiting)
+    is_settled = not (is_open or progress.is_barred or progress.waiting or progress.is_capped)
     if ship is not None:
         advice = _advise_to_ship(checks[ship], question.baseline, chance_best)
     else:
@@ -57,8 +60,7 @@ def to_decision(test: SequentialTest, progress: Progress, network: Network | Non
         estimates=figures.estimates(network) if network else {},
         best=next(iter(checks)),
         chance_best=chance_best,
-        labels_used=progress.used,
-        labels_in_full=test.labels_in_full(),
+        **progress.spending._asdict(),
         labels_by_system=dict(Counter(label.system for label in labels if not label.is_recheck)),
         labels_waiting=progress.waiting,
         budget=None if question.budget is None else int(question.budget),
@@ -68,6 +70,7 @@ def to_decision(test: SequentialTest, progress: Progress, network: Network | Non
         scorer=progress.scorer,
         fault=progress.fault,
         warnings=list(dict.fromkeys([*progress.warnings, *_warnings(test)])),
+        repeats=repeats_of(test),
         labels=labels,
         changes={name: list(figures.changes(place)) for place, name in enumerate(names)},
     )
@@ -118,6 +121,8 @@ def _what_holds_it_up(test: SequentialTest, progress: Progress) -> str:
         return f"Undecided: {progress.fault}."
     if progress.is_down:
         return KEEPS_FAILING
+    if progress.is_capped:
+        return "Undecided: a further call could pass the cap on the cost, so raise it."
     if progress.waiting:
         return f"Waiting: {progress.waiting:,} response(s) have yet to be scored."
     if progress.is_barred:

@@ -1,7 +1,7 @@
-"""What is expected of each response that has no score yet. A wrong prediction costs labels, and no verdict."""
+"""The network as a `Predictor`, and how a predictor is given an experiment's labels."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,23 +13,8 @@ from ..results.track_record import TrackRecord, summarise_track_record
 from ..stats.error_bars import deviation
 from ..table.embedding import Describe, Part, embed
 from ..table.table import BASELINE, Mask, Table
-
-FEWEST_TO_LEARN_FROM = 8  # known rewards
-
-
-class Prediction(NamedTuple):
-    """Of the baseline and one candidate, in the reward's own units and with higher as better. NaN is no prediction."""
-
-    rewards: Floats  # [n, 2]
-    deviations: Floats  # [n, 2]: the error to expect of each
-    mean_deviation: float  # that of the difference of the two systems' means
-
-    @classmethod
-    def blank(cls, rows: int) -> "Prediction":
-        return cls(np.full((rows, 2), np.nan), np.full((rows, 2), np.nan), np.nan)
-
-
-Predictor = Callable[[Table, str], list[Prediction]]  # from a table and a reward, one for each candidate
+from .prediction import FEWEST_TO_LEARN_FROM, Prediction, Predictor
+from .rasch import rasch
 
 
 class Network:
@@ -40,6 +25,9 @@ class Network:
         self._last: tuple[embedded.Table, Any] | None = None  # with its inputs
 
     def __call__(self, table: Table, reward: str) -> list[Prediction]:
+        if not can_be_read(table, reward):
+            return rasch(table, reward)
+        table = _with_texts_alone(table)
         found = [Prediction.blank(len(table.prompts)) for _ in table.candidates]
         is_scored = ~np.isnan(scores := table.rewards[reward].scores.copy())
         if not self.processor.reads_any_cell:  # an older checkpoint needs scores of the baseline, and reads no label
@@ -63,7 +51,7 @@ class Network:
         return found
 
     def parts(self, table: Table, reward: str, rows: Mapping[int, Mask]) -> Iterator[Part]:
-        return embed(table, reward, rows, self._describe, self.processor.cuts_boilerplate)
+        return embed(_with_texts_alone(table), reward, rows, self._describe, self.processor.cuts_boilerplate)
 
     @torch.no_grad()
     def forward(self, table: embedded.Table) -> Any:
@@ -85,6 +73,16 @@ class Network:
         if not (self._last and _are_equal(self._last[0], table)):
             self._last = table, self.processor.encode([table])
         return self._last[1]
+
+
+def can_be_read(table: Table, reward: str) -> bool:
+    """Whether the baseline and the candidates have their texts, and so have most of the responses with a score."""
+    lacks_text, is_scored = table.lacks_text, ~np.isnan(table.rewards[reward].scores)
+    return not lacks_text[:, : table.candidates.stop].any() and 2 * lacks_text[is_scored].sum() <= is_scored.sum()
+
+
+def _with_texts_alone(table: Table) -> Table:
+    return table.without(lacks_text) if (lacks_text := table.lacks_text).any() else table
 
 
 def _are_equal(one: embedded.Table, other: embedded.Table) -> bool:

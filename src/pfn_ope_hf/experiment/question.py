@@ -11,6 +11,8 @@ from ..modeling.errors import InputError
 from ..results.verdicts import BETTER, NO_WORSE
 from ..table.identity import LOG_NAME
 
+MAX_REPEATS = 100
+
 
 class Requirement(NamedTuple):
     reward: str
@@ -31,6 +33,26 @@ class Requirement(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Prices:
+    """In any one currency. A call's own cost, where it gives one, takes the place of its price."""
+
+    run: float | Mapping[str, float] | None = None  # of every system, or by system
+    label: float | None = None
+    cap: float | None = None  # on the decision's cost
+    is_judge_priced: bool = False  # each label will come with its cost
+
+    def __post_init__(self) -> None:
+        runs = self.run.values() if isinstance(self.run, Mapping) else [self.run]
+        for name, price in (*(("run_cost", one) for one in runs), ("label_cost", self.label), ("max_cost", self.cap)):
+            is_a_number = isinstance(price, Real) and not isinstance(price, bool)
+            if price is not None and not (is_a_number and 0 <= price < math.inf):
+                raise InputError(f"{name} is {price!r}. Pass a number of 0 or more.")
+
+    def of_a_run(self, system: str) -> float | None:
+        return self.run.get(system) if isinstance(self.run, Mapping) else self.run
+
+
+@dataclass(frozen=True)
 class Question:
     requirements: tuple[Requirement, ...] = (Requirement("reward"),)  # the first also ranks the candidates
     level: float = 0.9
@@ -40,6 +62,8 @@ class Question:
     baseline: str = LOG_NAME  # what labels and advice call it
     stop_early: bool = True
     recheck: bool = True
+    repeats: int = 1  # runs of each prompt, by a system that is run on demand
+    prices: Prices = Prices()
     # The pace.
     workers: int = 1  # labels that the scorer gives at once, and so the least that a round should ask for
     round_size: int | None = None
@@ -56,6 +80,8 @@ class Question:
         for name, number, least in (("budget", budget, 0), ("seed", self.seed, 0), ("workers", self.workers, 1)):
             if not isinstance(number, Integral) or isinstance(number, bool) or int(number) < least:
                 raise InputError(f"{name} is {number!r}. Pass a whole number of {least} or more.")
+        if not isinstance(self.repeats, Integral) or not 1 <= self.repeats <= MAX_REPEATS:
+            raise InputError(f"repeats is {self.repeats!r}. Pass a whole number from 1 to {MAX_REPEATS}.")
 
     @property
     def rewards(self) -> list[str]:

@@ -7,13 +7,15 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..storage.labels import Rewards
-from ..table.identity import Cell, write_draw
+from ..table.identity import Cell, is_not_run, write_draw
 from .redaction import redacted
+
+SCORE, RUN = "score", "run"  # the kinds of request
 
 
 @dataclass(frozen=True)
 class Request:
-    """A response that is to be scored."""
+    """A response that is to be scored, or a prompt that a system is to be run on."""
 
     system: str  # that it was drawn for, or whose known reward is rechecked
     cell: Cell
@@ -22,7 +24,10 @@ class Request:
     drawn_for: str = ""  # that system's fingerprint; empty for a recheck
     repeat: int = 0  # how many scores of this cell came before
     needs: tuple[str, ...] = ()  # the rewards that it lacks
-    kind: str = "score"
+
+    @property
+    def kind(self) -> str:
+        return RUN if is_not_run(self.cell.response) else SCORE
 
     @cached_property
     def id(self) -> str:
@@ -38,11 +43,13 @@ class Request:
 
     @property
     def prompt(self) -> str:
-        return self.cell.case.prompt
+        """A run on a prompt that has no text gets its id."""
+        return self.cell.case.prompt or (self.cell.case.id if self.kind == RUN else "")
 
     @property
     def response(self) -> str:
-        return self.cell.response
+        """Empty for a run."""
+        return "" if self.kind == RUN else self.cell.response
 
     @property
     def row(self) -> dict[str, Any]:
@@ -57,10 +64,12 @@ def repeat_id(label_id: str, repeat: int) -> str:
 class Score(NamedTuple):
     reward: float | Rewards
     notes: Mapping[str, Any] = {}  # kept with the label, such as a judge's reply
+    cost: float | None = None
 
 
 class Failure(NamedTuple):
     cause: str  # it holds no text of a response
+    cost: float | None = None
 
     @classmethod
     def quoting(cls, words: str, error: object, requests: Iterable[Request]) -> "Failure":

@@ -17,7 +17,8 @@ from ..table.identity import Cell
 from ..table.table import Table
 from .experiment import Experiment
 from .look import Status
-from .predictor import Predictor, without_a_model
+from .prediction import Predictor
+from .predictor import without_a_model
 from .question import Question
 
 MOST_HISTORY = 12  # the latest systems, which are read beside the baseline

@@ -4,6 +4,7 @@ import copy
 import hashlib
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,8 @@ from ..table.templates import find_templates
 from .candidate import CANDIDATE, Candidate
 from .labels import Labels
 from .look import Look, Status, look_at, look_at_segment
-from .predictor import Predictor, cross_fitted
+from .prediction import Predictor
+from .predictor import cross_fitted
 from .question import Question
 from .recheck import Noise
 
@@ -81,10 +83,12 @@ class SequentialTest:
         test._start(one.lots if lots is None else lots[one.rows] for one in self.candidates)
         return test
 
-    def record(self, rows_drawn: Mapping[int, int], cells: Sequence[int], rewards: Floats) -> None:
+    def record(
+        self, rows_drawn: Mapping[int, int], cells: Sequence[int], rewards: Floats, failed_runs: Sequence[int] = ()
+    ) -> None:
         """Ends a round, in which each candidate drew so many rows. `rewards` is [R, cells], and NaN for a failure."""
         self.rounds += 1
-        self.labels.record(cells, rewards)
+        self.labels.record(cells, rewards, failed_runs)
         before = [candidate.drawn for candidate in self.candidates]
         for place, candidate in enumerate(self.candidates):
             candidate.drawn += rows_drawn.get(place, 0)
@@ -141,6 +145,13 @@ class SequentialTest:
         of_the_baseline = [one.cells[one.lacks_own_score[:, BASELINE], BASELINE] for one in self.candidates]
         of_candidates = sum(int(one.lacks_own_score[:, CANDIDATE].sum()) for one in self.candidates)
         return of_candidates + len(np.unique(np.concatenate(of_the_baseline)))
+
+    def runs_in_full(self) -> dict[str, int]:
+        """By system, the runs that the full evaluation would take."""
+        table, is_compared = self.table, self.table.is_compared
+        names = [self.question.baseline, *(candidate.name for candidate in self.candidates)]
+        rows = (table.systems[column].is_not_run & is_compared for column in range(len(names)))
+        return {names[column]: len(np.unique(table.cells[own, column])) for column, own in enumerate(rows) if own.any()}
 
     def with_status(self, *statuses: Status) -> list[int]:
         """From the best candidate down."""
@@ -219,6 +230,11 @@ class SequentialTest:
 
     def draws(self, rows_drawn: Mapping[int, int]) -> list[Draw]:
         return [draw for place, count in rows_drawn.items() for draw in self._draws(place, 0, count)]
+
+    def later_draws(self, rows_drawn: Mapping[int, int], count: int) -> list[Draw]:
+        """About so many of those that follow this round's, if the same candidates go on."""
+        draws = [self._draws(place, skipped, count) for place, skipped in rows_drawn.items()]
+        return [draw for turn in zip_longest(*draws) for draw in turn if draw][:count]
 
     def _draws(self, place: int, skipped: int, count: int) -> list[Draw]:
         """Of a candidate's next rows."""

@@ -29,18 +29,23 @@ OPTIONAL_FIELD = re.compile(rf"\b(?:{'|'.join(OPTIONAL)})\b")
 OMISSIONS = [  # what a request may go without, from the least to the most
     set(names) for count in range(1, len(OPTIONAL)) for names in combinations(OPTIONAL, count) if names[:2] != LIMITS
 ]
-REJECTION_STATUSES = (400, 422, 500)
+REJECTION_STATUSES, OUTAGE_STATUSES = (400, 422, 500), (401, 402, 403, 404, 429, 502, 503, 529)
 
 
 class ServerError(Exception):
     """The server gave no answer. The message is the cause, on one line and without the key."""
 
+    def __init__(self, cause: str, is_outage: bool = False) -> None:
+        super().__init__(cause)
+        self.is_outage = is_outage  # it is down or refuses the caller, whatever the prompt
+
 
 class _Failure(Exception):
     """A request that failed, after any retries. `fields` are the optional ones that the server may have rejected."""
 
-    def __init__(self, cause: str, is_rejection: bool = False) -> None:
+    def __init__(self, cause: str, is_rejection: bool = False, is_outage: bool = False) -> None:
         super().__init__(cause)
+        self.is_outage = is_outage
         self.fields = set(OPTIONAL_FIELD.findall(cause)) if is_rejection else set()
         self.is_rejection = is_rejection
 
@@ -85,7 +90,7 @@ class ChatClient:
                 cause = f"asked {len(PAUSES)} times, and {error}"
                 continue
             except _Failure as error:
-                raise ServerError(self._presentable(str(error))) from None
+                raise ServerError(self._presentable(str(error)), error.is_outage) from None
             if reply.response or reply.cut:
                 return reply._replace(response=self._without_key(reply.response))
         if cause:
@@ -130,9 +135,12 @@ class ChatClient:
             response = self._client.chat.completions.with_raw_response.create(**fields)
         except openai.APIStatusError as error:
             cause = f"HTTP {error.status_code}{_wait_asked_for(error.response.headers)}: {error.response.text}"
-            raise _Failure(cause, error.status_code in REJECTION_STATUSES) from None
+            raise _Failure(
+                cause, error.status_code in REJECTION_STATUSES, error.status_code in OUTAGE_STATUSES
+            ) from None
         except (openai.OpenAIError, ValueError) as error:
-            raise _Failure(f"{error} {error.__cause__ or ''}") from None
+            is_outage = type(error) is openai.APIConnectionError  # and not a timeout, which is one of its kinds
+            raise _Failure(f"{error} {error.__cause__ or ''}", is_outage=is_outage) from None
         max_tokens = fields.get("max_tokens") or fields["max_completion_tokens"]
         try:
             return read_completion(response.text, max_tokens, " ".join(turn["content"] for turn in fields["messages"]))

@@ -1,5 +1,6 @@
 """What makes one LLM of a pool: its weights, its system prompt and its decoding settings."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,3 +29,15 @@ class Reply(NamedTuple):
     response: str
     cut: bool  # at `max_tokens`
     usage: tuple[tuple[str, int], ...] = ()  # counts of tokens by name, as far as a server gives them
+
+
+class TokenPrices(NamedTuple):
+    """Of a million tokens."""
+
+    read: float
+    written: float
+
+    def of(self, usage: Mapping[str, int]) -> float | None:
+        """None where the server has counted no tokens."""
+        cost = self.read * usage.get("prompt_tokens", 0) + self.written * usage.get("completion_tokens", 0)
+        return cost / 1e6 if usage else None

@@ -23,6 +23,13 @@ def resolve_commit(name: str, revision: str | None) -> str | None:
         )
 
 
+def weight_files(name: str) -> list[tuple[str, int, int]]:
+    """Those of a folder, each with its size and its time, which show an edit."""
+    return [
+        (path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in sorted(Path(name).glob("*.safetensors"))
+    ]
+
+
 def load_config(name: str, revision: str | None, trust_remote_code: bool) -> Any:
     with _loading(name):
         return AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=trust_remote_code)

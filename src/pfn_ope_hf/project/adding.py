@@ -2,6 +2,7 @@
 
 import hashlib
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,6 +18,7 @@ from ..readers.log import Layout, Log, read_log
 from ..readers.records import show, show_all
 from ..readers.systems import as_one_system, compares_systems, split_systems
 from ..storage.atomic import PRIVATE, mode_like
+from ..table.identity import SCORE_ALONE, score_alone
 from .contents import Contents
 from .journal import SOURCES, SYSTEMS, Journal
 from .parts import write_in_parts
@@ -32,7 +34,8 @@ def add_file(
     """By the name of each system in the file, the warnings. Without a `name`, each has its own or the file's."""
     with journal.locked():
         contents = Contents(journal)
-        file = read_log(path, replace(layout, needs_rewards=False), None if layout.rewards else _like(contents))
+        layout = replace(layout, needs_rewards=False, may_be_run=not contents.additions or name == contents.baseline)
+        file = read_log(path, layout, None if layout.rewards else _like(contents))
         several = split_systems(file) if compares_systems(file) else {}
         if name is not None and several and name not in several:
             raise InputError(
@@ -82,12 +85,15 @@ def _like(contents: Contents) -> Log | None:
     return replace(log, synonyms=tuple(name for name in reward_synonyms(rewards) if name != "label"))
 
 
-def _add(journal: Journal, name: str, log: Log, join_on: str | None, trusted: bool, mode: int) -> list[str]:
+def check_name(contents: Contents, name: str) -> None:
     if not name.strip() or len(name) > LONGEST_NAME or not name.isprintable():
         raise InputError(f"{show(name)} cannot name a system. Give 1 to {LONGEST_NAME} printable characters.")
-    contents = Contents(journal)
     if twin := next((other for other in contents.additions if other != name and Path(other) == Path(name)), None):
         raise InputError(f"a command line cannot tell the name {show(name)} from {show(twin)}. Choose another.")
+
+
+def _add(journal: Journal, name: str, log: Log, join_on: str | None, trusted: bool, mode: int) -> list[str]:
+    check_name(contents := Contents(journal), name)
     known = _known_rows(contents, name)
     anchor = None
     if known:
@@ -97,6 +103,7 @@ def _add(journal: Journal, name: str, log: Log, join_on: str | None, trusted: bo
             anchor, columns=anchor.columns | {"id": contents.additions[first][0].get("id_column", "prompt_id")}
         )
     responses, warnings = with_keys(replace(log, name=name), known, anchor, join_on, trusted)
+    responses = responses._replace(rows=list(_named_by_system(name, responses.rows)))
     new, before = grouped(responses.rows), grouped(contents.responses(name).rows if name in contents.additions else [])
     if clashes := [rows[0].row.place for key, rows in new.items() if key in before and differ(before[key], rows)]:
         raise InputError(
@@ -121,6 +128,16 @@ def _add(journal: Journal, name: str, log: Log, join_on: str | None, trusted: bo
                 about["source"] = _keep_source(log.path, journal.folder / SOURCES, mode)
         journal.record("add", system=name, file=file, **counts, rewards=rewards, **about)
     return [*warnings, *left_out_warnings(log)]
+
+
+def _named_by_system(name: str, rows: list[Stored]) -> Iterator[Stored]:
+    """A score alone is the same cell whichever file gives it, so a later file can correct it."""
+    turns = Counter[str]()
+    for one in rows:
+        if one.row.response.startswith(SCORE_ALONE):
+            turns[one.key] += 1
+            one = one._replace(row=replace(one.row, response=score_alone(name, f"row {turns[one.key]}")))
+        yield one
 
 
 def _keep_source(path: Path, folder: Path, mode: int) -> str:

@@ -10,10 +10,12 @@ from tempfile import TemporaryDirectory
 from ..modeling.errors import InputError
 from ..readers.origins import Origin
 from ..readers.records import show, show_all
-from ..storage.labels import Line, read_labels
+from ..storage.labels import read_labels
+from ..storage.lines import Line
+from ..storage.runs import read_runs
 from ..table.identity import Cell
 from ..warning_codes import Code
-from .journal import LABELS, SOURCES, SYSTEMS, Event, Journal
+from .journal import LABELS, RUNS, SOURCES, SYSTEMS, Event, Journal
 from .parts import later_parts, read_whole
 from .promotions import holding
 from .responses import NameClash, Responses, read_responses
@@ -92,6 +94,12 @@ class Contents:
                 f"{lost:,} labels that earlier decisions bought are not in {self.folder / LABELS}. Restore them, and "
                 "check that no .gitignore leaves that folder out."
             )
+        ran = (one["labels"] for one in self.decisions if one["decision"].get("runs_used"))
+        if not all((self.folder / RUNS / file).exists() for file in ran):
+            yield Code.PROJECT_INCOMPLETE.warning(
+                f"runs that earlier decisions made are not in {self.folder / RUNS}. Restore them, and check that no "
+                ".gitignore leaves that folder out."
+            )
         since = (one for one in self.decisions if one["decision"]["baseline"] == self.baseline)
         settled = self.former_baselines | {name for event in since for name in event["decision"]["verdicts"]}
         for event in (event for event in self._all_promotions if event["system"] not in settled):
@@ -143,6 +151,17 @@ class Contents:
     @cached_property
     def _scratch(self) -> TemporaryDirectory[str]:
         return TemporaryDirectory()
+
+    def version(self, name: str) -> str:
+        """Of its code and settings; empty unless it has been run on demand."""
+        return next((one["version"] for one in reversed(self.additions.get(name, ())) if "version" in one), "")
+
+    def has_runs(self, name: str) -> bool:
+        """Failures alone do not count, so a system that was broken from the start can be mended under its name."""
+        return any(one.system == name and not one.run.error for one in read_runs(self.run_files()).values())
+
+    def run_files(self) -> list[Path]:
+        return sorted((self.folder / RUNS).glob("[!.]*.jsonl"))
 
     def label_files(self) -> list[Path]:
         return sorted(path for path in (self.folder / LABELS).glob("[!.]*.jsonl") if ".superseded" not in path.name)

@@ -3,9 +3,11 @@
 import hashlib
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..estimator import Estimator
 from ..experiment.experiment import Experiment
@@ -14,21 +16,28 @@ from ..experiment.label_log import LabelLog
 from ..experiment.outcome import verdict_of
 from ..experiment.question import Question
 from ..experiment.requests import Request
+from ..experiment.runs import Completion, Runs
+from ..experiment.spending import cost_of
 from ..modeling.errors import InputError
 from ..readers.checks import candidate_warnings, different_prompts
 from ..readers.columns import plain
 from ..readers.log import Log
 from ..readers.records import show
+from ..readers.rows import LogRow
 from ..readers.tables import Options, candidates_of, to_table
 from ..results.decision import Decision
 from ..results.forecast import Forecast
 from ..scorers.scorer import Scorer
 from ..storage.atomic import mode_like
-from ..table.identity import IN_PYTHON
+from ..storage.runs import read_runs
+from ..systems.runner import Runner
+from ..table.identity import IN_PYTHON, is_not_run
 from ..table.table import Table
+from ..warning_codes import Code
 from .contents import Contents
-from .journal import LABELS, Journal
+from .journal import LABELS, RUNS, Journal
 from .logs import project_logs
+from .runs import add_runnable
 from .trust import Trust
 
 
@@ -56,11 +65,17 @@ class ProjectExperiment:
         question: Question,
         options: Options,
         scorer: str,
+        versions: Mapping[str, str],
     ) -> None:
+        """`versions` has each system that can be run."""
         self._journal, self._estimator, self._scorer = journal, estimator, scorer
+        add_runnable(journal, versions, candidates)
         self._contents = Contents(journal)
         self._digest, question, self._options = _prepare(self._contents, candidates, question, options, scorer)
         self._files = [f"{self._digest}.jsonl", *(f"{self._digest}-{n}.jsonl" for n in range(len(question.rewards)))]
+        own = journal.runs_file(self._files[0]) if versions else journal.folder / RUNS / self._files[0]
+        self._other_runs = read_runs(path for path in self._contents.run_files() if path != own)
+        self.runs = Runs(question, versions.keys(), own, journal.mode, self._other_runs)
         self.stages: list[Stage] = []
         self._is_recorded, self._lock = False, threading.RLock()
         self._begin(candidates, question)
@@ -98,7 +113,10 @@ class ProjectExperiment:
         contents, files = self._contents, self._files[len(self.stages) :]
         options = replace(self._options, rewards=question.rewards)
         trust = Trust(contents, question.rewards, self._scorer, files)
-        logs, warnings = project_logs(contents, question.baseline, candidates, options, trust)
+        repeats = dict.fromkeys(self.runs.runnable, question.repeats)
+        logs, warnings = project_logs(
+            contents, question.baseline, candidates, options, trust, self._other_runs, repeats
+        )
         with self._journal.writing():
             (contents.folder / LABELS).mkdir(exist_ok=True)
         mode = mode_like(path for name in (question.baseline, *candidates) for path in contents.files(name))
@@ -106,7 +124,9 @@ class ProjectExperiment:
             _table(contents, logs, options),
             LabelLog(contents.folder / LABELS / files[0], question.rewards, self._scorer, mode),
         )
-        experiment = Experiment(table, question, self._estimator.network, log, trust.doubted(), options.void_scores)
+        experiment = Experiment(
+            table, question, self._estimator.network, log, trust.doubted(), options.void_scores, self.runs
+        )
         self.stages.append(Stage(experiment, logs, warnings, trust))
 
     def _begin_the_next(self) -> bool:
@@ -166,9 +186,44 @@ class ProjectExperiment:
         if not self.current.question.offline:  # those of an earlier run are the project's own by now
             decision = replace(decision, labels_used=sum(stage.experiment.told for stage in self.stages))
         counted = self._contents.counted_before(self._files[0])
+        labels = sum(count for name, count in self._unscored().items() if name not in counted)
+        runs = {
+            name: count for name, count in self.stages[0].experiment.test.runs_in_full().items() if name not in counted
+        }
+        bill = self.runs.bill
         return replace(
-            decision, labels_in_full=sum(count for name, count in self._unscored().items() if name not in counted)
+            decision,
+            labels_in_full=labels,
+            runs_used=self.runs.made + self.runs.made_before * self.current.question.offline,
+            runs_in_full=sum(runs.values()),
+            cost=bill.spent - bill.spent_before * (not self.current.question.offline) if bill.is_known else None,
+            cost_in_full=cost_of(self.runs, runs, labels) if bill.is_known else None,
         )
+
+    def complete(self, decision: Decision, runner: Runner) -> Decision:
+        """Completes the winner's run before a promotion, since its code may be gone next week.
+
+        Returns the decision with that cost added.
+        """
+        if decision.ship is None:
+            return decision
+        completion, warnings = self._completion(decision.ship), list(decision.warnings)
+        made, spent = self.runs.made, self.runs.bill.spent
+        if decision.ship in self.runs.runnable:
+            runner.complete(completion)
+            if self.runs.fault:
+                raise InputError(f"{decision.ship} has won, and is not yet promoted: {self.runs.fault}.")
+            if completion.left:
+                words = f"the cap on the cost leaves {completion.left:,} run(s) of {decision.ship} unmade"
+                warnings.append(Code.PROJECT_INCOMPLETE.warning(f"{words}. Keep its code, to run it later."))
+        cost = None if decision.cost is None else decision.cost + self.runs.bill.spent - spent
+        return replace(decision, runs_used=decision.runs_used + self.runs.made - made, cost=cost, warnings=warnings)
+
+    def _completion(self, name: str) -> Completion:
+        table = self.stages[0].experiment.table
+        column = next(column for column in table.candidates if table.systems[column].name == name)
+        cells = (table.cell(row, column) for row in np.flatnonzero(table.systems[column].is_not_run).tolist())
+        return Completion(self.runs, [Request(name, cell, round=0, chance=1.0) for cell in cells])
 
     def record(self) -> Decision:
         """Also while raters have yet to answer."""
@@ -195,7 +250,12 @@ class ProjectExperiment:
         """By system, the responses that lacked a reward."""
         experiment, logs = self.stages[0].experiment, self.stages[0].logs
         compared = (log for log in logs if not log.is_history)
-        return {log.name: sum(not row.rewards.keys() >= set(experiment.wanted) for row in log.rows) for log in compared}
+
+        def takes_a_label(row: LogRow) -> bool:
+            is_scored_by_its_run = experiment.runs_score_themselves and is_not_run(row.response)
+            return not (row.rewards.keys() >= set(experiment.wanted) or is_scored_by_its_run)
+
+        return {log.name: sum(map(takes_a_label, log.rows)) for log in compared}
 
     def _set_aside(self, stage: Stage) -> Iterator[dict[str, Any]]:
         """The files so far whose scores, of these systems, the rechecks have found the scorer not to give."""
@@ -211,13 +271,21 @@ class ProjectExperiment:
 
 
 def forecast_in(
-    journal: Journal, estimator: Estimator, candidates: Sequence[str], question: Question, options: Options
+    journal: Journal,
+    estimator: Estimator,
+    candidates: Sequence[str],
+    question: Question,
+    options: Options,
+    versions: Mapping[str, str],
 ) -> Forecast:
+    add_runnable(journal, versions, candidates)
     contents = Contents(journal)
     _, question, options = _prepare(contents, candidates, question, options, None)
-    logs, _ = project_logs(contents, question.baseline, candidates, options, Trust(contents, options.rewards, None, ()))
+    trust, runs = Trust(contents, options.rewards, None, ()), read_runs(contents.run_files())
+    repeats = dict.fromkeys(versions, question.repeats)
+    logs, _ = project_logs(contents, question.baseline, candidates, options, trust, runs, repeats)
     table = _table(contents, logs, options)
-    found = forecast(table, question, estimator.network)
+    found = forecast(table, question, estimator.network, runs=Runs(question, versions.keys(), of_other_files=runs))
     return with_backtest(found, table, list(contents.additions), question, estimator.network)
 
 

@@ -18,11 +18,12 @@ from ..modeling.errors import InputError
 from ..storage.atomic import atomic_path, mode_like
 
 PROJECT_VERSION = 1
-MARKER, EVENTS, SYSTEMS, LABELS, SOURCES = "project.json", "events", "systems", "labels", "sources"
+MARKER, EVENTS, SYSTEMS, LABELS, SOURCES, RUNS = "project.json", "events", "systems", "labels", "sources", "runs"
+_GROWING_FILES = "*.jsonl merge=union -text\n"
 _FIXED_FILES = {
     # Two branches may add labels to one decision, and no checkout may change a file's line ends.
     ".gitattributes": f"/{LABELS}/*.jsonl merge=union -text\n/{SYSTEMS}/* -text\n/{SOURCES}/* -text\n",
-    ".gitignore": "/.lock\n.pfn-ope-*.lock\n.[0-9]*\n",  # locks, and drafts that a kill has left
+    ".gitignore": "/.lock\n.pfn-ope-*\n.[0-9]*\n",  # locks, and files that a kill has left
     MARKER: json.dumps({"project_version": PROJECT_VERSION}) + "\n",
 }
 _FIELDS = {  # that an event of each kind must have
@@ -52,6 +53,14 @@ class Journal:
             if not (path := self.folder / name).exists():
                 with atomic_path(path) as draft:
                     draft.write_text(text)
+
+    def runs_file(self, name: str) -> Path:
+        """A project has its folder of runs only once it needs one."""
+        with self.writing():
+            (folder := self.folder / RUNS).mkdir(exist_ok=True)
+            with atomic_path(folder / ".gitattributes") as draft:
+                draft.write_text(_GROWING_FILES)
+        return folder / name
 
     def events(self, *kinds: str) -> list[Event]:
         """From the earliest on."""

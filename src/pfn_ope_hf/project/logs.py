@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from ..modeling.errors import InputError
@@ -13,25 +14,41 @@ from ..readers.records import dig, show
 from ..readers.rows import LogRow
 from ..readers.scores import read_scores, scores_at
 from ..readers.tables import Options
+from ..storage.runs import StoredRun
 from ..table.cases import value_text
+from ..table.identity import is_not_run
 from ..warning_codes import Code
 from .contents import Contents
 from .references import References
 from .responses import Stored, as_log
+from .runs import with_runs
 from .trust import Trust
 
 LATEST_READ, MOST_SCORED_READ = 10, 4  # past systems: the latest, and of the others those with most rewards
 
 
 def project_logs(
-    contents: Contents, baseline: str, candidates: Sequence[str], options: Options, trust: Trust
+    contents: Contents,
+    baseline: str,
+    candidates: Sequence[str],
+    options: Options,
+    trust: Trust,
+    runs: Mapping[str, StoredRun],
+    repeats: Mapping[str, int],
 ) -> tuple[list[Log], list[str]]:
-    """With the warnings. `baseline` is the project's own, or an earlier one."""
+    """With the warnings. `baseline` is the project's own, or an earlier one.
+
+    `runs` are those of other decisions, and `repeats` has each system that can be run now.
+    """
     references, warnings = References(contents), [*contents.warnings(), *trust.warnings()]
 
+    @cache
     def rows_of(name: str) -> list[Stored]:
-        rows = references.corrected(name, contents.responses(name).rows, name == baseline or name in candidates)
-        return list(rows)
+        is_compared = name == baseline or name in candidates
+        rows = list(references.corrected(name, contents.responses(name).rows, is_compared))
+        if version := contents.version(name):
+            rows = list(with_runs(name, version, rows, runs, repeats.get(name, 0) if is_compared else 0))
+        return rows if is_compared else [one for one in rows if not is_not_run(one.row.response)]
 
     def log(name: str, stored: Sequence[Stored], is_history: bool = False) -> Log:
         rows = [
@@ -67,7 +84,7 @@ def project_logs(
     for name in (name for name in history if name not in readable):
         words = f"two branches gave the name {show(name)} to two systems, so it is left out. Rename one under events/."
         warnings.append(Code.PROJECT_INCOMPLETE.warning(words))
-    for past in (log(name, rows_of(name), is_history=True) for name in readable):
+    for past in (log(name, rows_of(name), is_history=True) for name in readable if rows_of(name)):
         try:
             logs.append(align_matched(logged, past, "id"))
         except NothingInCommon:

@@ -2,12 +2,13 @@
 
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..estimator import Estimator
-from ..experiment.question import Question
+from ..experiment.question import Prices, Question
 from ..modeling.errors import InputError
 from ..readers.columns import plain
 from ..readers.log import Layout
@@ -16,7 +17,8 @@ from ..results.decision import Decision
 from ..results.forecast import Forecast
 from ..scorers.adapters import as_scorer
 from ..scorers.calls import scorer_name
-from ..scorers.limits import TIMEOUT
+from ..systems.function import function_systems
+from ..systems.runner import Runner
 from ..table.columns import range_of
 from ..table.direction import stated_directions
 from ..table.identity import TOLD
@@ -62,31 +64,47 @@ class Project:
         self,
         candidates: Sequence[str],
         *,
-        scorer: Any,
+        scorer: Any = None,
+        systems: Mapping[str, Any] | None = None,
+        promote: bool = False,
         stop_early: bool = True,
         recheck: bool = True,
         workers: int | None = None,
-        timeout: float = TIMEOUT,
+        timeout: float | None = None,
+        executor: Executor | None = None,
         **options: Any,
     ) -> Decision:
         """As `Estimator.decide`, against the baseline. Every other system is history, and no label is bought twice.
 
-        `options` are those of `forecast`.
+        `systems` has a function for each system that can be run, which then runs what that system lacks. `promote`
+        completes the winner's run, and makes it the baseline. `options` are those of `forecast`.
         """
-        calls = as_scorer(scorer, workers, timeout)
+        runnable = function_systems(systems or {}, workers, timeout, executor)
+        calls = Runner(runnable, None if scorer is None else as_scorer(scorer, workers, timeout))
         with self._journal.locked():
             question, read = self._read(**options)
             question = calls.paced(replace(question, stop_early=stop_early, recheck=recheck))
             experiment = ProjectExperiment(
-                self._journal, self.estimator, _as_names(candidates), question, read, scorer_name(scorer)
+                self._journal,
+                self.estimator,
+                _as_names(candidates),
+                question,
+                read,
+                scorer_name(scorer),
+                calls.versions,
             )
             experiment.answer_with(calls)
-            return experiment.result()
+            decision = experiment.result()
+            if promote and (winner := decision.ship) is not None:
+                decision = experiment.complete(decision, calls)
+                self.promote(winner)
+            return decision
 
     def experiment(
         self,
         candidates: Sequence[str],
         *,
+        systems: Mapping[str, Any] | None = None,
         stop_early: bool = True,
         recheck: bool = True,
         workers: int | None = None,
@@ -97,15 +115,22 @@ class Project:
         with self._journal.locked():
             question, read = self._read(**options)
             question = replace(question, stop_early=stop_early, recheck=recheck, workers=workers or 1, offline=offline)
-            return ProjectExperiment(self._journal, self.estimator, _as_names(candidates), question, read, TOLD)
+            return ProjectExperiment(
+                self._journal, self.estimator, _as_names(candidates), question, read, TOLD, _versions(systems)
+            )
 
-    def forecast(self, candidates: Sequence[str], **options: Any) -> Forecast:
+    def forecast(
+        self, candidates: Sequence[str], *, systems: Mapping[str, Any] | None = None, **options: Any
+    ) -> Forecast:
         """What `decide` should cost, and what it would have saved on the systems that were scored in full.
 
-        `budget`, `require`, `margin`, `level`, `seed`, `scope`, `reward_range`, `minimise`, `maximise` and
-        `random_subset` are as in `Estimator.decide`. `by`, `clusters` and `signals` name the systems' columns.
+        `budget`, `require`, `margin`, `level`, `seed`, `scope`, `reward_range`, `minimise`, `maximise`,
+        `random_subset`, `repeats` and the costs are as in `Estimator.decide`. `by`, `clusters` and `signals` name the
+        systems' columns.
         """
-        return forecast_in(self._journal, self.estimator, _as_names(candidates), *self._read(**options))
+        with self._journal.locked():
+            question, read = self._read(**options)
+            return forecast_in(self._journal, self.estimator, _as_names(candidates), question, read, _versions(systems))
 
     def promote(self, name: str, *, force: bool = False) -> None:
         """Make this system the baseline. If it beat another baseline than the present one, that takes `force`."""
@@ -138,9 +163,14 @@ class Project:
         by: str | None = None,
         clusters: str | None = None,
         signals: Sequence[str] | None = None,
+        repeats: int = 1,
+        run_cost: float | Mapping[str, float] | None = None,
+        label_cost: float | None = None,
+        max_cost: float | None = None,
     ) -> tuple[Question, Options]:
         reward = only_reward(Contents(self._journal)) if require is None else ""
         question = self.estimator.question(require, margin, level, seed, budget, scope, reward)
+        question = replace(question, repeats=repeats, prices=Prices(run_cost, label_cost, max_cost))
         stated = stated_directions(minimise, maximise, question.rewards)
         return question, Options(
             question.rewards,
@@ -151,6 +181,10 @@ class Project:
             by=by,
             cluster=clusters,
         )
+
+
+def _versions(systems: Mapping[str, Any] | None) -> dict[str, str]:
+    return {name: system.version for name, system in function_systems(systems or {}).items()}
 
 
 def _as_names(names: Any) -> list[str]:

@@ -20,9 +20,10 @@ from ..readers.log import Log, reading
 from ..readers.lookalikes import checked
 from ..readers.rows import LeftOut, LogRow
 from ..table.cases import Case, Fields
+from ..table.identity import has_text, is_not_run
 from .parts import read_whole, write_in_parts
 
-RESPONSES_VERSION = 1
+RESPONSES_VERSION, WITH_PLACEHOLDERS = 1, 2  # a line has the second where its response is a placeholder
 _KEY = attrgetter("id")  # of a failed call
 
 
@@ -102,7 +103,8 @@ def _line(stored: Stored) -> dict[str, Any]:
         "source_place": row.place,
         "state": case.state,
     }
-    line = {"key": stored.key, "prompt_id": case.id, "prompt": case.prompt, "case_context": case.context}
+    line: dict[str, Any] = {"responses_version": RESPONSES_VERSION if has_text(row.response) else WITH_PLACEHOLDERS}
+    line |= {"key": stored.key, "prompt_id": case.id, "prompt": case.prompt, "case_context": case.context}
     return line | {"response": row.response} | {name: item for name, item in optional.items() if item or item == 0}
 
 
@@ -126,7 +128,10 @@ def read_responses(paths: Sequence[Path]) -> Responses:
                     f"{path}, {rows[0].row.place}: another file of this system has another response to that prompt, as "
                     "when two branches gave one name to two systems. Rename one in its file under events."
                 )
-            by_key[key] = list(map(_merged, by_key[key], rows)) if key in by_key else rows
+            if key not in by_key or _are_not_run(by_key[key]):
+                by_key[key] = rows
+            elif not _are_not_run(rows):
+                by_key[key] = list(map(_merged, by_key[key], rows))
             failed.pop(key, None)
         failed |= {key: list(rows) for key, rows in groupby(sorted(part.failed, key=_KEY), _KEY)}
     return Responses(
@@ -143,7 +148,12 @@ def grouped(rows: Iterable[Stored]) -> dict[str, list[Stored]]:
 
 
 def differ(first: Sequence[Stored], second: Sequence[Stored]) -> bool:
-    return [one.row.response for one in first] != [one.row.response for one in second]
+    are_run = not (_are_not_run(first) or _are_not_run(second))
+    return are_run and [one.row.response for one in first] != [one.row.response for one in second]
+
+
+def _are_not_run(rows: Sequence[Stored]) -> bool:
+    return all(is_not_run(one.row.response) for one in rows)
 
 
 def _merged(old: Stored, new: Stored) -> Stored:
@@ -163,7 +173,7 @@ def _read_file(path: Path) -> Responses:
         for number, text in enumerate(read_whole(path).splitlines(), 1):
             try:
                 line = json.loads(text)
-                if line["responses_version"] != RESPONSES_VERSION:
+                if line["responses_version"] not in (RESPONSES_VERSION, WITH_PLACEHOLDERS):
                     raise InputError(
                         f"line {number} has responses_version {line['responses_version']}. Upgrade pfn-ope-hf."
                     )

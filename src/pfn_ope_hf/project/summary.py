@@ -6,9 +6,13 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from ..readers.records import show_all
+from ..results.money import money
+from ..storage.labels import PAID
+from ..storage.runs import read_runs
 from ..warning_codes import Code
 from .contents import Contents
 from .findings import Findings
+from .journal import RUNS
 
 SUMMARY_VERSION = 1
 
@@ -40,6 +44,10 @@ class DecisionSummary:
     scorer: str
     labels: int  # with the rechecks
     labels_in_full: int  # that scoring everything would have added that week
+    runs: int  # with those that completed its winner
+    runs_in_full: int
+    cost: float | None
+    cost_in_full: float | None
 
 
 @dataclass(frozen=True)
@@ -51,6 +59,10 @@ class Summary:
     retired_prompts: int
     labels_spent: int
     labels_in_full: int  # that scoring every response of the decided systems would have taken
+    runs_spent: int
+    runs_in_full: int
+    cost: float | None  # of the runs and labels whose cost is known
+    cost_in_full: float | None
     warnings: list[str]
 
     @property
@@ -61,13 +73,20 @@ class Summary:
         return {"summary_version": SUMMARY_VERSION} | asdict(self)
 
     def spending(self) -> str:
-        if not self.labels_in_full:
-            return f"{self.labels_spent:,} labels were spent."
-        saved = max(self.labels_in_full - self.labels_spent, 0)
-        return (
-            f"{self.labels_spent:,} labels were spent, where scoring everything would have taken "
-            f"{self.labels_in_full:,}: {saved:,} saved ({saved / self.labels_in_full:.0%})."
-        )
+        parts = [(self.runs_spent, self.runs_in_full, "runs were made", "running")] * bool(self.runs_in_full)
+        if self.labels_spent or self.labels_in_full or not parts:
+            parts.append((self.labels_spent, self.labels_in_full, "labels were spent", "scoring"))
+        lines = [
+            f"{spent:,} {words}, where {doing} everything would have taken {in_full:,}: "
+            f"{max(in_full - spent, 0):,} saved ({max(1 - spent / in_full, 0):.0%})."
+            if in_full
+            else f"{spent:,} {words}."
+            for spent, in_full, words, doing in parts
+        ]
+        if self.cost is not None:
+            saved = max((self.cost_in_full or 0) - self.cost, 0)
+            lines.append(f"They cost {money(self.cost)}, and about {money(saved)} was saved.")
+        return " ".join(lines)
 
 
 def summarise(contents: Contents) -> Summary:
@@ -75,15 +94,19 @@ def summarise(contents: Contents) -> Summary:
     by_decision = Counter(_decision_of(file) for file, _ in bought)
     by_decision.update({_decision_of(file): count for file, count in contents.lost_labels().items()})
     by_system = Counter(line.get("system") for line in bought.values() if not line.get("recheck"))
+    paid = defaultdict(list)
+    for file, line in ((file, line) for file, line in contents.labels() if PAID in line):
+        paid[_decision_of(file)].append(line[PAID])
     latest, decisions, counted = contents.latest_runs, [], set[str]()
     for event in latest:
         one = event["decision"]
         in_full = sum(count for name, count in one["unscored"].items() if name not in counted)
         counted |= one["unscored"].keys()  # scoring everything would have paid for each system once
         about = one["baseline"], list(one["verdicts"]), one["ship"], one["settled"], one["advice"], one["scorer"]
-        decisions.append(
-            DecisionSummary(event["time"][:10], *about, by_decision[_decision_of(event["labels"])], in_full)
-        )
+        name, runs = _decision_of(event["labels"]), read_runs([contents.folder / RUNS / event["labels"]])
+        costs = [*paid[name], *(stored.run.cost for stored in runs.values() if stored.run.cost is not None)]
+        bill = len(runs), one.get("runs_in_full", 0), sum(costs) if costs else None, one.get("cost_in_full")
+        decisions.append(DecisionSummary(event["time"][:10], *about, by_decision[name], in_full, *bill))
     estimates = _estimates([event["decision"] for event in latest])
     findings = {reward: Findings(contents.decisions, reward) for reward in contents.rewards}
     systems = [
@@ -97,11 +120,20 @@ def summarise(contents: Contents) -> Summary:
         )
         for name, additions in contents.additions.items()
     ]
-    in_full = sum(decision.labels_in_full for decision in decisions)
-    warnings = [*contents.warnings(), *_about_set_aside(contents, findings)]
-    spent = by_decision.total()
+    priced = [decision for decision in decisions if decision.cost is not None]
     return Summary(
-        str(contents.folder), contents.baseline, systems, decisions, len(contents.retired), spent, in_full, warnings
+        folder=str(contents.folder),
+        baseline=contents.baseline,
+        systems=systems,
+        decisions=decisions,
+        retired_prompts=len(contents.retired),
+        labels_spent=by_decision.total(),
+        labels_in_full=sum(decision.labels_in_full for decision in decisions),
+        runs_spent=len(read_runs(contents.run_files())),
+        runs_in_full=sum(decision.runs_in_full for decision in decisions),
+        cost=sum(decision.cost or 0 for decision in priced) if priced else None,
+        cost_in_full=sum(decision.cost_in_full or 0 for decision in priced) if priced else None,
+        warnings=[*contents.warnings(), *_about_set_aside(contents, findings)],
     )
 
 

@@ -1,12 +1,12 @@
 """Which of another system's rows answer each of the baseline's: by prompt, and never by position."""
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
 from ..modeling.errors import InputError
+from ..table.repeats import repeats_to_weigh_alike
 from ..warning_codes import Code
 from .cases import match_cases
 from .columns import plain
@@ -15,7 +15,6 @@ from .records import show
 from .rows import LeftOut, LogRow
 from .text import prompt_key
 
-_MAX_REPEATS = 16  # of one row, to weigh the responses to a prompt exactly alike
 _LAST_NUMBER = re.compile(r"[0-9]{1,18}$")
 
 
@@ -84,12 +83,6 @@ def matched_prompts(other: Log) -> int:
     """Of a past system, those on which it has a reward."""
     rows = zip(other.units, other.beside, strict=True)
     return len({unit for unit, places in rows if places and (not other.is_history or other.rows[places[0]].rewards)})
-
-
-def repeats_to_weigh_alike(counts: Collection[int]) -> int:
-    """The rows over which so many responses of each system all weigh the same, unless that takes too many."""
-    exact, most = math.lcm(*counts), max(counts)
-    return exact if exact <= _MAX_REPEATS * most else most
 
 
 def choose_key(logged: Log, candidate: Log) -> tuple[str, list[str]]:

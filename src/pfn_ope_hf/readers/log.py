@@ -19,6 +19,7 @@ from .metric_rows import with_a_column_for_each_metric
 from .records import ONE_SHEET, Record, dig, show, show_all, show_places
 from .rows import LeftOut, LogRow, parse_records
 from .scores import WordScores
+from .without_texts import mark_absent_texts, name_absent_texts
 
 UTF_8 = "utf-8-sig"  # with or without a byte-order mark
 ROLES = ("id", "prompt", "response", "system", "judge", "segment", "cluster")
@@ -61,6 +62,8 @@ class Layout:
     rewards: tuple[str, ...] = ()
     required: tuple[str, ...] = ()  # rewards that the scorer gives, so the file may lack them
     needs_rewards: bool = True  # False where any response can be scored later
+    may_be_run: bool = False  # it can be run, so the file may hold prompts alone
+    is_run: bool = False  # and it will be
     one_system: bool = False
     void_scores: tuple[float, ...] = ()  # values that mark a failure, and are no scores
     signals: tuple[str, ...] = ()  # columns of cheap scores, each read if it is there
@@ -112,9 +115,15 @@ def read_log(path: Path, layout: Layout | None = None, scored: Log | None = None
         if wide := with_a_column_for_each_metric(records, columns, roles, sought):
             records, columns = wide, FileColumns([record for record in wide if not record.failure])
             roles = _roles(columns, layout, [])
+        if "response" not in roles and layout.needs_rewards and not scored:
+            raise columns.missing("response column", flag("response"))
         rewards = (
             _labels(columns, scored, layout.trust_labels) if scored else _rewards(columns, records, layout, choices)
         )
+        is_an_answer = "response" in roles and "response" not in named and plain(roles["response"].name) == "answer"
+        if layout.is_run and is_an_answer and not rewards:  # as in a data set of questions and answers
+            del roles["response"]
+        mark_absent_texts(records, columns, roles, list(rewards.values()), layout.may_be_run)
         is_alone = _is_the_only_response(columns, roles["response"], named.get("response"))
         details = {role: column for role in _ABOUT_THE_RESPONSE if is_alone and (column := columns.usual(role, []))}
         signals = {name: column for name in layout.signals if (column := columns.find(name))}
@@ -140,6 +149,7 @@ def read_log(path: Path, layout: Layout | None = None, scored: Log | None = None
             layout.word_scores,
             needs_score=layout.needs_rewards and not scored,
         )
+        name_absent_texts(parsed, str(path), is_the_log=layout.may_be_run or not scored)
         refuse_second_chances(parsed.rows, [column.name for column in columns.all()])
     warnings = [Code.CHECK_READING.warning(f"in {path}, {choice}.") for choice in choices]
     for caveat, places in parsed.caveats.items():
@@ -209,8 +219,6 @@ def _roles(columns: FileColumns, layout: Layout, choices: list[str]) -> dict[str
             roles[role] = column
     if "prompt" not in roles and "id" not in roles:
         raise columns.missing("prompt column", flag("prompt"))
-    if "response" not in roles:
-        raise columns.missing("response column", flag("response"))
     return roles
 
 

@@ -6,6 +6,7 @@ from statistics import fmean
 
 from ..modeling.errors import InputError
 from ..table.cases import value_text
+from ..table.identity import has_text
 from ..warning_codes import Code
 from .aligning import pairs
 from .columns import plain
@@ -52,6 +53,7 @@ def _refuse_references(logged: Log, candidate: Log) -> None:
 def _without_copied_rewards(logged: Log, candidate: Log) -> Log:
     """The candidate, less any reward that was left in its file when that was made from the log's."""
     changed = [(old, new) for old, new in pairs(logged, candidate) if old.response != new.response]
+    changed = [(old, new) for old, new in changed if has_text(new.response)]  # a score alone cannot be bought again
 
     def is_copied(reward: str) -> bool:
         both = [(old.rewards.get(reward), new.rewards.get(reward)) for old, new in changed]

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from ..modeling.errors import InputError
 from ..table.cases import NO_FIELDS, Case
 from ..table.chat import is_unanswered
-from ..table.identity import Cell
+from ..table.identity import Cell, has_text
 from ..table.sentinels import likely_sentinel
 from ..table.turns import ASSISTANT, USER
 from ..warning_codes import Code
@@ -167,7 +167,7 @@ def _read_row(record: Record, roles: dict[str, Column], taken: set[str | int]) -
         exchange = Exchange(read("prompt", to_text), read("response", to_text), ())
     id = read("id", to_id)
     asks, says = exchange.prompt.strip(), exchange.response.strip()
-    if reason := _why_not_a_row(id, asks, says) or _why_no_answer(says, cell, roles["response"].name):
+    if reason := _why_not_a_row(id, asks, says * has_text(says)) or _why_no_answer(says, cell, roles["response"].name):
         return LeftOut(record.place, reason, system)
     segment, cluster = read("segment", _name), read("cluster", _name)
     fields = {**exchange.fields, **{name: value for name, value in record.fields.items() if name not in taken}}

@@ -1,15 +1,17 @@
 """The files of one command, as logs: the baseline's, and then the candidates' and the history's, aligned with it."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 
 from ..modeling.errors import InputError
+from ..table.identity import LOG_NAME, has_text
 from ..warning_codes import Code
 from . import limits
-from .aligning import NothingInCommon, align
+from .aligning import NothingInCommon, align, align_matched, choose_key
 from .cases import with_cases, with_prompts
 from .checks import compare_prompts, left_out_warnings
 from .history import load_history, on_other_prompts
@@ -18,6 +20,7 @@ from .log import Layout, Log, read_log
 from .lookalikes import checked, refuse_turned_metrics
 from .records import show, show_all
 from .systems import as_one_system, compares_systems, named_apart, split_systems
+from .without_texts import rows_to_run
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Sources:
     ignore_labels: bool = False
     history: Sequence[Path] = ()
     history_systems: Sequence[str] = ()  # of those files, or of the logged one
+    versions: Mapping[str, str] = field(default_factory=dict)  # of each system that can be run; the log's is `LOG_NAME`
+    repeats: int = 1  # their runs of each prompt
 
 
 def read_sources(sources: Sources) -> tuple[list[Log], list[str]]:
@@ -41,9 +46,17 @@ def read_sources(sources: Sources) -> tuple[list[Log], list[str]]:
     logged = _logging_system(file, sources)
     if needs_rewards := sources.logged_layout.needs_rewards:
         _check_scored(logged)
-    candidates = _candidates(logged, sources)
+    to_run = [name for name in sources.versions if name != LOG_NAME]
+    candidates = _candidates(logged, sources) if sources.candidates or sources.candidate_systems or not to_run else []
     logged, is_trusted = with_prompts(with_cases(logged), candidates), sources.candidate_layout.trust_labels
+    logged = _to_run(logged, LOG_NAME, sources) if LOG_NAME in sources.versions else logged
     candidates = [checked(logged, align(logged, log, sources.join_on), is_trusted) for log in candidates]
+    for name in to_run:
+        if name in (log.name for log in candidates):
+            raise InputError(f"{show(name)} names both a file and a system to run. Give each its own name.")
+        asked = replace(logged, name=name, left_out=[], warnings=[])
+        on = candidates[0].joined_on if candidates else sources.join_on or choose_key(logged, logged)[0]
+        candidates.append(align_matched(logged, _to_run(asked, name, sources), on))
     for path in sources.labels:
         logged, *candidates = add_labels(logged, candidates, path, sources.logged_layout)
     if (segments := len({row.segment for row in logged.rows})) > limits.MAX_SEGMENTS:
@@ -69,7 +82,7 @@ def read_sources(sources: Sources) -> tuple[list[Log], list[str]]:
             history += [] if needs_rewards else [on_other_prompts(logged, system)]
             words = f"the past system {show(system.name)} in {system.path} shares no prompt with {logged.path}."
             warnings += [Code.HISTORY_LEFT_OUT.warning(words)] * needs_rewards
-    if not any(row.rewards for row in logged.rows):
+    if not any(row.rewards or not has_text(row.response) for row in logged.rows):
         warnings.append(
             Code.MISSING_REWARDS.warning(
                 f"{logged.path} has no {show_all(list(logged.rewards))}, so its responses are scored too. If a column "
@@ -79,6 +92,18 @@ def read_sources(sources: Sources) -> tuple[list[Log], list[str]]:
     for system in history:
         warnings += [*system.warnings, *left_out_warnings(system), *compare_prompts(logged, system)]
     return [logged, *candidates, *history], list(dict.fromkeys(warnings))
+
+
+def _to_run(log: Log, name: str, sources: Sources) -> Log:
+    """With a placeholder for each run that a case lacks. Only the baseline keeps the rows of the `log`."""
+    by_case = defaultdict(list)
+    for row in log.rows:
+        by_case[replace(row.case, state="")].append(row)
+    rows = (
+        rows_to_run(own if name == LOG_NAME else [], own[0], name, sources.versions[name], sources.repeats)
+        for own in by_case.values()
+    )
+    return replace(log, rows=[row for own in rows for row in own])
 
 
 def read_systems(sources: Sources) -> list[Log]:

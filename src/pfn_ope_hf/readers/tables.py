@@ -15,9 +15,11 @@ from ..modeling.table import Floats
 from ..table.cases import SYSTEM_PROMPT, Case, part_of
 from ..table.checking import make_table
 from ..table.direction import is_lower_better
+from ..table.identity import has_text
+from ..table.repeats import repeats_to_weigh_alike
 from ..table.table import BASELINE, Draws, Reward, System, Table
 from .absences import failed_shares
-from .aligning import by_content, repeats_to_weigh_alike, unit_of, unmatched
+from .aligning import by_content, unit_of, unmatched
 from .columns import plain
 from .log import Log
 from .rows import LogRow
@@ -186,7 +188,9 @@ def _signals(logged: Log, prompts: Sequence[str], columns: Sequence[Column], opt
     if not np.isnan(judged).all() and logged.columns.get("judge", "judge_score") not in options.rewards:
         signals["judge_score"] = judged
     for column, own in enumerate(columns if options.compute_signals else ()):
-        texts = {place: (prompts[place], row.response) for place, row in enumerate(own) if row}
+        texts = {
+            place: (prompts[place], row.response) for place, row in enumerate(own) if row and has_text(row.response)
+        }
         for name, scores in options.compute_signals(list(texts.values())).items() if options.compute_signals else ():
             computed = signals.setdefault(name, np.full(judged.shape, np.nan))
             computed[list(texts), column] = as_numbers(f"the signal {name!r}", scores, len(texts))

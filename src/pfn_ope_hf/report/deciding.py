@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 
+from ..readers.records import show
 from ..results.decision import Check, Decision
 from . import wording
 from .comparison import Comparison
 from .wording import number, one_line, percent
 
 STATES = {True: "passed", False: "failed", None: "undecided"}  # by `Check.passed`
-_MOST_CHANCES = 3
+_MOST_CHANCES = _MOST_FLAKY = 3
 _FINEST = 1e-4  # of a figure's size: an end of an interval that is nearer than this to the margin is shown on it
 
 
@@ -54,12 +55,28 @@ def spending_line(decision: Decision) -> str:
     if rechecks := sum(label.is_recheck for label in decision.labels):
         line += f" and {min(rechecks, decision.labels_used):,} recheck(s)"
     line += f", where scoring everything would take {decision.labels_in_full:,}."
+    line = (
+        f"{line * bool(decision.labels_in_full or decision.labels_used or not decision.bill)} {decision.bill}".strip()
+    )
     if len(decision.verdicts) > 1:
         chances = sorted(decision.chance_best.items(), key=lambda item: -item[1])[:_MOST_CHANCES]
         line += (
             f" The chance of the highest mean: {', '.join(f'{name} {percent(chance)}' for name, chance in chances)}."
         )
     return one_line(line)
+
+
+def repeats_lines(decision: Decision, names_prompts: bool = True) -> list[str]:
+    lines = []
+    for name, own in decision.repeats.items():
+        examples = ", ".join(show(prompt) for prompt in own.flaky[:_MOST_FLAKY] if names_prompts)
+        noise = "too few prompts have been run twice to say how much"
+        noise = noise if own.share_between_runs is None else f"{own.share_between_runs:.0%}"
+        lines.append(
+            f"{name}: {noise} of the variance is between runs of one prompt. {len(own.flaky):,} of the {own.prompts:,} "
+            f"prompts with several scored runs are flaky{f', such as {examples}' * bool(examples)}."
+        )
+    return lines
 
 
 def labels_line(comparison: Comparison) -> str:

@@ -4,7 +4,8 @@ import textwrap
 
 from rich.text import Text
 
-from ..project.summary import Summary, SystemScore
+from ..project.summary import DecisionSummary, Summary, SystemScore
+from ..results.money import money
 from .console import plain_table, print_line, printing
 from .wording import number, one_line
 
@@ -25,12 +26,18 @@ def _tables(summary: Summary) -> list[tuple[str, list[str], list[list[str]]]]:
         ]
         for one in summary.systems
     ]
+    spent = ["Runs"] * bool(summary.runs_in_full) + ["Labels"] + ["Cost"] * (summary.cost is not None)
+
+    def bill(one: DecisionSummary) -> list[str]:
+        cost = "" if one.cost is None else money(one.cost)
+        return [{"Runs": f"{one.runs:,}", "Labels": f"{one.labels:,}", "Cost": cost}[name] for name in spent]
+
     decisions = [
-        [one.date, ", ".join(one.candidates), one.baseline, f"{one.labels:,}", one.advice] for one in summary.decisions
+        [one.date, ", ".join(one.candidates), one.baseline, *bill(one), one.advice] for one in summary.decisions
     ]
     tables = [
         ("Systems", ["System", "Added", "Role", *summary.rewards, "Prompts", "Labels"], systems),
-        ("Decisions", ["Date", "Candidates", "Against", "Labels", "Advice"], decisions),
+        ("Decisions", ["Date", "Candidates", "Against", *spent, "Advice"], decisions),
     ]
     return [table for table in tables if table[2]]
 
@@ -115,10 +122,11 @@ def _labels_plot(summary: Summary) -> str:
     with style():
         axes = (figure := Figure(figsize=(9, 2.6), layout="constrained")).subplots()
         places = range(len(summary.decisions))
-        axes.bar(places, [one.labels_in_full for one in summary.decisions], color="#d5d9e0", label="scoring everything")
-        axes.bar(places, [one.labels for one in summary.decisions], 0.5, color=GREEN, label="spent")
+        in_full = [one.labels_in_full + one.runs_in_full for one in summary.decisions]
+        axes.bar(places, in_full, color="#d5d9e0", label="a full evaluation")
+        axes.bar(places, [one.labels + one.runs for one in summary.decisions], 0.5, color=GREEN, label="spent")
         axes.set_xticks(*_ticks([", ".join(one.candidates) for one in summary.decisions]), rotation=30, ha="right")
-        axes.set_title("Labels of each decision", loc="left")
+        axes.set_title(f"{'Runs and labels' if summary.runs_in_full else 'Labels'} of each decision", loc="left")
         figure.legend(loc="outside right upper", frameon=False)
         return data_address(figure)
 

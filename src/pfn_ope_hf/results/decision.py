@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ..table.identity import Cell
 from .estimate import Estimate
+from .money import money
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,15 @@ class Change(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Repeats:
+    """How far one system's runs of the same prompt differ, on the first reward."""
+
+    prompts: int  # that have several scored runs
+    share_between_runs: float | None  # of its rewards' variance, whose rest is between prompts; None with too few
+    flaky: list[str]  # the ids of the prompts whose runs differ, or else their texts; the most varied come first
+
+
+@dataclass(frozen=True)
 class Decision:
     ship: str | None  # the best of the candidates that meet every requirement
     settled: bool  # False if the budget, the scorer, or raters who have yet to answer cut the loop short
@@ -108,6 +118,10 @@ class Decision:
     labels_in_full: int  # that scoring every open response would have taken
     labels_by_system: dict[str, int]  # without the rechecks
     labels_waiting: int  # asked for, and not yet told
+    runs_used: int  # of the systems that are run on demand, with failures, and stored runs that were made for it
+    runs_in_full: int  # that the full evaluation would have taken
+    cost: float | None  # of those runs and labels; None where no call has a cost or a price
+    cost_in_full: float | None  # at the mean cost of each kind of call
     budget: int | None
     level: float
     margin: float  # of the first requirement
@@ -115,6 +129,7 @@ class Decision:
     scorer: str
     fault: str  # why the scorer and the log cannot be compared, if they cannot
     warnings: list[str]  # about the labels; each estimate has its own too
+    repeats: dict[str, Repeats]  # by each system that has several runs of some prompts
     labels: list[Label] = field(repr=False)  # in the order bought, each with its round and its chance
     changes: dict[str, list[Change]] = field(repr=False)  # by candidate: the largest losses and gains
 
@@ -127,13 +142,23 @@ class Decision:
     def to_dict(self) -> dict[str, Any]:
         summary = {name: item for name, item in vars(self).items() if name not in ("labels", "changes")}
         estimates = {name: estimate.to_dict() for name, estimate in self.estimates.items()}
-        return summary | {"checks": list(map(asdict, self.checks)), "estimates": estimates}
+        repeats = {name: asdict(own) for name, own in self.repeats.items()}
+        return summary | {"checks": list(map(asdict, self.checks)), "estimates": estimates, "repeats": repeats}
+
+    @property
+    def bill(self) -> str:
+        """The runs and the money in words, where there are any."""
+        runs = f"{self.runs_used:,} runs were made, where a full evaluation would take {self.runs_in_full:,}."
+        in_full = f", of about {money(self.cost_in_full)} for a full evaluation" if self.cost_in_full else ""
+        cost = "" if self.cost is None else f"The cost was {money(self.cost)}{in_full}."
+        return " ".join(filter(None, [runs * bool(self.runs_in_full or self.runs_used), cost]))
 
     def __str__(self) -> str:
         lines = [
             self.advice,
             self.directions,
             f"{self.labels_used:,} labels used; scoring everything would take {self.labels_in_full:,}",
+            *filter(None, [self.bill]),
         ]
         for name, verdict in self.verdicts.items():
             lines.append(f"{name}: {verdict}" + f", P(best) {self.chance_best[name]:.2f}" * (len(self.verdicts) > 1))

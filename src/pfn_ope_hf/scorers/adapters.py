@@ -6,13 +6,12 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from numbers import Integral, Real
 from typing import Any
 
 from ..modeling.errors import InputError
 from ..table.cases import Case, is_blank, value_text
 from .calls import BatchScorer, batch_scorer, function_scorer, taking_a_row
-from .limits import MAX_TIMEOUT, MAX_WORKERS
+from .limits import TIMEOUT, checked_pace
 from .scorer import Scorer
 from .timed import awaited
 
@@ -29,11 +28,7 @@ _NO_ANSWER = {"criteria", "rubric"}
 
 
 def as_scorer(given: Any, workers: Any, timeout: Any) -> Scorer:
-    if workers is not None and (not isinstance(workers, Integral) or not 0 < int(workers) <= MAX_WORKERS):
-        raise InputError(f"workers is {workers!r}. Pass a whole number from 1 to {MAX_WORKERS}.")
-    if not isinstance(timeout, Real) or not 0 < float(timeout) <= MAX_TIMEOUT:
-        raise InputError(f"timeout is {timeout!r}. Pass the seconds that one call may take, up to {MAX_TIMEOUT:,}.")
-    workers, timeout = workers and int(workers), float(timeout)
+    workers, timeout = checked_pace(workers, TIMEOUT if timeout is None else timeout)
     if isinstance(given, BatchScorer):
         return batch_scorer(given, workers, timeout)
     return function_scorer(

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from ..experiment.requests import Failure, Request, Score, as_outcome
-from ..table.identity import IN_PYTHON
+from ..table.identity import BY_THE_SYSTEMS, IN_PYTHON
 from .limits import BATCH_SIZE, TIMEOUT, WORKERS
 from .scorer import Scorer
 from .timed import Timed, awaited
@@ -53,6 +53,8 @@ class BatchedScorer(Scorer):
 
 
 def scorer_name(scorer: Any) -> str:
+    if scorer is None:
+        return BY_THE_SYSTEMS
     own = getattr(scorer, "name", None)
     return IN_PYTHON + (own if isinstance(own, str) else getattr(scorer, "__qualname__", type(scorer).__qualname__))
 
@@ -62,17 +64,20 @@ def function_scorer(function: Callable[..., Any], workers: int | None = None, ti
     with_row = taking_a_row(function)
 
     def call(request: Request) -> Score | Failure:
-        result = _result(lambda: with_row(request.prompt, request.response, request.row), timeout)
+        result = result_of(lambda: with_row(request.prompt, request.response, request.row), timeout)
         return as_outcome(result, [request])
 
-    is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
-    return Calls(call, workers or (WORKERS if is_async else 1), timeout)
+    return Calls(call, workers or (WORKERS if is_async(function) else 1), timeout)
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
 
 
 def batch_scorer(scorer: BatchScorer, size: int | None = None, timeout: float = TIMEOUT) -> BatchedScorer:
     def call(requests: list[Request]) -> list[Score | Failure]:
         items = [Item(one.prompt, one.response, one.row) for one in requests]
-        results = _result(lambda: scorer.score_batch(items), timeout)
+        results = result_of(lambda: scorer.score_batch(items), timeout)
         if isinstance(results, BaseException):
             return [as_outcome(results, requests)] * len(items)
         if isinstance(results, Mapping) or not hasattr(results, "__len__") or len(results) != len(items):
@@ -84,15 +89,16 @@ def batch_scorer(scorer: BatchScorer, size: int | None = None, timeout: float = 
     return BatchedScorer(call, size or getattr(scorer, "batch_size", BATCH_SIZE), timeout)
 
 
-def taking_a_row(function: Callable[..., Any]) -> Callable[[str, str, dict[str, Any]], Any]:
-    if not (parameter := _row_parameter(function)):
-        return lambda prompt, response, row: function(prompt, response)
+def taking_a_row(function: Callable[..., Any], texts: int = 2) -> Callable[..., Any]:
+    """A function of so many texts and then the row, whether or not the user's takes the row."""
+    if not (parameter := _row_parameter(function, texts)):
+        return lambda *given: function(*given[:texts])
     if parameter.kind is parameter.POSITIONAL_ONLY:
         return function
-    return lambda prompt, response, row: function(prompt, response, **{parameter.name: row})
+    return lambda *given: function(*given[:texts], **{parameter.name: given[texts]})
 
 
-def _result(call: Callable[[], Any], timeout: float) -> Any:
+def result_of(call: Callable[[], Any], timeout: float) -> Any:
     """What the user's code returns, or else what it raises."""
     try:
         result = call()
@@ -101,10 +107,10 @@ def _result(call: Callable[[], Any], timeout: float) -> Any:
         return error
 
 
-def _row_parameter(function: Callable[..., Any]) -> inspect.Parameter | None:
-    """The one called `row`, or else a third that has no default. Any other is the function's own option."""
+def _row_parameter(function: Callable[..., Any], texts: int) -> inspect.Parameter | None:
+    """The one called `row`, or else the next after the texts if it has no default. Any other is an option."""
     try:
-        later = list(inspect.signature(function).parameters.values())[2:]
+        later = list(inspect.signature(function).parameters.values())[texts:]
     except ValueError:  # a built-in
         return None
     later = [one for one in later if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]

@@ -5,7 +5,6 @@ import json
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
@@ -45,9 +44,9 @@ class LocalModel:
     @cached_property
     def name(self) -> str:
         """It changes with the model's weights, and with what the model is shown."""
-        scorer = self._scorer
-        paths = sorted(Path(scorer.model).glob("*.safetensors"))
-        files = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
+        from ..pools.pretrained import weight_files
+
+        scorer, files = self._scorer, weight_files(self._scorer.model)
         identity = ascii([scorer.revision, files, self._config.to_json_string(), scorer.response_only])
         return f"the model {scorer.model} {hashlib.sha256(identity.encode()).hexdigest()[:12]}"
 

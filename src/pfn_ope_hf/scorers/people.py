@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count, filterfalse
 from pathlib import Path
@@ -57,7 +58,8 @@ class People(Scorer):
     def paced(self, question: Question) -> Question:
         return replace(question, workers=self.workers, round_size=self.workers, offline=True)
 
-    def answer(self, experiment: Experiment, progress: bool = False) -> None:
+    @contextmanager
+    def answering(self, experiment: Experiment) -> Iterator[None]:
         """A filled row is saved when its round comes up. It overrules an earlier reading of the same row."""
         self._rewards, self._filled, log = experiment.wanted, dict[str, SheetEntry](), experiment.log
         for id, entry in self._entries.items():
@@ -69,7 +71,7 @@ class People(Scorer):
             has_new_notes = any(kind in notes and notes[kind] != line.get(kind) for kind in RATERS_COLUMNS)
             if has_new_notes or repr(sorted(log.rewards[id].items())) != repr(sorted(label.items())):
                 log.correct(line, label, notes)
-        super().answer(experiment, progress)
+        yield
         self._saved |= log.rewards.keys()
 
     def score(self, requests: Iterable[Request]) -> Iterator[tuple[Request, Score]]:

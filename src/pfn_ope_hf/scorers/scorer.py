@@ -1,6 +1,7 @@
 """What every scorer has, and the loop of `decide`, which puts an experiment's requests to one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from itertools import takewhile
 
@@ -24,15 +25,28 @@ class Scorer:
 
     def answer(self, experiment: Experiment, progress: bool = False) -> None:
         """Until the experiment has its result, or this scorer leaves some requests unanswered."""
-        with tqdm(
-            desc="Labelling", total=experiment.question.budget, unit="label", disable=not progress, leave=False
-        ) as bar:
+        with (
+            self.answering(experiment),
+            tqdm(
+                desc="Labelling", total=experiment.question.budget, unit="label", disable=not progress, leave=False
+            ) as bar,
+        ):
             while requests := experiment.ask():
-                for request, outcome in self.score(takewhile(lambda _: not experiment.is_down, requests)):
-                    experiment.tell(request, outcome)
-                    bar.update(experiment.used - bar.n)
-                if experiment.waiting and not experiment.is_down:
+                if not self.answer_round(experiment, requests, lambda: bar.update(experiment.used - bar.n)):
                     return
+
+    def answering(self, experiment: Experiment) -> AbstractContextManager[None]:
+        """Around all of its answers to one experiment."""
+        return nullcontext()
+
+    def answer_round(self, experiment: Experiment, requests: Sequence[Request], told: Callable[[], object]) -> bool:
+        """Returns whether it can go on. `told` is called after each answer."""
+        unanswered = len(requests)
+        for request, outcome in self.score(takewhile(lambda _: not experiment.is_down, requests)):
+            experiment.tell(request, outcome)
+            told()
+            unanswered -= 1
+        return unanswered <= 0 or experiment.is_down or not experiment.waiting
 
     def what_is_left_to_do(self, experiment: Experiment) -> str:
         """For the user, about the requests that it left unanswered."""

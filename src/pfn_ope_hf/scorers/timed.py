@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
@@ -56,10 +56,10 @@ class Timed(Generic[Given, Result]):
 
     def _call_in_threads(self, queue: Iterator[Given]) -> Iterator[tuple[Given, Result | Failure]]:
         """A call that runs out of time is abandoned. Python would wait at exit for a thread of an executor."""
-        running: dict[Future[Result | Failure], tuple[Given, float]] = {}
+        running: dict[Future[Result], tuple[Given, float]] = {}
         while True:
             for item in islice(queue, self._workers - len(running)):
-                running[self._start(item)] = item, time.monotonic() + self._timeout
+                running[in_a_thread(partial(self._function, item))] = item, time.monotonic() + self._timeout
             if not running:
                 return
             wait(running, min(deadline for _, deadline in running.values()) - time.monotonic(), FIRST_COMPLETED)
@@ -68,17 +68,18 @@ class Timed(Generic[Given, Result]):
                     del running[future]
                     yield item, future.result() if future.done() else self._late
 
-    def _start(self, item: Given) -> Future[Result | Failure]:
-        future: Future[Result | Failure] = Future()
 
-        def call() -> None:
-            try:
-                future.set_result(self._function(item))
-            except BaseException as error:
-                future.set_exception(error)
+def in_a_thread(function: Callable[[], Result]) -> Future[Result]:
+    future: Future[Result] = Future()
 
-        threading.Thread(target=call, daemon=True).start()
-        return future
+    def call() -> None:
+        try:
+            future.set_result(function())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=call, daemon=True).start()
+    return future
 
 
 def awaited(result: Awaitable[Any], timeout: float) -> Any:

@@ -12,7 +12,8 @@ from ..modeling.table import Floats
 from .cases import Case
 from .checking import make_table
 from .direction import is_lower_better, stated_directions
-from .identity import LOG_NAME
+from .identity import LOG_NAME, NOT_RUN, score_alone
+from .repeats import with_runs_to_make
 from .table import BASELINE, Reward, System, Table
 from .texts import as_cases, as_texts
 
@@ -26,6 +27,12 @@ class Columns(NamedTuple):
     responses_argument: str
     rewards_argument: str
     may_lack_responses: bool = True
+
+
+class OnDemand(NamedTuple):
+    """Stands for the responses of a system that can be run."""
+
+    version: str
 
 
 def estimate_table(
@@ -105,10 +112,13 @@ def _table(
     by: Any = None,
     reward_range: Any = None,
     random_subset: bool = False,
+    repeats: int = 1,
     minimise: Collection[str] = (),
     maximise: Collection[str] = (),
 ) -> Table:
     """Every system answered the cases that the prompts and `fields` make. `signals` has no column of the history."""
+    if prompts is None and prompt_ids is not None:
+        prompts = [""] * len(prompt_ids := as_list("prompt_ids", prompt_ids))
     cases = as_cases(prompts, prompt_ids, fields)
     if not (n := len(cases)):
         raise InputError("The input is empty. Pass at least 2 rows, and 50 or more for a useful answer.")
@@ -122,7 +132,16 @@ def _table(
     ]
     scores = {name: np.column_stack([_scores(one, name, names, n) for one in given]) for name in names}
     is_logged = np.any([~np.isnan(own[:, BASELINE]) for own in scores.values()], 0)  # so it must have a response
-    systems = [_system(one, cases, is_logged & (column == BASELINE)) for column, one in enumerate(given)]
+    versions = {
+        column: one.responses.version for column, one in enumerate(given) if isinstance(one.responses, OnDemand)
+    }
+    given = [
+        _with_placeholders(one, np.column_stack([own[:, column] for own in scores.values()]), column == BASELINE)
+        for column, one in enumerate(given)
+    ]
+    systems: Sequence[System] = [
+        _system(one, cases, is_logged & (column == BASELINE)) for column, one in enumerate(given)
+    ]
     is_absent = np.array([[response is None for response in system.responses] for system in systems]).T
     scores = {name: np.where(is_absent, np.nan, own) for name, own in scores.items()}
     for column, name in enumerate(history, 1 + len(candidates)):
@@ -132,9 +151,14 @@ def _table(
             )
     failed, stated = np.zeros(is_absent.shape), stated_directions(minimise, maximise, names)
     failed[:, 1 : 1 + len(candidates)] = is_absent[:, 1 : 1 + len(candidates)] & (not random_subset)
+    units = _units(cases) if prompt_ids is None else [case.id for case in cases]
+    clusters = None if clusters is None else as_ids(clusters, n, "clusters")
+    segments = None if by is None else as_ids([_segment(name) for name in as_list("by", by, n)], n, "by")
+    rows, systems = with_runs_to_make(systems, versions, repeats)
+    is_not_run = np.column_stack([system.is_not_run for system in systems])
     rewards = {
         name: Reward(
-            own,
+            np.where(is_not_run, np.nan, own[rows]),
             is_lower_better(name, stated.get(name), own.T[: 1 + len(candidates)]),
             name in stated,
             range_of(reward_range, name),
@@ -144,15 +168,33 @@ def _table(
     return make_table(
         systems,
         len(candidates),
-        [case.prompt for case in cases],
-        _units(cases) if prompt_ids is None else [case.id for case in cases],
-        failed,
+        [cases[row].prompt for row in rows],
+        [units[row] for row in rows],
+        failed[rows],
         rewards,
-        _signals(signals, history, n),
-        None if clusters is None else as_ids(clusters, n, "clusters"),
-        None if by is None else as_ids([_segment(name) for name in as_list("by", by, n)], n, "by"),
+        {name: own[rows] for name, own in _signals(signals, history, n).items()},
+        clusters and [clusters[row] for row in rows],
+        segments and [segments[row] for row in rows],
         needs_rewards=needs_rewards,
     )
+
+
+def _with_placeholders(given: Columns, scores: Floats, is_the_baseline: bool) -> Columns:
+    """For a system without texts. `scores` is [n, rewards]. Blank texts that all have one score are a breakdown."""
+    responses, is_scored = given.responses, ~np.isnan(scores).all(1)
+    can_be_run = isinstance(responses, OnDemand)
+    if responses is None and not is_scored.any():
+        raise InputError(
+            f"{given.responses_argument} is None. Pass the responses, a function, or {given.rewards_argument}."
+        )
+    if not (can_be_run or responses is None):
+        responses = as_list(given.responses_argument, responses, len(scores))
+        is_blank = all(is_missing(one) or (isinstance(one, str) and not one) for one in responses)
+        if not is_blank or len(np.unique(np.nan_to_num(scores[is_scored]), axis=0)) < 2:
+            return given._replace(responses=responses)
+    gap = NOT_RUN if can_be_run or is_the_baseline else None
+    placeholders = [score_alone(given.name, row) if own else gap for row, own in enumerate(np.ravel(is_scored))]
+    return given._replace(responses=placeholders)
 
 
 def _system(given: Columns, cases: list[Case], must_respond: Any) -> System:

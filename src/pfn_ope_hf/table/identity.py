@@ -13,10 +13,40 @@ from .cases import Case
 ID_START, OLDER_PLAN_START, OLDER_DECIDE_START = "c2-", "v1-", "d1-"
 LOG_NAME = "the log"  # stands for the fingerprint too, since the log's labels count for every candidate
 BY_PEOPLE = "a sheet"  # the scorer's name
+BY_THE_SYSTEMS = "the systems' own rewards"  # stands for it where there is none
 IN_PYTHON = "the Python function "  # starts the name of a scorer whose code is not known from its name
 TOLD = IN_PYTHON + "that calls tell"
 _IN_A_FILE = re.compile(r"(.+:\S+) [0-9a-f]{12}")  # a scorer's name: FILE.py:NAME, and the digest of that file
 _DRAW = re.compile(r"(s[0-9a-f]{8}):(even|\d\.\d{5}e-\d+|1\.00000e\+00)")
+# A response whose text is not there has a placeholder, which starts with a character for private use. So its cell has
+# an id like any other, and no other cell shares its score.
+_PLACEHOLDER = "\ue000("
+SCORE_ALONE, NOT_RUN = f"{_PLACEHOLDER}a score alone)", f"{_PLACEHOLDER}not run)"
+
+
+def score_alone(system: str, place: object) -> str:
+    return f"{SCORE_ALONE} {system} {place}"
+
+
+def not_run(system: str, version: str, repeat: int) -> str:
+    """Names a run that is yet to be made. Plain `NOT_RUN` stands where nothing is known that could make it."""
+    return f"{NOT_RUN} {system} {version} {repeat}"
+
+
+def repeat_of(placeholder: str) -> int:
+    return int(placeholder.rpartition(" ")[2])
+
+
+def has_text(response: str) -> bool:
+    return not response.startswith(_PLACEHOLDER)
+
+
+def is_not_run(response: str) -> bool:
+    return response.startswith(NOT_RUN)
+
+
+def shown(response: str) -> str:
+    return response if has_text(response) else response[1:].partition(")")[0] + ")"
 
 
 class Cell(NamedTuple):

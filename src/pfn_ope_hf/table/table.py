@@ -7,6 +7,7 @@ The first column is the baseline, the next ones are the candidates, and the rest
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 
 from ..modeling.table import Floats, Indices
 from .cases import Case
-from .identity import Cell, fingerprint
+from .identity import Cell, fingerprint, has_text, is_not_run
 
 Mask = NDArray[np.bool_]
 
@@ -43,12 +44,20 @@ class SourceRow(Protocol):
 @dataclass(frozen=True)
 class System:
     name: str
-    responses: Sequence[str | None]  # [n]
+    responses: Sequence[str | None]  # [n], with a placeholder for one that is not run, or has only a score
     cases: Sequence[Case]  # [n]: what it was asked, and is graded on
     # For messages: its file and its rows there, or else the argument that held its rewards.
     path: Path | None = None
     source_rows: Sequence[SourceRow | None] = ()
     argument: str = ""
+
+    @cached_property
+    def lacks_text(self) -> Mask:
+        return np.array([one is not None and not has_text(one) for one in self.responses], bool)
+
+    @cached_property
+    def is_not_run(self) -> Mask:
+        return np.array([is_not_run(one or "") for one in self.responses] if self.lacks_text.any() else self.lacks_text)
 
     def place(self, row: int) -> str:
         source = self.source_rows[row] if self.source_rows else None
@@ -108,6 +117,16 @@ class Table:
     def candidates(self) -> range:
         return range(1, 1 + self.candidate_count)
 
+    @property
+    def lacks_text(self) -> Mask:
+        """[n, S]: whether the cell has a placeholder."""
+        return np.column_stack([system.lacks_text for system in self.systems])
+
+    @property
+    def is_not_run(self) -> Mask:
+        """[n, S]: whether the cell stands for a run that is yet to be made."""
+        return np.column_stack([system.is_not_run for system in self.systems])
+
     def history(self, reward: str) -> list[int]:
         """The past systems that have this reward."""
         counts = (~np.isnan(self.rewards[reward].scores)).sum(0)
@@ -115,7 +134,7 @@ class Table:
 
     def state(self, reward: str) -> NDArray[np.int64]:
         """[n, S]: each cell's `State`."""
-        cases = [~np.isnan(self.rewards[reward].scores), self.cells != NO_CELL, self.failed == 1]
+        cases = [~np.isnan(self.rewards[reward].scores), (self.cells != NO_CELL) & ~self.is_not_run, self.failed == 1]
         return np.select(cases, [State.SCORED, State.ANSWERED, State.FAILED], State.NOT_RUN)
 
     def answered(self, column: int) -> Mask:
@@ -192,10 +211,14 @@ class Table:
 
     def only(self, is_kept: Mask) -> "Table":
         """As if the baseline had answered no other row."""
-        cells = np.where(is_kept[:, None], self.cells, NO_CELL)
+        has_clusters = self.clusters and len({self.clusters[row] for row in np.flatnonzero(is_kept).tolist()}) > 1
+        return replace(self.without(~is_kept[:, None]), clusters=self.clusters if has_clusters else None)
+
+    def without(self, is_dropped: Mask) -> "Table":
+        """Without these cells, [n, S]."""
+        cells = np.where(is_dropped, NO_CELL, self.cells)
         rewards = {
             name: replace(own, scores=np.where(cells == NO_CELL, np.nan, own.scores))
             for name, own in self.rewards.items()
         }
-        has_clusters = self.clusters and len({self.clusters[row] for row in np.flatnonzero(is_kept).tolist()}) > 1
-        return replace(self, cells=cells, rewards=rewards, clusters=self.clusters if has_clusters else None)
+        return replace(self, cells=cells, rewards=rewards)

@@ -1,0 +1,90 @@
+"""Names a Python function by what decides its results, so that an edit shows and a comment does not."""
+
+import dis
+import hashlib
+import inspect
+import sysconfig
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import PurePath
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+_CONSTANTS = (str, bytes, int, float, PurePath, type(None))
+_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+
+
+def digest(*settings: object) -> str:
+    return hashlib.sha256(ascii(settings).encode()).hexdigest()[:12]
+
+
+def version_of(function: Any) -> str:
+    """Its own `version`, if it has one. Or else its code, with that of the user's functions and constants that it uses.
+
+    Lists, dicts and variables that it assigns to are left out, since they mostly hold its state.
+    """
+    own = getattr(function, "version", None)
+    return digest(own if isinstance(own, str | int) else list(_parts(function, set())))
+
+
+def _parts(item: Any, seen: set[int]) -> Iterator[object]:
+    if isinstance(item, _CONSTANTS):
+        yield item
+    elif isinstance(item, tuple):
+        yield [part for one in item for part in _parts(one, seen)]
+    elif id(item) not in seen:
+        seen.add(id(item))
+        yield from _parts(_ingredients(item), seen)
+
+
+def _ingredients(item: Any) -> tuple[Any, ...]:
+    if isinstance(item, partial):
+        return item.func, item.args, tuple(sorted(item.keywords.items()))
+    if isinstance(item, MethodType):
+        return item.__func__, item.__self__
+    if isinstance(item, CodeType):
+        return item.co_code, item.co_names, item.co_consts
+    if isinstance(item, frozenset):
+        return tuple(sorted(map(ascii, item)))
+    if isinstance(item, FunctionType):
+        if item.__code__.co_filename.startswith(_INSTALLED):
+            return item.__qualname__, getattr(item, "__wrapped__", None)
+        return item.__code__, item.__defaults__, tuple((item.__kwdefaults__ or {}).items()), *_variables(item)
+    kind = item if isinstance(item, type) else type(item)
+    methods = [one for base in kind.__mro__ for one in vars(base).values() if _is_the_users(one)]
+    if not methods or isinstance(item, ModuleType):
+        return ()
+    state = {name for method in methods if method.__name__ != "__init__" for name in _assigned(method.__code__)}
+    settings = {} if item is kind else getattr(item, "__dict__", {})
+    return *methods, *(setting for setting in settings.items() if setting[0] not in state)
+
+
+def _variables(function: FunctionType) -> Iterator[Any]:
+    """Those of its closure and its module that it reads, and what it takes from the user's other modules."""
+    variables, code = dict(function.__globals__), function.__code__
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # it is empty
+            variables[name] = cell.cell_contents
+    steps = list(_steps(code))
+    read = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF")}
+    attributes = sorted({step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")})
+    for name in sorted(read & variables.keys() - _assigned(code)):
+        if not inspect.ismodule(found := variables[name]):
+            yield found
+        elif not (getattr(found, "__file__", None) or _INSTALLED[0]).startswith(_INSTALLED):
+            yield tuple(vars(found).get(attribute) for attribute in attributes)
+
+
+def _is_the_users(item: Any) -> bool:
+    return isinstance(item, FunctionType) and not item.__code__.co_filename.startswith((*_INSTALLED, "<frozen"))
+
+
+def _assigned(code: CodeType) -> set[str]:
+    return {step.argval for step in _steps(code) if step.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")}
+
+
+def _steps(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for inner in (one for one in code.co_consts if isinstance(one, CodeType)):
+        yield from _steps(inner)
