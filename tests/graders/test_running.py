@@ -159,4 +159,5 @@ def test_lm_evaluation_harness_through_a_command(follow, recipe, write, monkeypa
     assert len(script.splitlines()) <= 10
     Path("harness.py").write_text(script)
     code, decision = follow("Any command", TASK="reviews", OLD="google-t5/t5-small", NEW=T5)
-    assert code == 0 and decision["runs_used"] == 16 and decision["checks"][0]["candidate_mean"] > 0.8
+    assert code == 0, decision
+    assert decision["runs_used"] == 16 and decision["checks"][0]["candidate_mean"] > 0.8

@@ -52,7 +52,7 @@ def harness_system(version: str, program: Program, context: Context) -> Runnable
         result = Result()
         if left := [request for request in requests if request.id not in found]:
             (own := folder / str(len(list(folder.iterdir())))).mkdir()
-            result = program(left, output := own / "output.jsonl")
+            result = program(left, output := own / "output")
             try:
                 found |= _outcomes(output, left, context)
             except InputError as error:
