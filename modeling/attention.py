@@ -3,6 +3,7 @@
 Shapes: B tasks, n prompts, S systems, M neighbours, W width, P a pair's width, H heads, D a key's width.
 """
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import torch
@@ -10,12 +11,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .cells import TASK_FIGURES, TINY, Cells, in_float32, system_mean
+from .extra_inputs import REFERENCE_FIGURES, REFERENCES, SIGNAL_FIT, References
+from .references import MEASURES
 
 PROMPT_HEADS = 4
 LEARNED_KEYS = 24
 # Where the least-squares heads start, from the first to the last: the logs of the prior deviation of a slope, and of
 # the number of rows that a system's mean is worth in the fit.
 SLOPE_START, SIGNAL_SLOPE_START, LEVEL_START = (-3.2, -1.8), (-1.5, -0.5), (1.5, 7.0)
+REFERENCE_SLOPE_START = (-3.0, -1.6)
 INTERCEPT_PENALTY = 0.1
 
 
@@ -39,6 +43,8 @@ class Context(NamedTuple):
     surprises: Tensor  # [B, n, S, M]: how far that other's reward lies above what is usual for the prompt
     keys: Tensor  # [B, n, S, D]: measures of the text
     signal_keys: Tensor  # [B, n, S, 2 J]
+    references: References | None  # these two where the config turns them on
+    by_signals: Tensor | None  # [B, n, S]: the reward by the signals alone
 
 
 class PromptAttention(nn.Module):
@@ -64,16 +70,27 @@ class LeastSquaresAttention(nn.Module):
     and its time is linear in the number of prompts. The heads differ in their penalties.
     """
 
-    def __init__(self, keys: int, heads: int) -> None:
+    def __init__(self, keys: int, heads: int, reads_references: bool = False) -> None:
         super().__init__()
         self.heads = heads
         self.priors = ZeroLinear(TASK_FIGURES, heads * (keys + 2))
+        if reads_references:
+            self.reference_priors = ZeroLinear(TASK_FIGURES + REFERENCE_FIGURES, heads * len(MEASURES))
 
     def forward(
-        self, keys: Tensor, signals: Tensor, values: Tensor, weights: Tensor, task: Tensor
+        self,
+        keys: Tensor,
+        signals: Tensor,
+        values: Tensor,
+        weights: Tensor,
+        task: Tensor,
+        references: References | None = None,
     ) -> tuple[Tensor, ...]:
         """The fitted values [B, n, S, H], and the share of the values' variance that each fit explains [B, S, H]."""
         penalties, level_rows = self._penalties(task, signals)
+        if references and references.keys.shape[-1]:
+            keys = torch.cat([references.keys, keys], -1)
+            penalties = torch.cat([self._reference_penalties(task, references), penalties], -1)
         with in_float32(keys):
             design = torch.cat([keys.float(), signals, torch.ones_like(values)[..., None]], -1).transpose(1, 2)
             values, weights = values.transpose(1, 2), weights.transpose(1, 2)  # [B, S, n], and `design` [B, S, n, D]
@@ -117,6 +134,13 @@ class LeastSquaresAttention(nn.Module):
         penalties = torch.cat([of_texts, of_signals.expand(-1, -1, signals.shape[-1])], -1)
         return F.pad(penalties, (0, 1), value=INTERCEPT_PENALTY), (level + learned[..., -1:])[..., 0].exp()
 
+    def _reference_penalties(self, task: Tensor, references: References) -> Tensor:
+        """[B, H, L]"""
+        learned = (
+            self.reference_priors(torch.cat([task, references.figures], 1)).float().unflatten(-1, (self.heads, -1))
+        )
+        return (-2 * (torch.linspace(*REFERENCE_SLOPE_START, self.heads, device=task.device)[:, None] + learned)).exp()
+
 
 def _without_own(by_system: Tensor) -> Tensor:
     return by_system.sum(1, keepdim=True) - by_system
@@ -125,15 +149,17 @@ def _without_own(by_system: Tensor) -> Tensor:
 class TableBlock(nn.Module):
     """Attention within each prompt, then across prompts, then an MLP."""
 
-    def __init__(self, width: int, pair_width: int, keys: int, heads: int) -> None:
+    def __init__(self, width: int, pair_width: int, keys: int, heads: int, extra_inputs: Collection[str]) -> None:
         super().__init__()
         self.within = PromptAttention(width, pair_width)
         self.guess = ZeroLinear(width, 2)
         self.key = nn.Linear(width, LEARNED_KEYS)
-        self.across = LeastSquaresAttention(LEARNED_KEYS + PROMPT_HEADS + keys, heads)
+        self.across = LeastSquaresAttention(LEARNED_KEYS + PROMPT_HEADS + keys, heads, REFERENCES in extra_inputs)
         self.out = nn.Linear(2 * heads + 1, width)
         self.summary = nn.Linear(width, width)
         self.mlp = mlp(width, 2 * width, width)
+        if SIGNAL_FIT in extra_inputs:
+            self.signal_trust = ZeroLinear(width, 1)
 
     def forward(self, tokens: Tensor, context: Context, cells: Cells) -> tuple[Tensor, Tensor]:
         """The new tokens, and readings of each cell's reward [B, n, S, H + 1]: a guess, and each head's revision."""
@@ -143,9 +169,14 @@ class TableBlock(nn.Module):
         states = normed(tokens)
         change, importance = self.guess(states).float().unbind(-1)
         guess, weights = cells.ease + change, 2 * importance.sigmoid() * cells.scored_weights
+        if context.by_signals is not None:  # nearly exact signals leave the texts nothing to add
+            log_odds = ((1 - cells.unexplained + TINY) / cells.unexplained).log() + self.signal_trust(states).float()[
+                ..., 0
+            ]
+            guess = torch.lerp(guess, context.by_signals - cells.origin, cells.has_signal * log_odds.sigmoid())
         keys = torch.cat([self.key(states), 3 * attended, context.keys], -1)
         errors = cells.rewards - cells.origin - guess
-        fitted, explained = self.across(keys, context.signal_keys, errors, weights, cells.task)
+        fitted, explained = self.across(keys, context.signal_keys, errors, weights, cells.task, context.references)
         readings = torch.cat([guess[..., None], guess[..., None] + fitted], -1)
         tokens = tokens + self.out(torch.cat([readings, 3 * explained[:, None].expand_as(fitted)], -1))
 

@@ -2,14 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Set
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
 
 from .errors import InputError
-from .limits import MAX_MAGNITUDE, MAX_ROWS, is_outside
-from .table import CANDIDATE, LOG, NO_RESPONSE, UNBOUNDED, Floats, Indices, Records, Table
+from .limits import MAX_MAGNITUDE, MAX_REFERENCES, MAX_ROWS, is_outside
+from .table import CANDIDATE, LOG, NO_RESPONSE, UNBOUNDED, Floats, Indices, Records, Table, take
 
 SCOPES = ("population", "prompts")  # the mean over the distribution of prompts, or over the given ones
 
@@ -26,6 +26,7 @@ def read_columns(
     signals: Mapping[str, Any] | None = None,
     logged_judge_scores: Any = None,
     target_judge_scores: Any = None,
+    references: Any = None,
     prompt_ids: Any = None,
     reward_range: tuple[float, float] | None = None,
     scope: str = "population",
@@ -39,6 +40,7 @@ def read_columns(
         history: `{name: (responses, rewards)}`. A third item, `{signal: scores}`, gives that system's signals.
         signals: cheap scores, as `{name: (logged_scores, target_scores, ...)}` with a column for each candidate.
         logged_judge_scores, target_judge_scores: the signal `judge_score`.
+        references: each prompt's reference answer, a list of several, or None.
         prompt_ids: rows with one id weigh 1 together. By default, rows with one prompt do.
         scope: "population" asks about all prompts like these, and "prompts" about these alone.
     """
@@ -92,7 +94,26 @@ def read_columns(
         weights=unit_weights(units),
         reward_range=as_range(reward_range, dict(zip(names, scores, strict=True))) or UNBOUNDED,
         population=scope == "population",
+        references=None if references is None else describe_references(describe, as_list("references", references, n)),
     )
+
+
+def describe_references(describe: Callable[[list[str]], Records], references: Sequence[Any]) -> Records | None:
+    """[n, R], from each row's text, number or list of them. None if no row has any."""
+    by_row = [list(dict.fromkeys(_reference_texts(own)))[:MAX_REFERENCES] for own in references]
+    if not (count := max(map(len, by_row))):
+        return None
+    places: dict[str, int] = {}
+    index = [[places.setdefault(text, len(places)) for text in own + [""] * (count - len(own))] for own in by_row]
+    return take(describe(list(places)), np.array(index))
+
+
+def _reference_texts(given: Any) -> Iterator[str]:
+    if isinstance(given, list | tuple | np.ndarray):
+        yield from (text for one in given for text in _reference_texts(one))
+    elif not is_missing(given):
+        text = str(int(given) if isinstance(given, float) and given.is_integer() else given)
+        yield from [text.encode(errors="replace").decode()] * bool(text.strip())
 
 
 def check_scope(scope: str) -> None:

@@ -11,6 +11,7 @@ In the same way, the next line makes `save_pretrained` copy the pipeline, which 
     from .pipeline_pfn_ope import PFNOPEPipeline
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from transformers import PreTrainedConfig
@@ -26,6 +27,7 @@ class PFNOPEConfig(PreTrainedConfig):
     Args:
         tokens: "features" of the texts, or the paper's raw "embeddings".
         attention: "least_squares" across prompts, or the paper's "softmax" over all cells.
+        extra_inputs: any of "references", "absent_texts" and "signal_fit", each of which adds layers.
         encoder: what the training texts were embedded with, so that another one can be refused.
         width_factor: the calibration. It multiplies the width of every interval.
     """
@@ -44,6 +46,7 @@ class PFNOPEConfig(PreTrainedConfig):
         encoder: dict[str, Any] | None = None,
         width_factor: float = 1.0,
         format_version: int = FORMAT_VERSION,
+        extra_inputs: Sequence[str] = (),
         **kwargs: Any,
     ) -> None:
         if format_version > FORMAT_VERSION:
@@ -58,6 +61,7 @@ class PFNOPEConfig(PreTrainedConfig):
         self.num_hidden_layers = num_hidden_layers
         self.num_attention_heads = num_attention_heads
         self.num_quantiles = num_quantiles
+        self.extra_inputs = list(extra_inputs)
         self.encoder = encoder
         self.width_factor = width_factor
         self.format_version = format_version

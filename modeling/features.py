@@ -4,6 +4,7 @@ Shapes: n prompts, S systems, M neighbours of each response.
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ from numpy.typing import NDArray
 
 from .answers import ANSWER_KINDS
 from .likeness import LIKENESS, RARITY, RELEVANCE, Style, likeness, rarity, relevance
-from .table import LOG, Floats, Indices, Records, Table, take
+from .references import reference_likeness
+from .table import LOG, NO_RESPONSE, Floats, Indices, Records, Table, take
 from .texts import SURFACE, surface_columns
 
 Features = dict[str, NDArray[Any]]
@@ -48,7 +50,7 @@ def feature_widths(tokens: str, dimensions: int) -> Widths:
 def text_features(table: Table, tokens: str) -> Features:
     """`tokens` is "features", or "embeddings" for the paper's: a prompt's embedding beside the response's."""
     neighbours = choose_neighbours(table)
-    found = _embeddings(table, neighbours) if tokens == "embeddings" else _measures(table, neighbours)
+    found = _embeddings(table, neighbours) if tokens == "embeddings" else _measures_of_texts(table, neighbours)
     return {name: array.astype(np.float32, copy=False) for name, array in found.items()} | {"neighbours": neighbours}
 
 
@@ -84,6 +86,31 @@ def _signal_z_scores(signal: Floats) -> Floats | float:
         signal = np.clip(signal, low - reach, high + reach)
     signal = (signal - np.nanmean(signal)) / (np.nanmax(signal) - np.nanmin(signal))
     return np.nan_to_num(np.clip(signal / np.nanstd(signal), -LARGEST_SIGNAL_Z, LARGEST_SIGNAL_Z))
+
+
+def reference_features(table: Table) -> Features:
+    """A table without references has no measures of them."""
+    if table.references is None:
+        return {
+            "reference_likeness": np.zeros((*table.rewards.shape, 0), np.float32),
+            "has_reference": np.zeros_like(table.present),
+        }
+    return dict(zip(("reference_likeness", "has_reference"), reference_likeness(table), strict=True))
+
+
+def _measures_of_texts(table: Table, neighbours: Indices) -> Features:
+    """All are 0 for a cell without a text, and for each pair that it is in."""
+    if table.lacks_text is None:
+        return _measures(table, neighbours)
+    has_text, widths = table.has_text, feature_widths("features", 0)
+    if not has_text.any():
+        shapes = {"traits": [widths.traits], "z_scores": [widths.z_scores], "flags": [len(FLAGS)]}
+        shapes["likeness"] = [neighbours.shape[1], widths.likeness]
+        return {name: np.zeros((*has_text.shape, *shape), np.float32) for name, shape in shapes.items()}
+    found = _measures(replace(table, responses=np.where(has_text, table.responses, NO_RESPONSE)), neighbours)
+    found["flags"] *= has_text[..., None]
+    found["likeness"] *= (has_text[..., None] & np.take_along_axis(has_text, neighbours, 1)[:, None])[..., None]
+    return found
 
 
 def _measures(table: Table, neighbours: Indices) -> Features:

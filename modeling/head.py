@@ -8,8 +8,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from .attention import ZeroLinear, normed
+from .attention import Context, ZeroLinear, normed
 from .cells import TASK_FIGURES, TINY, Cells, in_float32, system_mean
+from .extra_inputs import REFERENCE_FIGURES
 from .levels import hypotheses, posterior, prior_width
 from .output import Prediction
 from .paper import SoftmaxBlock
@@ -35,7 +36,7 @@ class CellGuess(NamedTuple):
 class TableHead(nn.Module):
     """Mixes the blocks' readings of each cell, and then moves each system by its level."""
 
-    def __init__(self, width: int, readings: int) -> None:
+    def __init__(self, width: int, readings: int, reads_references: bool) -> None:
         super().__init__()
         readings += 2  # the last token's, and one that reads no text
         self.last_reading = ZeroLinear(width, 1)
@@ -45,11 +46,13 @@ class TableHead(nn.Module):
         self.across_systems = SoftmaxBlock(SUMMARY_WIDTH, heads=2)
         self.priors = ZeroLinear(SUMMARY_WIDTH, prior_width(readings))
         self.error_shape = ZeroLinear(SUMMARY_WIDTH, 4)
+        if reads_references:
+            self.reference_summary = ZeroLinear(REFERENCE_FIGURES, SUMMARY_WIDTH, bias=False)
 
-    def forward(self, tokens: Tensor, readings: Tensor, keys: Tensor, cells: Cells) -> Prediction:
+    def forward(self, tokens: Tensor, readings: Tensor, context: Context, cells: Cells) -> Prediction:
         tokens = normed(tokens)
         guess = self._guess_cells(tokens, readings, cells)
-        summaries = self._summarise(tokens, keys, guess, cells)  # [B, S, SUMMARY_WIDTH]
+        summaries = self._summarise(tokens, context, guess, cells)  # [B, S, SUMMARY_WIDTH]
         log_width, log_temper, *shape = self.error_shape(summaries).float().unbind(-1)
         levels, level_variances = _find_levels(self.priors(summaries).float(), log_temper[:, :1].exp(), guess, cells)
 
@@ -82,7 +85,7 @@ class TableHead(nn.Module):
             noise=noise,
         )
 
-    def _summarise(self, tokens: Tensor, keys: Tensor, guess: CellGuess, cells: Cells) -> Tensor:
+    def _summarise(self, tokens: Tensor, context: Context, guess: CellGuess, cells: Cells) -> Tensor:
         """A token for each system, which has attended to the others'. Each figure is brought to a size of about 1."""
         total, novel, trust = cells.weights.sum(1), cells.novel_weights.sum(1), cells.trust[..., None]
         pooled = system_mean(tokens, cells.weights)
@@ -92,7 +95,7 @@ class TableHead(nn.Module):
             cells.trust.sqrt(),
             novel / (total + TINY),
             5 * (novel + 4) ** -0.5,
-            _distance_to_scored(keys, cells).log() / 2 + 1,
+            _distance_to_scored(context.keys, cells).log() / 2 + 1,
             (variance + 0.01).log() / 2,
         ]
         of_task = torch.cat([5 * guess.log_errors, guess.noise.log(), cells.task], 1)
@@ -103,7 +106,10 @@ class TableHead(nn.Module):
             torch.stack(of_system, -1),
             of_task[:, None].expand(-1, total.shape[1], -1),
         ]
-        return normed(self.across_systems(self.summary(torch.cat(figures, -1)), (total > 0).float()))
+        summaries = self.summary(torch.cat(figures, -1))
+        if context.references:
+            summaries = summaries + self.reference_summary(context.references.figures)[:, None]
+        return normed(self.across_systems(summaries, (total > 0).float()))
 
 
 def _find_levels(priors: Tensor, temper: Tensor, guess: CellGuess, cells: Cells) -> tuple[Tensor, Tensor]:

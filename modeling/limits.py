@@ -3,6 +3,7 @@
 MAX_ROWS = 1_000_000
 MAX_HISTORY = 100  # past systems
 MAX_CANDIDATES = 100  # of one decision
+MAX_REFERENCES = 8  # of one prompt, that the network reads
 MAX_SIGNALS = 32
 MAX_TEXTS_READ = 300_000  # of prompts and responses; the rows past that count through their rewards alone
 MAX_MAGNITUDE = 1e150  # of a reward, whose square must be finite

@@ -10,6 +10,7 @@ from .attention import Context, TableBlock
 from .cells import Cells
 from .configuration_pfn_ope import PFNOPEConfig
 from .embedding import TableEmbedding
+from .extra_inputs import REFERENCES
 from .features import Widths
 from .head import TableHead
 from .output import Prediction
@@ -28,9 +29,11 @@ class LeastSquaresNetwork(nn.Module):
     def __init__(self, config: PFNOPEConfig, widths: Widths) -> None:
         super().__init__()
         width, heads, layers = config.hidden_size, config.num_attention_heads, config.num_hidden_layers
-        self.embed = TableEmbedding(widths, width, config.pair_size)
-        self.blocks = nn.ModuleList(TableBlock(width, config.pair_size, self.embed.keys, heads) for _ in range(layers))
-        self.head = TableHead(width, layers * (heads + 1))
+        self.embed = TableEmbedding(widths, width, config.pair_size, extra := config.extra_inputs)
+        self.blocks = nn.ModuleList(
+            TableBlock(width, config.pair_size, self.embed.keys, heads, extra) for _ in range(layers)
+        )
+        self.head = TableHead(width, layers * (heads + 1), REFERENCES in extra)
 
     def embed_table(self, inputs: Mapping[str, Tensor], cells: Cells) -> TableTokens:
         tokens, context = self.embed(inputs, cells)
@@ -44,7 +47,7 @@ class LeastSquaresNetwork(nn.Module):
         return TableTokens(tokens, embedded.context, readings)
 
     def predict(self, last: TableTokens, cells: Cells) -> Prediction:
-        return self.head(last.tokens, torch.cat(last.readings, -1), last.context.keys, cells)
+        return self.head(last.tokens, torch.cat(last.readings, -1), last.context, cells)
 
 
 NETWORKS = {"least_squares": LeastSquaresNetwork, "softmax": SoftmaxNetwork}

@@ -12,7 +12,7 @@ from transformers import BatchFeature, ProcessorMixin
 from .columns import read_columns
 from .encoder import Encoder
 from .errors import InputError
-from .features import Features, signal_features, text_features
+from .features import Features, reference_features, signal_features, text_features
 from .shipped_encoder import CARRIED_FILES, find_carried
 from .table import Records, Table, is_flat, possible_range
 from .texts import FEATURES_VERSION, describe
@@ -99,8 +99,10 @@ def table_inputs(table: Table, tokens: str) -> Features:
     return {
         **text_features(table, tokens),
         **signal_features(table),
+        **reference_features(table),
         **{name: np.asarray(array, np.float32) for name, array in numbers.items()},
         "scored": table.scored,
+        "has_text": table.has_text,
         "duplicates": duplicates,
         "own_duplicates": own_duplicates,
         "population": np.array(table.population),

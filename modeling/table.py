@@ -30,10 +30,17 @@ class Table:
     weights: Floats  # [n]: the rows of one prompt weigh 1 together
     reward_range: tuple[float, float] = UNBOUNDED
     population: bool = False  # the question is about all prompts like these, and not about these alone
+    references: Records | None = None  # [n, R]: each prompt's reference answers; an empty text stands for none
+    # [n, S]: cells with a score and no text, or that are not run yet. Their records mean nothing.
+    lacks_text: NDArray[np.bool_] | None = None
 
     @property
     def present(self) -> NDArray[np.bool_]:
         return self.responses != NO_RESPONSE
+
+    @property
+    def has_text(self) -> NDArray[np.bool_]:
+        return self.present if self.lacks_text is None else self.present & ~self.lacks_text
 
     @property
     def scored(self) -> NDArray[np.bool_]:
@@ -57,18 +64,31 @@ class Table:
     def duplicates(self) -> tuple[Indices, Indices]:
         """[n, S] each: a number that cells share if they hold the same response to the same question; and system."""
         keys = self.records["digest"][self.responses] + self.cases.astype(np.uint64)  # digests are random numbers
+        if self.lacks_text is not None:
+            keys = np.where(self.lacks_text, np.arange(keys.size, dtype=np.uint64).reshape(keys.shape), keys)
         anywhere = np.unique(keys, return_inverse=True)[1].reshape(keys.shape)
         by_system = anywhere * keys.shape[1] + np.arange(keys.shape[1])
         return anywhere, np.unique(by_system, return_inverse=True)[1].reshape(keys.shape)
 
     def of_systems(self, systems: list[int]) -> Self:
         columns = {name: getattr(self, name)[:, systems] for name in ("responses", "rewards", "signals", "cases")}
-        return replace(self, **columns)
+        return replace(self, **columns, lacks_text=None if self.lacks_text is None else self.lacks_text[:, systems])
 
     def without_rewards(self, systems: int | list[int]) -> Self:
         rewards = self.rewards.copy()
         rewards[:, systems] = np.nan
         return replace(self, rewards=rewards)
+
+    def with_texts_alone(self) -> Self:
+        """Without the cells that lack a text, and the systems that then have none."""
+        if self.lacks_text is None:
+            return self
+        responses, rewards = (
+            np.where(self.lacks_text, NO_RESPONSE, self.responses),
+            np.where(self.lacks_text, np.nan, self.rewards),
+        )
+        kept = np.flatnonzero(self.has_text.any(0)).tolist()
+        return replace(self, responses=responses, rewards=rewards, lacks_text=None).of_systems(kept)
 
     def offset_and_scale(self) -> tuple[float, float]:
         """The mean and the standard deviation of the rewards. Constant ones take their range, or else their size."""

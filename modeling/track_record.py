@@ -16,6 +16,7 @@ MAX_FOLDS = 5  # past this many systems, several are hidden at once, so that tim
 ROWS_READ = 96  # of each system: the network predicts its gap to the others from these, and is judged on all
 BY_ROW = (
     "traits", "z_scores", "flags", "likeness", "neighbours", "signals", "has_signals", "weights", "rewards", "scored",
+    "reference_likeness", "has_reference", "has_text",
 )  # fmt: skip
 
 

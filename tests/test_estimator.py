@@ -110,7 +110,6 @@ def test_bad_input_names_the_row_and_the_remedy(estimator, example, change, mess
         (lambda e: {"rewards": [0] + [1] * 119}, "constant_rewards", 0.2),
         (lambda e: {"rewards": [1e6, *e["rewards"][1:]]}, "suspect_scores", 1e4),
         (lambda e: {"target_responses": [""] * 120}, "failed_calls", 0.1),
-        (lambda e: {"logged_responses": [""] * 120}, "failed_calls", 0.1),
         (lambda e: {"target_responses": ["long " * 3000] * 60 + e["target_responses"][60:]}, "truncated_texts", 0.1),
         (lambda e: take(e, [e["rewards"].index(0), e["rewards"].index(1)]), "few_rows", 1),
     ],

@@ -1,8 +1,11 @@
 """The estimator that users call: a thin pipeline over the processor and the model."""
 
+import inspect
+import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
@@ -27,13 +30,16 @@ from .results.decision import Decision
 from .results.estimate import Estimate
 from .results.forecast import Forecast
 from .scorers.adapters import as_scorer
-from .scorers.calls import scorer_name
+from .scorers.calls import BatchScorer, scorer_name
+from .scorers.local_model import LocalModel
+from .scorers.signals import SignalScorer, with_signals
 from .storage.cache import TextCache
 from .storage.checkpoints import DEFAULT_CHECKPOINT, checkpoint_sha256, locate
 from .storage.runs import runs_beside
 from .storage.texts import TextStore
 from .systems.function import function_systems
 from .systems.runner import Runner
+from .systems.version import version_of
 from .table.columns import OnDemand, decision_table, estimate_table
 from .table.embedding import with_evidence
 from .table.identity import LOG_NAME, TOLD
@@ -119,7 +125,8 @@ class Estimator:
             logged_judge_scores, target_judge_scores: the same as `signals={"judge_score": (logged, target)}`.
             history: earlier candidates that the same scorer scored, as `{name: (responses, rewards)}`, with None or NaN
                 for a gap. A third item, `{signal: scores}`, gives that system's cheap signals.
-            signals: cheap scores on any scales, as `{name: (logged_scores, target_scores)}`.
+            signals: cheap scores on any scales, as `{name: (logged_scores, target_scores)}`. A scorer in place of
+                the pair is called on every response, and cached.
             scope: "population" asks for the mean over the distribution that the prompts came from, and "prompts" for
                 the mean that scoring these very responses would give.
             clusters: a name for each row, where prompts come in groups such as the variants of one template.
@@ -127,6 +134,7 @@ class Estimator:
                 tell apart cases with one prompt.
         """
         question = self.question(level=level, scope=scope)
+        columns, scorers = _split_signals(signals)
         table = estimate_table(
             prompts,
             logged_responses,
@@ -138,11 +146,11 @@ class Estimator:
             logged_judge_scores=logged_judge_scores,
             target_judge_scores=target_judge_scores,
             history=history,
-            signals=signals,
+            signals=columns,
             clusters=clusters,
             fields=fields,
         )
-        (found,) = estimate(table, question, self.network)[0].values()
+        (found,) = estimate(self._with_signals(table, scorers), question, self.network)[0].values()
         return found
 
     def decide(
@@ -190,7 +198,7 @@ class Estimator:
 
         `data` takes `history`, `prompt_ids`, `clusters`, `fields` and `reward_range` as `estimate` does, and:
             candidate_rewards: `{name: rewards}`, where some are known, such as a column of costs.
-            signals: cheap scores, as `{name: (logged_scores, {candidate: scores})}`.
+            signals: cheap scores, as `{name: (logged_scores, {candidate: scores})}` or as `{name: scorer}`.
             by: a segment's name for each row. No segment may be shown to be worse.
             minimise, maximise: the rewards that are better when lower, and when higher. Each required reward must be
                 in one of them, unless its name can mean only one thing, as `cost` and `accuracy` do.
@@ -202,7 +210,7 @@ class Estimator:
         systems = function_systems(_functions(logged_responses, candidates), workers, timeout, executor)
         calls = Runner(systems, None if scorer is None else as_scorer(scorer, workers, timeout))
         question = self.question(require, margin, level, seed, budget, scope, stop_early=stop_early, recheck=recheck)
-        question, table = _read(question, prompts, logged_responses, rewards, candidates, **data)
+        question, table = _read(self, question, prompts, logged_responses, rewards, candidates, **data)
         log = LabelLog(Path(labels_file) if labels_file else None, question.rewards, scorer_name(scorer))
         with log.locked():
             runs = Runs(question, systems.keys(), log.path and runs_beside(log.path))
@@ -244,7 +252,7 @@ class Estimator:
             "offline": offline,
         }
         question = self.question(require, margin, level, seed, budget, scope, **pace)
-        question, table = _read(question, prompts, logged_responses, rewards, candidates, **data)
+        question, table = _read(self, question, prompts, logged_responses, rewards, candidates, **data)
         log = LabelLog(Path(labels_file) if labels_file else None, question.rewards, TOLD)
         runs = Runs(question, _functions(logged_responses, candidates).keys(), log.path and runs_beside(log.path))
         return Experiment(table, question, self.network, log, runs=runs)
@@ -266,7 +274,7 @@ class Estimator:
     ) -> Forecast:
         """What `decide` should cost with these arguments, and what it would have saved on the `history`."""
         question = self.question(require, margin, level, seed, budget, scope)
-        question, table = _read(question, prompts, logged_responses, rewards, candidates, **data)
+        question, table = _read(self, question, prompts, logged_responses, rewards, candidates, **data)
         runs = Runs(question, _functions(logged_responses, candidates).keys())
         found, order = forecast(table, question, self.network, runs=runs), list(map(str, data.get("history") or ()))
         return with_backtest(found, table, order, question, self.network)
@@ -302,6 +310,18 @@ class Estimator:
             raise InputError(f"level is {level!r}. Pass a share above 0 and at most {highest:g}, such as 0.9.")
         return Question(read_requirements(require, margin, reward), float(level), scope, budget, seed, **pace)
 
+    def signal_adder(self, scorers: Mapping[str, Any]) -> Callable[[Table], Table]:
+        return partial(self._with_signals, scorers=scorers)
+
+    def _with_signals(self, table: Table, scorers: Mapping[str, Any]) -> Table:
+        """Only a plain function or a local model can be told from an edited one, so no other is cached."""
+        for name, scorer in scorers.items():
+            is_known = isinstance(scorer, LocalModel) or inspect.isfunction(scorer)
+            version = scorer.name if isinstance(scorer, LocalModel) else version_of(scorer)
+            signal = {str(name): SignalScorer(as_scorer(scorer, None, None), version)}
+            table = with_signals(table, signal, is_known and self._store.is_on_disk, self.progress, warnings.warn)
+        return table
+
     @property
     def network(self) -> Network:
         return Network(self.model, self.processor, self._store.describe)
@@ -317,7 +337,16 @@ def _functions(logged_responses: Any, candidates: Any) -> dict[str, Any]:
     return {name: system for name, system in given.items() if callable(system)}
 
 
+def _split_signals(signals: Any) -> tuple[Any, dict[str, Any]]:
+    """Those that are columns, and those that are scorers."""
+    if not isinstance(signals, Mapping):
+        return signals, {}
+    scorers = {name: one for name, one in signals.items() if callable(one) or isinstance(one, BatchScorer)}
+    return {name: one for name, one in signals.items() if name not in scorers}, scorers
+
+
 def _read(
+    estimator: Estimator,
     question: Question,
     prompts: Any,
     logged_responses: Any,
@@ -336,6 +365,7 @@ def _read(
         raise InputError("repeats is for a system that is run on demand. Give other systems a row for each repeat.")
     logged_responses = on_demand.pop(LOG_NAME, logged_responses)
     candidates = {**candidates, **on_demand} if on_demand else candidates
-    return question, decision_table(
-        question.rewards, prompts, logged_responses, rewards, candidates, repeats=repeats, **data
-    )
+    columns, scorers = _split_signals(data.pop("signals", None))
+    given = prompts, logged_responses, rewards, candidates
+    table = decision_table(question.rewards, *given, signals=columns, repeats=repeats, **data)
+    return question, estimator.signal_adder(scorers)(table)

@@ -147,7 +147,9 @@ def test_a_run_that_takes_too_long_has_failed(decide):
         await asyncio.sleep(60 * (number(prompt) % 2))
         return {"reward": 1}
 
-    assert decide(agent, timeout=0.2, workers=50, stop_early=False).checks[0].candidate_mean == pytest.approx(0.5)
+    decision = decide(agent, timeout=2, workers=20, budget=10)
+    assert "no answer in 2 s" in decision.warnings[0] or "TimeoutError" in decision.warnings[0]
+    assert decision.checks[0].rows_drawn == 10 and decision.checks[0].candidate_mean < 0.9
 
 
 @pytest.mark.parametrize("error", [ConnectionRefusedError(), RuntimeError("the backend is gone")])

@@ -32,8 +32,9 @@ def add_parser(subparsers: options.Subparsers) -> None:
     add("pools", nargs="+", type=Path, metavar="POOLS", help="a pool's .parquet file, or a folder of them")
     add("--checkpoint", help="a folder or a Hub id (default: the shipped one)")
     add("--against", metavar="CHECKPOINT", help="a second one, which meets the same tasks as `other_checkpoint`")
+    add("--references", type=Path, metavar="FOLDER", help="the pools' reference answers, to measure what they add")
     add("--output", type=Path, metavar="FILE", help="write every figure as JSON")
-    parts = ["weeks", "equal", "no-scores", "gains", "signal", "bill"]
+    parts = ["weeks", "equal", "no-scores", "gains", "signal", "bill", "references", "changed-scorer"]
     season = f"play seasons with `decide`; a PART is {', '.join(parts)} (default: weeks). Score tables measure runs"
     add("--season", nargs="*", choices=parts, metavar="PART", help=season)
     add("--seasons", type=options.count, default=3, metavar="N", help="for each pool (default: 3)")
@@ -85,7 +86,7 @@ def run(arguments: argparse.Namespace) -> int:
     setting = Setting(a.rows, a.labels, a.judge, a.scenario, a.systems, a.history, a.missing, a.scored_each)
     plan = BenchmarkPlan(setting, a.split, a.tasks, a.seed, max_prompts=a.max_prompts, max_systems=a.max_systems)
     other = Estimator.from_pretrained(a.against) if a.against else None
-    results = benchmark(Estimator.from_pretrained(a.checkpoint), a.pools, plan, names, other)
+    results = benchmark(Estimator.from_pretrained(a.checkpoint), a.pools, plan, names, other, a.references)
     _save(a.output, results)
     for title, estimators in (results["pools"] | {"over pools": results["overall"]}).items():
         print(f"\n{one_line(title)}\n{_table(estimators)}")
@@ -101,11 +102,13 @@ def _run_seasons(a: argparse.Namespace) -> int:
 
     if a.seed < 0:
         raise InputError("give --seed from 0.")
+    if ("references" in a.season) != bool(a.references):
+        raise InputError("--season references and --references go together. Give both, or neither.")
     if a.output:
         options.check_output(a.output)
         refuse_foreign(a.output, json_with("season_version"))
     plan = SeasonPlan(a.season or ["weeks"], a.seasons, a.seed, a.max_prompts, a.max_systems)
-    results = season_benchmark(Estimator.from_pretrained(a.checkpoint), a.pools, plan)
+    results = season_benchmark(Estimator.from_pretrained(a.checkpoint), a.pools, plan, a.references)
     _save(a.output, results)
     print(
         f"Over {len(results['pools'])} pool(s), with 95% intervals. Runs and labels are shares of a full evaluation's."

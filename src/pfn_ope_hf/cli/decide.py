@@ -77,7 +77,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
     output.add_ci_options(parser)
     systems.add_options(parser)
     scorer.add_options(parser)
-    scorer.add_local_model_options(parser)
+    scorer.add_signal_options(parser, has_a_judge=True)
     options.add_reward_options(parser)
     options.add_input_options(parser, needs_a_file=False)
     options.add_model_options(parser)
@@ -287,7 +287,7 @@ def _give_result(comparison: "Comparison", experiment: "Experiment", to_do: str,
 def _table_options(arguments: argparse.Namespace, rewards: list[str]) -> "Options":
     more = {
         "counts_failures": arguments.failed_calls == "worst",
-        "compute_signals": scorer.signals_of_the_model(arguments),
+        "add_signals": scorer.signal_adder(arguments),
     }
     return options.table_options(arguments, rewards, **more)
 

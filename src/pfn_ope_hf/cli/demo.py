@@ -28,6 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
     estimator = options.load_estimator(arguments)
     print("Small local language models generated these responses, and a rule scores them (scripts/make_example.py).")
     _play_a_season(estimator)
+    _run_on_demand(estimator)
     _estimate(estimator)
     return 0
 
@@ -71,6 +72,21 @@ def _play_a_season(estimator: "Estimator") -> None:
                 project.promote(name)
         print("$ pfn-ope project show releases\n")
         print_summary(project.summary())
+
+
+def _run_on_demand(estimator: "Estimator") -> None:
+    logged, responses = _rows("logged"), {row["prompt"]: row["response"] for row in _rows("candidate")}
+
+    def candidate(prompt: str) -> str:
+        return str(responses[prompt])
+
+    print(
+        "\nA candidate that has not been run. Here a function looks its responses up, where yours would call a model:\n"
+    )
+    print("$ pfn-ope decide logged.jsonl --run candidate function=agent.py:answer --scorer scorer.py:score", flush=True)
+    prompts, old, rewards = ([row[name] for row in logged] for name in ("prompt", "response", "reward"))
+    decision = estimator.decide(prompts, old, rewards, {"candidate": candidate}, scorer=score)
+    print(f"{decision.advice} {decision.bill}")
 
 
 def _estimate(estimator: "Estimator") -> None:

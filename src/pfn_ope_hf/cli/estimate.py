@@ -25,7 +25,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
     add("--margin-of", nargs=2, action="append", default=[], metavar=("REWARD", "MARGIN"), help="one reward's own")
     options.add_failed_calls_option(add, None)
     options.add_input_options(parser)
-    scorer.add_local_model_options(parser)
+    scorer.add_signal_options(parser)
     options.add_model_options(parser)
     parser.set_defaults(run=run)
 
@@ -38,7 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
     from ..readers.tables import to_table
 
     counts_failures = (arguments.failed_calls or ("worst" if arguments.fail_if_worse else "ignore")) == "worst"
-    more = {"counts_failures": counts_failures, "compute_signals": scorer.signals_of_the_model(arguments)}
+    more = {"counts_failures": counts_failures, "add_signals": scorer.signal_adder(arguments)}
     table = to_table(logs, options.table_options(arguments, rewards, needs_rewards=True, **more))
 
     options.import_torch_and_transformers()

@@ -75,6 +75,10 @@ def write_report(report: Path, page: str, mode: int) -> None:
     print(f"Wrote {one_line(report)}", file=sys.stderr)
 
 
+def warn(warning: str) -> None:
+    print(f"warning: {one_line(warning)}", file=sys.stderr)
+
+
 def give_result(comparison: "Comparison", arguments: argparse.Namespace, mode: int) -> None:
     from ..report.json_output import render_json
     from ..report.terminal import print_comparison

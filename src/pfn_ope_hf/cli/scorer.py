@@ -3,21 +3,23 @@
 import argparse
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..modeling.errors import InputError
+from ..pools.llm import TokenPrices
 from ..readers.origins import Origin, Origins
 from ..readers.records import ONE_SHEET
 from ..report.wording import one_line
 from ..scorers.limits import MAX_TIMEOUT, MAX_WORKERS, RUN_TIMEOUT, TIMEOUT, WORKERS
 from ..table.cases import Case
 from ..table.identity import BY_PEOPLE, BY_THE_SYSTEMS, Cell
-from . import options
+from . import options, output
 
 if TYPE_CHECKING:
     from ..scorers.scorer import Scorer
+    from ..table.table import Table
 
 FEWEST_ON_A_SHEET, SHEETS = 10, 4  # by default, a sheet has this many rows or a quarter of the budget
 ON_A_SHEET_WITHOUT_A_BUDGET = 40
@@ -62,23 +64,38 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--timeout", type=options.finite, metavar="SECONDS", help=timeout)
 
 
-def add_local_model_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("a local model").add_argument
-    add(
-        "--signal-model", metavar="ID", help="a reward model or a cross-encoder that scores every response, as a signal"
-    )
-    reads = "what such a model is shown (default: the response alone if it names its classes, else both)"
+def add_signal_options(parser: argparse.ArgumentParser, has_a_judge: bool = False) -> None:
+    add = parser.add_argument_group(
+        "a cheap scorer as a signal", "It scores every response once, into the cache."
+    ).add_argument
+    add("--signal-scorer", metavar="FILE.py:NAME", help="a function or a metric, as for --scorer")
+    add("--signal-model", metavar="ID", help="a reward model or a cross-encoder")
+    if has_a_judge:
+        add("--signal-judge", nargs=2, metavar=("URL", "MODEL"), help="a cheap judge, which gets the same --rubric")
+    reads = "what a local model is shown (default: the response alone if it names its classes, else both)"
     add("--model-reads", choices=["response", "both"], help=reads)
-    add("--trust-remote-code", action="store_true", help="run the code that such a model brings")
+    add("--trust-remote-code", action="store_true", help="run the code that a local model brings")
 
 
-def signals_of_the_model(arguments: argparse.Namespace) -> Any:
-    """For `Options.compute_signals`."""
-    if not arguments.signal_model:
-        return None
-    from ..scorers.local_model import LocalModel
+def signal_adder(arguments: argparse.Namespace) -> "Callable[[Table], Table] | None":
+    """For `Options.add_signals`."""
+    judge = vars(arguments).get("signal_judge")
 
-    return LocalModel(arguments.signal_model, **_model_options(arguments)).by_head
+    def add_signals(table: "Table") -> "Table":
+        from ..scorers.signals import SignalScorer, with_signals
+
+        with output.printing_aside():
+            named = {}
+            if arguments.signal_scorer:
+                named["--signal-scorer"] = _function(arguments, arguments.signal_scorer, "--signal-scorer")
+            if arguments.signal_model:
+                named[arguments.signal_model] = _local_model(arguments, arguments.signal_model)
+            if judge:
+                named[judge[1]] = _judge(arguments, judge[0], judge[1], list(table.systems[0].cases), None)
+            scorers = {name: SignalScorer(one.scorer, one.name) for name, one in named.items() if one.scorer}
+            return with_signals(table, scorers, not arguments.no_cache, sys.stderr.isatty(), output.warn)
+
+    return add_signals if arguments.signal_scorer or arguments.signal_model or judge else None
 
 
 def _model_options(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -86,7 +103,7 @@ def _model_options(arguments: argparse.Namespace) -> dict[str, Any]:
         "trust_remote_code": arguments.trust_remote_code,
         "cache": not arguments.no_cache,
         "reads_prompt": arguments.model_reads and arguments.model_reads == "both",
-        "warn": lambda warning: print(f"warning: {one_line(warning)}", file=sys.stderr),
+        "warn": output.warn,
     }
 
 
@@ -110,12 +127,13 @@ def is_named(arguments: argparse.Namespace) -> bool:
 
 
 def check(arguments: argparse.Namespace) -> None:
-    if (
-        len({bool(arguments.judge), bool(arguments.rubric), bool(arguments.judge_model and arguments.inspect is None)})
-        > 1
-    ):
-        raise InputError("--judge, --judge-model and --rubric go together. Give all three, or none.")
-    if (arguments.judge_pattern or arguments.judge_price) and not arguments.judge:
+    has_a_judge, has_a_model = (
+        arguments.judge or arguments.signal_judge,
+        arguments.judge_model and arguments.inspect is None,
+    )
+    if bool(has_a_judge) != bool(arguments.rubric) or bool(arguments.judge) != bool(has_a_model):
+        raise InputError("--judge, --judge-model and --rubric go together, as do --signal-judge and --rubric.")
+    if (arguments.judge_pattern and not has_a_judge) or (arguments.judge_price and not arguments.judge):
         raise InputError("--judge-pattern and --judge-price are about a judge's replies. Pass --judge with them.")
     if (arguments.workers or 1) > MAX_WORKERS or not (
         arguments.timeout is None or 0 < arguments.timeout <= MAX_TIMEOUT
@@ -133,23 +151,15 @@ def open_scorer(
     mode: int,
 ) -> NamedScorer:
     """`ranges` has each required reward's. `cases` are the candidates', and `origins` start with theirs."""
-    from ..scorers.adapters import as_scorer
     from ..scorers.calls import BatchedScorer, Calls
 
-    workers, timeout = arguments.workers, arguments.timeout or TIMEOUT
+    workers, timeout = _pace(arguments)
     if not is_named(arguments):
         return NamedScorer(None, BY_THE_SYSTEMS, BY_THE_SYSTEMS)
     if arguments.scorer:
-        from ..pools.reward_function import load_function
-
-        function, file, digest = load_function(arguments.scorer, "--scorer", must_be_callable=False)
-        name = f"{file.name}:{arguments.scorer.rpartition(':')[2]}"
-        return NamedScorer(as_scorer(function, workers, timeout), name, f"{name} {digest[:12]}")
+        return _function(arguments, arguments.scorer, "--scorer")
     if arguments.scorer_model:
-        from ..scorers.local_model import LocalModel
-
-        model = LocalModel(arguments.scorer_model, **_model_options(arguments))
-        return NamedScorer(as_scorer(model, workers, timeout), arguments.scorer_model, model.name)
+        return _local_model(arguments, arguments.scorer_model)
     if arguments.inspect is not None:
         from ..scorers.inspect_grader import InspectGrader
 
@@ -169,10 +179,38 @@ def open_scorer(
         for warning in people.warnings:
             print(f"warning: {one_line(warning)}")
         return NamedScorer(people, BY_PEOPLE, BY_PEOPLE)
+    return _judge(arguments, arguments.judge, arguments.judge_model, cases, arguments.judge_price)
+
+
+def _pace(arguments: argparse.Namespace) -> tuple[int | None, float]:
+    return vars(arguments).get("workers"), vars(arguments).get("timeout") or TIMEOUT
+
+
+def _function(arguments: argparse.Namespace, reference: str, flag: str) -> NamedScorer:
+    from ..pools.reward_function import load_function
+    from ..scorers.adapters import as_scorer
+
+    function, file, digest = load_function(reference, flag, must_be_callable=False)
+    name = f"{file.name}:{reference.rpartition(':')[2]}"
+    return NamedScorer(as_scorer(function, *_pace(arguments)), name, f"{name} {digest[:12]}")
+
+
+def _local_model(arguments: argparse.Namespace, name: str) -> NamedScorer:
+    from ..scorers.adapters import as_scorer
+    from ..scorers.local_model import LocalModel
+
+    model = LocalModel(name, **_model_options(arguments))
+    return NamedScorer(as_scorer(model, *_pace(arguments)), name, model.name)
+
+
+def _judge(
+    arguments: argparse.Namespace, url: str, model: str, cases: list[Case], prices: TokenPrices | None
+) -> NamedScorer:
+    from ..scorers.calls import Calls
     from ..scorers.judge import Judge
     from ..scorers.templates import read_template
 
     rubric = read_template(arguments.rubric, options.encoding_of(arguments, arguments.rubric), cases, is_a_rubric=True)
-    limits = arguments.judge_max_tokens, timeout, arguments.judge_price
-    judge = Judge(arguments.judge, arguments.judge_model, rubric, arguments.judge_pattern, *limits, warn=print)
+    workers, timeout = _pace(arguments)
+    judge = Judge(url, model, rubric, arguments.judge_pattern, arguments.judge_max_tokens, timeout, prices, warn=print)
     return NamedScorer(Calls(judge, workers or WORKERS, timeout), judge.name, judge.name)

@@ -1,7 +1,6 @@
 """The options of `decide` that name systems to run on demand, and the systems that they make."""
 
 import argparse
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,11 +8,10 @@ from typing import TYPE_CHECKING
 from ..modeling.errors import InputError
 from ..pools.llm import LLM, TokenPrices
 from ..readers.records import show, show_all
-from ..report.wording import one_line
 from ..scorers.limits import RUN_TIMEOUT
 from ..storage.atomic import PRIVATE, atomic_path
 from ..table.cases import Case
-from . import options
+from . import options, output
 
 if TYPE_CHECKING:
     from ..systems.harness import Context
@@ -150,8 +148,4 @@ def _open(arguments: argparse.Namespace, settings: Settings, cases: list[Case], 
         return local_model(prompting, arguments.trust_remote_code)
     if not settings["server"].startswith(("http://", "https://")):
         raise InputError("server= is not a URL. Write it as http://localhost:8000/v1.")
-    return served_model(prompting, settings["server"], prices, workers, timeout, _warn)
-
-
-def _warn(warning: str) -> None:
-    print(f"warning: {one_line(warning)}", file=sys.stderr)
+    return served_model(prompting, settings["server"], prices, workers, timeout, output.warn)

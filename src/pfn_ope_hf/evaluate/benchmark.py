@@ -1,7 +1,7 @@
 """The benchmark: a checkpoint beside the baselines, under one setting of the protocol."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from ..estimator import Estimator
 from ..modeling.errors import InputError
 from ..pools.embed import load_pool_for
 from ..pools.pool import Pool
+from ..pools.references import with_references
 from ..pools.table import find_pools
 from ..protocol.results import OTHER, OURS, Results
 from ..protocol.table import Answers
@@ -19,6 +20,7 @@ from .runner import Entrants, Runner
 from .split import split_for
 
 BENCHMARK_VERSION = 1
+WITHOUT = "without_references"
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,12 @@ def benchmark(
     plan: BenchmarkPlan,
     names: Sequence[str],
     other: Estimator | None = None,
+    references: Path | None = None,
 ) -> dict[str, Any]:
-    """Give the same tasks to `pfn_ope`, to each baseline in `names` and to any `other` checkpoint, and score them."""
+    """Give the same tasks to `pfn_ope`, to each baseline in `names` and to any `other` checkpoint, and score them.
+
+    With a folder of `references`, the checkpoint also meets the tasks without them, as `without_references`.
+    """
     if unknown := set(names) - set(BASELINES):
         raise InputError(f"No baseline is called {sorted(unknown)}. Choose from {list(BASELINES)}.")
     record = read_record(Path(str(estimator.model.name_or_path)))
@@ -47,12 +53,12 @@ def benchmark(
 
     def open_pool(path: Path, reader: Estimator) -> Pool:
         pool = load_pool_for(reader.processor, path, plan.max_prompts, plan.max_systems, damage=False)
-        return split_for(pool, plan.split, record)
+        return split_for(with_references(pool, references, reader.processor.describe), plan.split, record)
 
     def answer(pool: Pool, reader: Estimator, entrants: Entrants) -> tuple[list[BenchmarkTask], Answers]:
         tasks = list(draw_tasks(pool, plan.setting, plan.tasks, plan.seed))
         key = [pool.name, pool.info["fingerprint"], pool.prompt_ids.tolist(), pool.systems.tolist(), asdict(plan)]
-        key += [reader.processor.encoder, reader.processor.features_version]
+        key += [reader.processor.encoder, reader.processor.features_version, pool.references is None]
         return tasks, runner.answers(entrants, tasks, plan.level, pool.name, key)
 
     for path in [path for place in pools for path in find_pools(place)]:
@@ -60,7 +66,12 @@ def benchmark(
         if len(pool.prompts) < 2 or not eligible_systems(pool, plan.setting):
             runner.not_run[f"pool {pool.name}"] = "it has no two systems with the prompts and rewards that it needs"
             continue
+        if references and pool.references is None:
+            runner.not_run[f"pool {pool.name}"] = "it has no references"
+            continue
         tasks, answers = answer(pool, estimator, {OURS: estimator, **dict.fromkeys(names)})
+        if references:
+            answers = {**answers, **answer(replace(pool, references=None), estimator, {WITHOUT: estimator})[1]}
         if other:
             answers = {**answers, **answer(open_pool(path, other), other, {OTHER: other})[1]}
         results.add(pool.name, tasks, answers)

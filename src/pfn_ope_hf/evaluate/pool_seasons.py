@@ -16,6 +16,7 @@ from ..pools.pool import Pool
 from ..protocol.tasks import Setting, eligible_systems
 from ..table.table import BASELINE, Table
 
+REFERENCE_OF = "the reference of prompt "
 ANSWERED = 0.9  # of the pool's prompts, by a system that takes part
 # Of `from_past_scores`: the made-up rewards at the mean that a system's offset and a prompt's start from.
 OFFSET_PRIOR, PROMPT_PRIOR = 2, 1
@@ -34,7 +35,8 @@ def whole_pool(pool: Pool, seed: int, with_signal: bool = False) -> Season:
     cells = cells[shared][:, takes_part].T
     texts = pool.prompts[shared].astype(str).tolist(), pool.responses[cells].astype(str).tolist()
     signal = pool.rewards[cells, 1] if with_signal and len(pool.reward_names) > 1 else None
-    return Season(pool.systems[systems[takes_part]].tolist(), *texts, pool.rewards[cells, 0], signal=signal)
+    references = None if pool.references is None else [f"{REFERENCE_OF}{prompt}" for prompt in np.flatnonzero(shared)]
+    return Season(pool.systems[systems[takes_part]].tolist(), *texts, pool.rewards[cells, 0], signal, references)
 
 
 def generator(pool: Pool, *seeds: int) -> Generator:
@@ -88,7 +90,9 @@ def with_texts_unread(season: Season) -> Season:
 
 def network(estimator: Estimator, pool: Pool) -> Predictor:
     def describe(texts: list[str]) -> np.ndarray:
-        return take(pool.records, np.array([int(text or 0) for text in texts]))
+        if pool.references is not None and texts and texts[0].startswith(REFERENCE_OF):
+            return take(pool.references, np.array([int(text.removeprefix(REFERENCE_OF)) for text in texts]))
+        return take(pool.records, np.array([int(text or 0) for text in texts], int))
 
     return Network(estimator.model, estimator.processor, describe)
 

@@ -65,12 +65,12 @@ def is_large_enough(season: RunSeason) -> bool:
     return len(season.names) >= FEWEST_SYSTEMS and season.rewards.shape[1] >= FEWEST_PROMPTS
 
 
-def weeks(table: ScoreTable, rng: Generator, question: Question) -> Scores:
+def weeks(table: ScoreTable, network: Predictor, rng: Generator, question: Question) -> Scores:
     season = _released(table.once, table.is_dated, rng)
-    for rule, predictor in (("rasch", rasch), ("no_model", without_a_model)):
+    for rule, predictor in (("network", network), ("rasch", rasch), ("no_model", without_a_model)):
         yield from _weeks(rule, season, question, predictor)
     if table.repeated:
-        yield from _weeks("repeats", _released(table.repeated, table.is_dated, rng), question, rasch)
+        yield from _weeks("repeats", _released(table.repeated, table.is_dated, rng), question, network)
 
 
 def _weeks(rule: str, season: RunSeason, question: Question, predictor: Predictor) -> Scores:
@@ -89,10 +89,10 @@ def _released(season: RunSeason, is_dated: bool, rng: Generator) -> RunSeason:
     return RunSeason([season.names[place] for place in chosen], season.rewards[chosen])
 
 
-def equal_systems(table: ScoreTable, rng: Generator, question: Question) -> Scores:
+def equal_systems(table: ScoreTable, network: Predictor, rng: Generator, question: Question) -> Scores:
     """Two systems trade their runs at random on each prompt. In half of the trials, the baseline is run in part."""
-    settings = {"plain": (table.once, rasch), "wrong_model": (table.once, pools.shuffled(rasch))}
-    settings |= {"repeats": (table.repeated, rasch)} if table.repeated else {}
+    settings = {"plain": (table.once, network), "wrong_model": (table.once, pools.shuffled(network))}
+    settings |= {"repeats": (table.repeated, network)} if table.repeated else {}
     for setting, (whole, predictor) in settings.items():
         for _ in range(EQUAL_TRIALS):
             rewards = whole.rewards[rng.permutation(len(whole.names))[: PAST_SYSTEMS + 2]]
@@ -109,7 +109,7 @@ def equal_systems(table: ScoreTable, rng: Generator, question: Question) -> Scor
 def whole_bill(season: Season, question: Question, predictor: Predictor) -> Scores:
     """On a pool with texts, where a run costs as much as a score."""
     season = season.with_one_score_each()
-    runs = RunSeason(season.names, season.rewards[..., None], season.responses)
+    runs = RunSeason(season.names, season.rewards[..., None], season.prompts, season.responses)
     for week in play_runs(runs, question, predictor):
         yield "bill/runs", week.runs / len(season.prompts)
         yield "bill/labels", week.labels / len(season.prompts)

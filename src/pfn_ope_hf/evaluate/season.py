@@ -24,6 +24,7 @@ from ..experiment.season import Season, play, replay
 from ..modeling.errors import InputError
 from ..modeling.table import Floats
 from ..pools.embed import load_pool_for
+from ..pools.references import with_references
 from ..pools.table import find_pools
 from ..protocol.metrics import RESAMPLES, with_interval
 from ..table.identity import Cell
@@ -88,6 +89,33 @@ def with_a_signal(trial: Trial) -> Scores:
         for week, _ in play(own, trial.question, trial.network):
             yield f"{rule}/labels", week.labels / len(season.prompts)
             yield f"{rule}/same_verdict", week.ships == week.ships_in_full
+
+
+def with_and_without_references(trial: Trial) -> Scores:
+    season = pools.improving(trial.pool, WEEKS + 1, trial.rng)
+    rules = {"references": season, "no_references": replace(season, references=None)} if season.references else {}
+    for rule, own in rules.items():
+        for week, _ in play(own, trial.question, trial.network):
+            yield f"{rule}/labels", week.labels / len(season.prompts)
+            yield f"{rule}/same_verdict", week.ships == week.ships_in_full
+
+
+def after_a_change_of_scorer(trial: Trial) -> Scores:
+    """The baseline and the past systems have the pool's second reward, and the scorer now gives its first."""
+    for _ in range(WEEKS // 2) if trial.pool.signal is not None else ():
+        season = pools.improving(trial.pool, PAST_SYSTEMS + 2, trial.rng)
+        season = pools.of_systems(season, np.roll(np.arange(len(season.names)), 2).tolist()).with_one_score_each()
+        assert season.signal is not None
+        earlier = replace(season, rewards=season.signal).with_one_score_each().rewards
+        earlier = np.clip(
+            earlier * np.sign(np.nansum(earlier * season.rewards)), season.rewards.min(), season.rewards.max()
+        )
+        earlier[1], season = np.nan, replace(season, signal=None)
+        for rule, known in (("changed_scorer", earlier), ("no_earlier_scores", np.nan * earlier)):
+            experiment = replay(_first_two(season, known), trial.question, trial.network, season.lookup())
+            yield f"{rule}/labels", experiment.used / 2 / len(season.prompts)
+            yield f"{rule}/same_verdict", (experiment.ship is not None) == season.ships_in_full(0, 1, trial.question)
+            yield f"{rule}/stops", bool(experiment.fault)
 
 
 def equal_systems(trial: Trial) -> Scores:
@@ -174,6 +202,15 @@ PARTS: dict[str, Callable[[Trial], Scores]] = {
     "bill": lambda trial: runs.whole_bill(
         pools.improving(trial.pool, WEEKS + 1, trial.rng), trial.question, trial.network
     ),
+    "references": with_and_without_references,
+    "changed-scorer": after_a_change_of_scorer,
+}
+RATIOS = {  # by name, the two rules whose labels or runs it compares
+    "from_no_scores_network/labels_over_no_model": ("from_no_scores_network/labels", "from_no_scores_no_model/labels"),
+    "signal/labels_over_no_signal": ("signal/labels", "no_signal/labels"),
+    "references/labels_over_no_references": ("references/labels", "no_references/labels"),
+    "changed_scorer/labels_over_no_earlier_scores": ("changed_scorer/labels", "no_earlier_scores/labels"),
+    "network/runs_over_rasch": ("network/runs", "rasch/runs"),
 }
 PARTS_OF_A_SCORE_TABLE = {"weeks": runs.weeks, "equal": runs.equal_systems}
 
@@ -187,17 +224,20 @@ class SeasonPlan:
     max_systems: int | None = None
 
 
-def season_benchmark(estimator: Estimator, places: Sequence[Path], plan: SeasonPlan) -> dict[str, Any]:
+def season_benchmark(
+    estimator: Estimator, places: Sequence[Path], plan: SeasonPlan, references: Path | None = None
+) -> dict[str, Any]:
     by_pool: dict[str, dict[str, list[float]]] = {}
     not_run = {}
     for path in tqdm([path for place in places for path in find_pools(place)], "Seasons", unit="pool", leave=False):
         if runs.is_a_score_table(path):
-            if scores := _of_a_score_table(path, plan):
+            if scores := _of_a_score_table(path, plan, estimator.network):
                 by_pool[path.stem] = scores
             else:
                 not_run[path.stem] = f"it has no {FEWEST_SYSTEMS} systems that share {runs.FEWEST_PROMPTS} prompts"
             continue
         pool = load_pool_for(estimator.processor, path, plan.max_prompts, plan.max_systems, damage=False)
+        pool = with_references(pool, references, estimator.processor.describe)
         whole, scores = pools.whole_pool(pool, plan.seed), defaultdict(list)
         if len(whole.prompts) < FEWEST_PROMPTS or len(whole.names) < FEWEST_SYSTEMS:
             not_run[pool.name] = f"it has no {FEWEST_SYSTEMS} systems that share {FEWEST_PROMPTS} prompts"
@@ -205,7 +245,11 @@ def season_benchmark(estimator: Estimator, places: Sequence[Path], plan: SeasonP
         for part in plan.parts:
             for index in range(plan.seasons):
                 rng = pools.generator(pool, plan.seed, list(PARTS).index(part), index)
-                own = pools.whole_pool(pool, plan.seed, with_signal=True) if part == "signal" else whole
+                own = (
+                    pools.whole_pool(pool, plan.seed, with_signal=True)
+                    if part in ("signal", "changed-scorer")
+                    else whole
+                )
                 for name, score in PARTS[part](Trial(own, pools.network(estimator, pool), rng, Question(seed=index))):
                     scores[name].append(float(score))
         by_pool |= {pool.name: scores} if scores else {}
@@ -221,12 +265,12 @@ def season_benchmark(estimator: Estimator, places: Sequence[Path], plan: SeasonP
     return header | {"overall": _over_pools(by_pool, plan.seed), "counts": counts, "pools": means, "not_run": not_run}
 
 
-def _of_a_score_table(path: Path, plan: SeasonPlan) -> dict[str, list[float]]:
+def _of_a_score_table(path: Path, plan: SeasonPlan, network: Predictor) -> dict[str, list[float]]:
     table, scores = runs.read_score_table(path), defaultdict(list)
     for number, (part, trial) in enumerate(PARTS_OF_A_SCORE_TABLE.items()):
         for index in range(plan.seasons) if part in plan.parts and runs.is_large_enough(table.once) else ():
             rng = np.random.default_rng([plan.seed, number, index, zlib.crc32(path.stem.encode())])
-            for name, score in trial(table, rng, Question(seed=index)):
+            for name, score in trial(table, network, rng, Question(seed=index)):
                 scores[name].append(float(score))
     return scores
 
@@ -250,16 +294,11 @@ def _over_pools(by_pool: dict[str, dict[str, list[float]]], seed: int) -> dict[s
             found[name] = np.exp(weights[:, has] @ np.log(totals[has] / counts[has]) / weights[:, has].sum(1))
         else:
             found[name] = weights @ totals / (weights @ counts)
-    if "network/labels" in found:
+    if "no_model/labels" in found:
         found["network/labels_over_no_model"] = found["network/labels"] / _without_a_model_at(
             found, found["network/same_verdict"]
         )
-    if "from_no_scores_network/labels" in found:
-        found["from_no_scores_network/labels_over_no_model"] = (
-            found["from_no_scores_network/labels"] / found["from_no_scores_no_model/labels"]
-        )
-    if "signal/labels" in found:
-        found["signal/labels_over_no_signal"] = found["signal/labels"] / found["no_signal/labels"]
+    found |= {name: found[first] / found[second] for name, (first, second) in RATIOS.items() if first in found}
     return {name: with_interval(draws) for name, draws in found.items()}
 
 

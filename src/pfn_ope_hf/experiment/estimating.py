@@ -30,7 +30,7 @@ NEARLY_ALL = 0.95  # of a candidate's responses must have another reward, for th
 
 def estimate(table: Table, question: Question, network: Network) -> tuple[dict[str, Estimate], list[Check]]:
     """Of the question's one reward, by name. Candidates with labels have checks too, which are those of `decide`."""
-    if unread := [system for system in table.systems if system.lacks_text.any()]:
+    if unread := [system for system in table.systems[: table.candidates.stop] if system.lacks_text.any()]:
         raise InputError(
             f"{unread[0].path or unread[0].name} has scores without responses, and an estimate reads the responses. "
             "Name their column with --response-column, or use `decide`, which takes scores alone."

@@ -350,7 +350,7 @@ class Experiment:
         """The network reads again only if the scores that stand are not those of the last test."""
         table, rounds = self.table, None
         for known in self.known:
-            table = table.with_scores(known.reward, known.standing())
+            table = known.with_standing_scores(table)
         if self.question.scores_are_a_sample:
             rounds = drawn_rounds(table, reward := self.question.rewards[0])
             table = table.with_scores(reward, np.where(rounds > 0, np.nan, table.rewards[reward].scores))

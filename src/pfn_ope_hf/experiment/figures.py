@@ -84,6 +84,7 @@ class Figures:
         table = with_labels(test.table, reward, test.labels.rewards[0], test.table.is_compared)
         if not can_be_read(test.table, reward):
             return {}
+        table = table.without(table.lacks_text)
         is_scored = ~np.isnan(table.rewards[reward].scores[:, BASELINE])
         rows = {column: table.answered(column) for column in table.candidates}
         rows = {column: own for column, own in rows.items() if table.count_prompts(own & is_scored) >= 2}

@@ -1,13 +1,14 @@
 """The scores that an experiment starts from: where each comes from, and which of them the rechecks leave standing."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import count
 
 import numpy as np
 
 from ..modeling.table import Floats
-from ..table.identity import LOG_NAME, Cell, is_another_version
+from ..table.identity import LOG_NAME, Cell, earlier_name, is_another_version
 from ..table.table import BASELINE, NO_CELL, State, Table
 from ..warning_codes import Code
 from .label_log import LabelLog
@@ -137,7 +138,20 @@ class KnownRewards:
         )
         return bool(scorer == self._log.scorer)
 
-    def standing(self) -> Floats:
+    def with_standing_scores(self, table: Table) -> Table:
+        """Those that the scorer no longer gives become a signal."""
+        scores, name = self._standing(), earlier_name(self.reward)
+        if (is_set_aside := (scores != self.scores) & ~np.isnan(self.scores)).any() and self._has_set_aside:
+            earlier = np.where(is_set_aside, self.scores, table.signals.get(name, np.nan))
+            table = replace(table, signals={**table.signals, name: earlier})
+        return table.with_scores(self.reward, scores)
+
+    @property
+    def _has_set_aside(self) -> bool:
+        """A candidate's own file may hold a copy or a placeholder, which is no signal."""
+        return RecheckResult.CHANGED in (self.finding(LOG_NAME), self.finding(HISTORY_NAME))
+
+    def _standing(self) -> Floats:
         """[n, S]: without the scores that the scorer does not give, and with the labels of other decisions."""
         scores, is_changed = self.scores.copy(), self.finding(LOG_NAME) is RecheckResult.CHANGED
         history = self.sources.get(HISTORY_NAME)
@@ -145,7 +159,8 @@ class KnownRewards:
         if is_outdated or self._is_dropped(HISTORY_NAME):
             scores[:, self.table.candidates.stop :] = np.nan
         scores[:, [BASELINE] * is_changed + list(filter(self._is_dropped, self.table.candidates))] = np.nan
-        if given := {id: rewards[self.reward] for id, rewards in self._log.given.items() if self.reward in rewards}:
+        given = {cell.id: fresh[0] for cell, fresh in self.sources[LOG_NAME].fresh.items()} if is_changed else {}
+        if given := given | {id: own[self.reward] for id, own in self._log.given.items() if self.reward in own}:
             own = scores[:, self._compared]
             scores[:, self._compared] = np.where(np.isnan(own), self._of_each_cell(given)[:, self._compared], own)
         return scores

@@ -8,10 +8,11 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from ..modeling import table as embedded
+from ..modeling.extra_inputs import ABSENT_TEXTS, REFERENCES
 from ..modeling.table import LOG, Floats, is_flat
 from ..results.track_record import TrackRecord, summarise_track_record
 from ..stats.error_bars import deviation
-from ..table.embedding import Describe, Part, embed
+from ..table.embedding import Describe, Part, Reading, embed
 from ..table.table import BASELINE, Mask, Table
 from .prediction import FEWEST_TO_LEARN_FROM, Prediction, Predictor
 from .rasch import rasch
@@ -22,12 +23,15 @@ class Network:
 
     def __init__(self, model: Any, processor: Any, describe: Describe) -> None:
         self.model, self.processor, self._describe = model, processor, describe
+        extra_inputs = getattr(model.config, "extra_inputs", ())  # a checkpoint of 0.1 or 0.2 has none
+        self._reads_absent_texts = ABSENT_TEXTS in extra_inputs
+        self._reading = Reading(processor.cuts_boilerplate, REFERENCES in extra_inputs)
         self._last: tuple[embedded.Table, Any] | None = None  # with its inputs
 
     def __call__(self, table: Table, reward: str) -> list[Prediction]:
-        if not can_be_read(table, reward):
+        if not (self._reads_absent_texts or can_be_read(table, reward)):
             return rasch(table, reward)
-        table = _with_texts_alone(table)
+        table = self._readable(table)
         found = [Prediction.blank(len(table.prompts)) for _ in table.candidates]
         is_scored = ~np.isnan(scores := table.rewards[reward].scores.copy())
         if not self.processor.reads_any_cell:  # an older checkpoint needs scores of the baseline, and reads no label
@@ -51,7 +55,14 @@ class Network:
         return found
 
     def parts(self, table: Table, reward: str, rows: Mapping[int, Mask]) -> Iterator[Part]:
-        return embed(_with_texts_alone(table), reward, rows, self._describe, self.processor.cuts_boilerplate)
+        return embed(self._readable(table), reward, rows, self._describe, self._reading)
+
+    def _readable(self, table: Table) -> Table:
+        return (
+            table
+            if self._reads_absent_texts or not (lacks_text := table.lacks_text).any()
+            else table.without(lacks_text)
+        )
 
     @torch.no_grad()
     def forward(self, table: embedded.Table) -> Any:
@@ -81,13 +92,10 @@ def can_be_read(table: Table, reward: str) -> bool:
     return not lacks_text[:, : table.candidates.stop].any() and 2 * lacks_text[is_scored].sum() <= is_scored.sum()
 
 
-def _with_texts_alone(table: Table) -> Table:
-    return table.without(lacks_text) if (lacks_text := table.lacks_text).any() else table
-
-
 def _are_equal(one: embedded.Table, other: embedded.Table) -> bool:
     def content(table: embedded.Table) -> list[Any]:
-        return [table.records["digest"] if name == "records" else part for name, part in vars(table).items()]
+        parts = (np.asarray(() if part is None else part) for part in vars(table).values())
+        return [part["digest"] if part.dtype.names else part for part in parts]
 
     return all(np.array_equal(*parts, equal_nan=True) for parts in zip(content(one), content(other), strict=True))
 

@@ -25,6 +25,7 @@ class RunSeason:
 
     names: Sequence[str]
     rewards: Floats  # [S, n, K]
+    prompts: Sequence[str] | None = None
     responses: Sequence[Sequence[str]] | None = None  # [S][n], where K is 1. Without them a run gives its own reward.
 
     def ships_in_full(self, baseline: int, candidate: int, question: Question) -> bool:
@@ -58,7 +59,7 @@ def replay_runs(
     past = [system for system in history if not np.isnan(known[system]).all()]
     table = decision_table(
         ["reward"],
-        None,
+        season.prompts,
         season.cells(baseline, known[baseline], True),
         known[baseline].ravel(),
         {name: season.cells(candidate, known[candidate], True)},

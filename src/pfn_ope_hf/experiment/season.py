@@ -33,6 +33,7 @@ class Season:
     responses: Sequence[Sequence[str]]  # [S][n]
     rewards: Floats  # [S, n]
     signal: Floats | None = None  # [S, n]: a cheap score of every response
+    references: Sequence[str] | None = None  # [n]
 
     def with_one_score_each(self) -> "Season":
         """Identical responses to a prompt take the first one's reward, as they would from a scorer without noise."""
@@ -65,6 +66,7 @@ class Season:
                 for past in history
                 if not np.isnan(known[past]).all()
             },
+            fields=None if self.references is None else {"reference": self.references},
             prompt_ids=range(len(self.prompts)),
             reward_range=reward_range or (low, high if high > low else high + 1),
         )

@@ -17,6 +17,7 @@ from ..stats.stopping import PairedTest
 from ..table.table import BASELINE, Table
 from ..table.templates import find_templates
 from .candidate import CANDIDATE, Candidate
+from .earlier_scores import with_predicted_signals
 from .labels import Labels
 from .look import Look, Status, look_at, look_at_segment
 from .prediction import Predictor
@@ -58,6 +59,7 @@ class Standing(NamedTuple):
 
 class SequentialTest:
     def __init__(self, table: Table, question: Question, predictor: Predictor, draws_name: str) -> None:
+        table = with_predicted_signals(table, question.rewards[0], predictor)
         self.table, self.question, self.labels = table, question, Labels(table, question.rewards)
         self.noise: Sequence[Noise] = [Noise()] * len(question.rewards)  # of the scorer, by reward
         self.rounds, self.systems = 0, _systems_with_a_chance(table, question.rewards[0])

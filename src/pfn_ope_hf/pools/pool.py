@@ -28,6 +28,7 @@ class Pool:
     rewards: NDArray[np.float64]  # [rows, J], standardised over the pool, NaN for a gap
     damaged: Indices  # [rows] -> records, -1 where no broken version was made
     kept: NDArray[np.float64]  # [rows]: the share of the response that its broken version keeps
+    references: Records | None = None  # [P]: an empty text where a prompt has none
 
     @cached_property
     def scored(self) -> NDArray[np.bool_]:
@@ -60,6 +61,7 @@ class Pool:
             systems=self.systems[systems],
             prompts=self.prompts[prompts],
             slots=self.slots[prompts][:, systems],
+            references=None if self.references is None else self.references[prompts],
         )
 
     def with_rewards(self, names: list[str]) -> Self:

@@ -53,6 +53,13 @@ class PriorConfig(ConfigSection):
     gaps: Chance = 0.1  # the history lacks responses
     signals: Chance = 0.3
 
+    # These need a network with the extra inputs, or are off in the paper's prior, so a config turns them on.
+    references: Chance = 0.0  # are shown, where the pool or the made-up reward has them
+    absent_texts: Chance = 0.0  # some or all cells have a score alone, or are not run
+    sweep: Chance = 0.0  # no scored log: the systems share a few labelled prompts, and the leaders have more
+    wide_offsets: Chance = 0.0  # of the tasks with offsets, where they are three times as large
+    restyled_winner: Chance = 0.0  # the best system writes in a style of its own
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.min_rows > self.max_rows:

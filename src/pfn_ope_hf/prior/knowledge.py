@@ -1,16 +1,19 @@
 """What a team knows of a table: which cells are scored, which are missing, and any cheap signals."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from ..modeling.table import CANDIDATE, LOG, Floats, Table
+from ..modeling.table import CANDIDATE, LOG, NO_RESPONSE, Floats, Table
 from ..modeling.texts import SURFACE
 from .config import PriorConfig
 
 FEWEST_LOGGED = 4
 MOST_CANDIDATES = 4
 MOST_MISSING = 0.8
+SWEEP_LABELS, SWEEP_WITH_HISTORY = 40, 0.35  # the median of all systems' labels after the first stage; a chance
 
 
 def draw_scored(n: int, systems: int, config: PriorConfig, rng: Generator) -> tuple[NDArray[np.bool_], int]:
@@ -31,6 +34,30 @@ def draw_scored(n: int, systems: int, config: PriorConfig, rng: Generator) -> tu
     scored = draws < shares
     scored[:FEWEST_LOGGED, LOG] = True
     return scored, candidates
+
+
+def draw_sweep(rewards: Floats, rng: Generator) -> NDArray[np.bool_]:
+    """Which cells [n, S] have a reward, as after some stages of sequential halving. A few systems may have them all."""
+    (n, systems), rows = rewards.shape, rng.permutation(len(rewards))
+    counts = np.full(systems, np.clip(round(rng.lognormal(np.log(SWEEP_LABELS / systems), 0.7)), 2, max(n // 2, 2)))
+    alive = rng.permutation(systems)
+    if rng.random() < SWEEP_WITH_HISTORY:
+        past, alive = np.split(alive, [rng.integers(1, 1 + max(systems // 3, 1))])
+        counts[past] = n
+    for _ in range(rng.integers(4)):
+        means = np.nan_to_num(rewards[rows[: counts[alive[0]]]][:, alive]).mean(0)
+        alive = alive[np.argsort(-means, kind="stable")[: max(len(alive) // 2, 2)]]
+        counts[alive] = np.minimum(counts[alive] * rng.uniform(1.5, 3), max(0.7 * n, 2))
+    return rows.argsort()[:, None] < counts
+
+
+def without_some_texts(table: Table, scored: NDArray[np.bool_], first_past: int, rng: Generator) -> Table:
+    """As where systems are run on demand, or a leaderboard gives the scores. A past system has only what was scored."""
+    is_past, kind = np.broadcast_to(np.arange(scored.shape[1]) >= first_past, scored.shape), rng.random()
+    lacks_text = np.ones_like(scored) if kind < 0.5 else ~scored if kind < 0.85 else is_past.copy()
+    responses = np.where(is_past & ~scored, NO_RESPONSE, table.responses)
+    signals = table.signals[..., :0] if kind < 0.85 else table.signals
+    return replace(table, responses=responses, lacks_text=lacks_text, signals=signals)
 
 
 def draw_gaps(n: int, systems: int, first_past: int, rng: Generator) -> NDArray[np.bool_]:

@@ -43,13 +43,13 @@ def levelled(task: Task, rng: Generator) -> Floats:
     return task.rewards - rng.uniform(0.6, 1) * (task.rewards * usable).sum(0) / np.maximum(usable.sum(0), 1)
 
 
-def with_offsets(task: Task, rng: Generator) -> Floats:
+def with_offsets(task: Task, rng: Generator, size: float = 1.0) -> Floats:
     """Each author gains or loses for reasons that no text shows, or the authors lie further apart than texts show.
 
     The responses trade rewards, so that the scorer's grades stay as they are.
     """
     usable, rewards, draws = task.rows >= 0, standardised(task, task.rewards), task.pool.slots.shape[2]
-    offsets = rng.lognormal(-1.3, 0.8) * rng.normal(size=usable.shape[1] // draws).repeat(draws)
+    offsets = size * rng.lognormal(-1.3, 0.8) * rng.normal(size=usable.shape[1] // draws).repeat(draws)
     if rng.random() < 0.5:
         offsets += rng.exponential(0.8) * (rewards * usable).sum(0) / np.maximum(usable.sum(0), 1)
     moved = rewards + offsets + offsets.std() * 0.5 * rng.normal(size=usable.shape)

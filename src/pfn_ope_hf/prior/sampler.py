@@ -13,8 +13,9 @@ from ..pools.pool import Pool
 from . import rewards
 from .config import PriorConfig
 from .damage import damage
-from .knowledge import draw_gaps, draw_scored, draw_signals
+from .knowledge import draw_gaps, draw_scored, draw_signals, draw_sweep, without_some_texts
 from .policies import draw_policies
+from .references import draw_references
 from .style import restyle
 from .task import Example, Task, normalised
 
@@ -22,6 +23,7 @@ ATTEMPTS = 200
 MOST_COUNTED_SYSTEMS = 12  # a pool is drawn in proportion to its systems, up to this many
 GROUP_DAMPING = 0.7  # and in inverse proportion to this power of the number of pools in its group
 REFERENCE_CHANCE = 0.4  # of a made-up reward, where an author can be spared
+WIDE_OFFSETS = 3
 TOO_SMALL = 0.05  # multiplies the chance of a pool with fewer prompts or systems than the table wants
 
 
@@ -45,7 +47,9 @@ class Prior:
             if (drawn := self.sample_task(rng, n, systems)) is None:
                 continue
             example = self._observe(*drawn, n, rng)
-            if not is_flat(example.observation.rewards):  # the network has nothing to say of constant rewards
+            if example.observation.scored.any() and not is_flat(
+                example.observation.rewards
+            ):  # the network has nothing to say of constant rewards
                 return example
         raise InputError("No task can be drawn. A pool needs two systems that answer the same prompts, with rewards.")
 
@@ -68,7 +72,9 @@ class Prior:
         policies = draw_policies(task, systems, len(authors) - has_reference, c, rng)
         task = replace(varied, policies=policies[:, self._order(replace(varied, policies=policies), rng)])
         is_asked = (task.policies[:, [LOG, CANDIDATE]].sum(2) > 0).all(1)
+        hidden = task.rows.shape[1] - pool.slots.shape[2] if has_reference else None
         task = Task(pool, *(part[is_asked] for part in (task.prompts, task.rows, task.rewards, task.policies)))
+        task = replace(task, hidden_reference=hidden)
         others = [] if is_made_up else [other for other in range(len(pool.reward_names)) if other != column]
         return (task, others) if len(task.prompts) >= 2 else None
 
@@ -95,7 +101,7 @@ class Prior:
         if is_graded and rng.random() < c.levelled:
             task = under(rewards.levelled(task, rng))
         if is_graded and rng.random() < c.offsets:
-            task = under(rewards.with_offsets(task, rng))
+            task = under(rewards.with_offsets(task, rng, WIDE_OFFSETS if _happens(c.wide_offsets, rng) else 1))
         task = under(rewards.shared(task))
         return under(rewards.reshaped(task, rng)) if is_made_up and rng.random() < c.reshaped else task
 
@@ -109,7 +115,7 @@ class Prior:
 
     def _observe(self, task: Task, real_signals: list[int], n: int, rng: Generator) -> Example:
         c, size = self.config, len(task.prompts)
-        table, rows = task.draw(rng.integers(size, size=n) if c.population else np.arange(size), rng)
+        table, rows = task.draw(drawn := rng.integers(size, size=n) if c.population else np.arange(size), rng)
         n, systems = rows.shape
         scored, candidates = draw_scored(n, systems, c, rng)
 
@@ -121,14 +127,27 @@ class Prior:
             real_signals = []
         elif rng.random() < c.restyled:
             restyle(table, odd_one(), rng)
+        elif _happens(c.restyled_winner, rng):
+            restyle(table, int(task.values.argmax()), rng)
+        if _happens(c.sweep, rng):
+            scored, candidates = draw_sweep(table.rewards, rng), systems - 1
+        if _happens(c.references, rng):
+            table = replace(table, references=draw_references(task, drawn, rng))
         if rng.random() < c.signals:
             stored = task.pool.rewards[rows][..., real_signals]
             table = replace(table, signals=draw_signals(table, stored, scored, 1 + candidates, rng))
         if rng.random() < c.gaps:
             table.responses[draw_gaps(n, systems, 1 + candidates, rng)] = NO_RESPONSE
+        if _happens(c.absent_texts, rng):
+            table = without_some_texts(table, scored, 1 + candidates, rng)
         if rng.random() < c.known_range and not is_flat(table.rewards):
             table = replace(table, reward_range=(np.nanmin(table.rewards), np.nanmax(table.rewards)))
         return _hide_rewards(table, scored, task.values if c.population else None)
+
+
+def _happens(chance: float, rng: Generator) -> bool:
+    """A treatment that is off draws nothing, so it leaves a seed's other tasks as they are."""
+    return chance > 0 and rng.random() < chance
 
 
 def _hide_rewards(table: Table, scored: np.typing.NDArray[np.bool_], population_values: Floats | None) -> Example:

@@ -37,6 +37,7 @@ class Task:
     rows: Indices  # [P, A] -> the pool's rows, or -1 where there is no response or it has no reward
     rewards: Floats  # [P, A]
     policies: Floats  # [P, S, A]: each system's chance of giving each response; all 0 where it has none
+    hidden_reference: int | None = None  # among the A: no system gives it, and the reward likes others to be like it
 
     @classmethod
     def direct(cls, pool: Pool, prompts: Indices, authors: Indices, reward: int) -> Self:

@@ -16,7 +16,7 @@ from ..readers.scores import read_scores, scores_at
 from ..readers.tables import Options
 from ..storage.runs import StoredRun
 from ..table.cases import value_text
-from ..table.identity import is_not_run
+from ..table.identity import earlier_name, is_not_run
 from ..warning_codes import Code
 from .contents import Contents
 from .references import References
@@ -125,7 +125,10 @@ def _rows(contents: Contents, name: str, stored: Sequence[Stored], options: Opti
     for index, one in enumerate(stored):
         case, given = one.row.case, scores_at(rewards, index)
         files = {reward: one.score_files.get(plain(reward), one.file) for reward in given}
-        scores, scored_by = trust.scores(name, one.row.cell.id, given, files) if needs_ids else (given, "")
+        id = one.row.cell.id if needs_ids else ""
+        scores, scored_by = trust.scores(name, id, given, files) if id else (given, "")
+        others = {f"the reward {name}": score for name, score in one.row.rewards.items() if plain(name) not in taken}
+        others |= {earlier_name(name): score for name, score in (trust.earlier_scores(id) if id else {}).items()}
         yield replace(
             one.row,
             id=one.key,
@@ -133,7 +136,7 @@ def _rows(contents: Contents, name: str, stored: Sequence[Stored], options: Opti
             case=replace(case, fields={name: value for name, value in case.fields.items() if plain(name) not in taken}),
             rewards=scores,
             scored_by=scored_by,
-            signals=tuple(scores_at(signals, index).items()),
+            signals=tuple((others | scores_at(signals, index)).items()),
             segment=value_text(_field(case.row, options.by)) if options.by else "",
             cluster=(value_text(_field(case.row, options.cluster)) or one.key) if options.cluster else "",
         )

@@ -126,7 +126,7 @@ class Project:
 
         `budget`, `require`, `margin`, `level`, `seed`, `scope`, `reward_range`, `minimise`, `maximise`,
         `random_subset`, `repeats` and the costs are as in `Estimator.decide`. `by`, `clusters` and `signals` name the
-        systems' columns.
+        systems' columns, and `signals` may instead be `{name: scorer}`.
         """
         with self._journal.locked():
             question, read = self._read(**options)
@@ -162,7 +162,7 @@ class Project:
         random_subset: bool = False,
         by: str | None = None,
         clusters: str | None = None,
-        signals: Sequence[str] | None = None,
+        signals: Sequence[str] | Mapping[str, Any] | None = None,
         repeats: int = 1,
         run_cost: float | Mapping[str, float] | None = None,
         label_cost: float | None = None,
@@ -177,7 +177,8 @@ class Project:
             ranges={name: range_of(reward_range, name) for name in question.rewards},
             directions={plain(name): is_lower for name, is_lower in stated.items()},
             random_subset=random_subset,
-            signals=_as_names(signals or ()),
+            signals=[] if isinstance(signals, Mapping) else _as_names(signals or ()),
+            add_signals=self.estimator.signal_adder(signals) if isinstance(signals, Mapping) else None,
             by=by,
             cluster=clusters,
         )

@@ -25,7 +25,7 @@ class Trust:
         self._contents, self._rewards, self._scorer, self._own_files = contents, rewards, scorer, own_files
         self._findings = {reward: Findings(contents.decisions, reward) for reward in rewards}
         self._labels: dict[str, list[tuple[str, str, Rewards]]] = defaultdict(list)  # by id: file, scorer and rewards
-        self._of_other_scorers: set[str] = set()
+        self._of_other_scorers: dict[str, Rewards] = {}
         self._doubted: dict[Doubt, dict[str, float]] = defaultdict(dict)
         self._files: dict[Doubt, set[str]] = defaultdict(set)
         for file, line in contents.labels():
@@ -33,11 +33,13 @@ class Trust:
                 if scorer is None or may_be_one_scorer(scored_by := str(line.get("scored_by")), scorer):
                     self._labels[line["label_id"]].append((file, scored_by if scorer else "", found))
                 else:
-                    self._of_other_scorers.add(line["label_id"])
+                    self._of_other_scorers[line["label_id"]] = found
 
     @property
     def needs_ids(self) -> bool:
-        return bool(self._labels) or any(findings.set_aside for findings in self._findings.values())
+        return bool(self._labels or self._of_other_scorers) or any(
+            findings.set_aside for findings in self._findings.values()
+        )
 
     def scores(self, system: str, id: str, given: Rewards, files: Mapping[str, str]) -> tuple[Rewards, str]:
         """Those of one response that count, and the scorer of its label. `files` say where the `given` ones stand."""
@@ -51,6 +53,11 @@ class Trust:
                     self._doubted[reward, doubt][id] = score
                     self._files[reward, doubt].add(file)
         return found, scored_by
+
+    def earlier_scores(self, id: str) -> Rewards:
+        """Those of a response that do not count, once `scores` has been asked about it."""
+        doubted = {reward: scores[id] for (reward, _), scores in self._doubted.items() if id in scores}
+        return doubted | self._of_other_scorers.get(id, {})
 
     def _doubt(self, reward: str, file: str, system: str, scorer: str) -> int | str | None:
         findings = self._findings[reward]
@@ -74,7 +81,7 @@ class Trust:
     def warnings(self) -> Iterator[str]:
         if others := len(self._of_other_scorers):
             yield Code.SCORER_CHANGED.warning(
-                f"{others:,} of the project's labels are of another scorer. They are kept, and not used."
+                f"{others:,} of the project's labels are of another scorer. They are kept, and serve as a signal."
             )
 
     @property

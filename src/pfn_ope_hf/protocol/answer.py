@@ -51,7 +51,7 @@ def answer_with(model: Any, processor: Any, doubts: bool = True) -> Baseline:
 
     def answer(table: Table, level: float) -> Answer:
         network = Network(
-            model, processor, lambda texts: take(table.records, np.array([int(text or 0) for text in texts]))
+            model, processor, lambda texts: take(table.records, np.array([int(text or 0) for text in texts], int))
         )
         warned = bool(find_doubts(table.without_rewards(CANDIDATE))) if doubts else None
         if table.scored[:, CANDIDATE].any():

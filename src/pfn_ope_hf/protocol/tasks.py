@@ -142,6 +142,7 @@ def _draw_task(
         cases=np.broadcast_to(prompts[:, None], cells.shape),
         weights=np.ones(n),
         population=not setting.history or setting.scenario == "null",
+        references=None if pool.references is None else pool.references[prompts, None],
     )
     return BenchmarkTask(table, float(value), float(value - logged), systems, rewards.copy())
 

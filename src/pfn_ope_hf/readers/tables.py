@@ -8,14 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..modeling.columns import as_numbers
 from ..modeling.errors import InputError
 from ..modeling.limits import MAX_CANDIDATES
 from ..modeling.table import Floats
 from ..table.cases import SYSTEM_PROMPT, Case, part_of
 from ..table.checking import make_table
 from ..table.direction import is_lower_better
-from ..table.identity import has_text
 from ..table.repeats import repeats_to_weigh_alike
 from ..table.table import BASELINE, Draws, Reward, System, Table
 from .absences import failed_shares
@@ -24,6 +22,7 @@ from .columns import plain
 from .log import Log
 from .rows import LogRow
 
+MOST_FOUND_SIGNALS = 8  # unless the user names more
 MOST_OTHER_PROMPTS = 1000  # that only past systems have, and that the network learns from
 
 Column = list[LogRow | None]  # one system's rows, beside the table's
@@ -41,8 +40,7 @@ class Options:
     random_subset: bool = False  # a prompt that a candidate's file lacks is no failed call
     void_scores: Sequence[float] = ()
     signals: Sequence[str] = ()
-    # From (prompt, response) pairs to further signals by name, such as a local reward model's scores.
-    compute_signals: Callable[[Sequence[tuple[str, str]]], Mapping[str, Sequence[float]]] | None = None
+    add_signals: Callable[[Table], Table] | None = None  # those that scorers give
     # A project's columns are read when it decides, and not when they are added.
     by: str | None = None
     cluster: str | None = None
@@ -90,7 +88,7 @@ def to_table(logs: Sequence[Log], options: Options, refuses_sentinels: bool = Tr
     ]
     directions, of_the_baseline = stated_directions(logs, options), columns[BASELINE]
     clusters = [row.cluster if row else "" for row in of_the_baseline]
-    return make_table(
+    table = make_table(
         systems,
         len(candidates),
         prompts,
@@ -100,13 +98,14 @@ def to_table(logs: Sequence[Log], options: Options, refuses_sentinels: bool = Tr
             name: _reward(name, columns, len(candidates), options, directions.get(plain(name)))
             for name in options.rewards
         },
-        _signals(logged, prompts, columns, options),
+        _signals(logged, columns, options),
         clusters if len(set(clusters[: len(places)])) > 1 else None,  # one cluster is asked about by itself
         [(row and row.segment) or "(blank)" for row in of_the_baseline] if "segment" in logged.columns else None,
         _draws(logs, columns),
         needs_rewards=options.needs_rewards,
         refuses_sentinels=refuses_sentinels,
     )
+    return options.add_signals(table) if options.add_signals else table
 
 
 def _rows_of_the_baseline(logs: Sequence[Log], failures: list[float]) -> tuple[list[int], list[str], list[Column]]:
@@ -179,21 +178,18 @@ def _reward(name: str, columns: Sequence[Column], candidates: int, options: Opti
     )
 
 
-def _signals(logged: Log, prompts: Sequence[str], columns: Sequence[Column], options: Options) -> dict[str, Floats]:
+def _signals(logged: Log, columns: Sequence[Column], options: Options) -> dict[str, Floats]:
     def named(name: str) -> Floats:
         return _each_cell(columns, lambda row: dict(row.signals).get(name, math.nan))
 
-    signals = {name: named(name) for name in options.signals}
+    found = (name for own in columns for row in own if row for name, _ in row.signals)  # a project has more
+    signals = {
+        name: named(name)
+        for name in list(dict.fromkeys([*options.signals, *found]))[: max(len(options.signals), MOST_FOUND_SIGNALS)]
+    }
     judged = _each_cell(columns, lambda row: row.judge)
     if not np.isnan(judged).all() and logged.columns.get("judge", "judge_score") not in options.rewards:
         signals["judge_score"] = judged
-    for column, own in enumerate(columns if options.compute_signals else ()):
-        texts = {
-            place: (prompts[place], row.response) for place, row in enumerate(own) if row and has_text(row.response)
-        }
-        for name, scores in options.compute_signals(list(texts.values())).items() if options.compute_signals else ():
-            computed = signals.setdefault(name, np.full(judged.shape, np.nan))
-            computed[list(texts), column] = as_numbers(f"the signal {name!r}", scores, len(texts))
     return signals
 
 

@@ -31,7 +31,11 @@ def describe_candidate(
 ) -> dict[str, Any]:
     """The fields of an `Estimate` that neither the network nor a test gives. `logged_mean` has higher as better."""
     past = range(1 + len(part.candidates), part.table.rewards.shape[1])
-    texts = part.table.of_systems([LOG, 1 + part.candidates.index(column), *past]).without_rewards(CANDIDATE)
+    texts = (
+        part.table.of_systems([LOG, 1 + part.candidates.index(column), *past])
+        .without_rewards(CANDIDATE)
+        .with_texts_alone()
+    )
     own, rows = table.rewards[reward], part.rows
     logged, weights = own.gains[rows, BASELINE], unit_weights([table.units[row] for row in rows.tolist()])
     warnings = [

@@ -53,15 +53,15 @@ class Forecast:
         gain = f"{self.detectable_deviations:.2g} standard deviations"
         gain = gain if self.detectable_gain is None else f"{self.detectable_gain:.2g} ({gain})"
         in_full = _counts(self.labels_in_full, self.runs_in_full)
-        lines = [f"A full evaluation would take {in_full}. Expect this decision to take:"]
+        lines = [f"A full evaluation would take {in_full}. This decision should take:"]
         for one in self.scenarios:
             size = f" ({one.gain:.2g})" if one.gain else ""
             cost = "" if one.cost is None else f", for {money(one.cost)}"
             lines.append(f"  {one.name}{size}: {_counts(one.labels, one.runs)}{cost}")
         if not self.runs_in_full:
             lines.append(
-                f"By the responses, expect about {self.labels:,} labels (four times in five, {self.labels_range[0]:,} "
-                f"to {self.labels_range[1]:,}). The chance of a ship is about "
+                f"Expect about {self.labels:,} labels for these responses (four times in five, "
+                f"{self.labels_range[0]:,} to {self.labels_range[1]:,}). The chance of a ship is about "
                 f"{min(max(self.chance_to_ship, 0.01), 0.99):.0%}."
             )
         if self.is_cheaper_to_run_first:

@@ -58,11 +58,6 @@ class LocalModel:
         """Its score of each response, or its last head's, for the argument `signals`."""
         return [[*own.values()][-1] for own in self._scores(list(zip(prompts, responses, strict=True)))]
 
-    def by_head(self, texts: Sequence[tuple[str, str]]) -> dict[str, list[float]]:
-        """From pairs of a prompt and a response to a signal for each head."""
-        scores = self._scores(texts)
-        return {f"{self._scorer.name} {head}".strip(): [own[head] for own in scores] for head in next(iter(scores), ())}
-
     def _scores(self, texts: Sequence[tuple[str, str]]) -> list[dict[str, float]]:
         import pandas as pd
 

@@ -26,6 +26,7 @@ class TextStore:
     def __init__(self, processor: PFNOPEProcessor, device: str | None, cache: TextCache | None, progress: bool) -> None:
         self.processor, self.device, self.progress = processor, device, progress
         self.cache = cache or ScratchCache()
+        self.is_on_disk = cache is not None
         self.encoder = Encoder(**processor.encoder)
         self._dtype = record_type(self.encoder.dimensions)
         self._salt = f"{processor.features_version} {self._dtype.itemsize} {self.encoder!r} ".encode()

@@ -13,7 +13,7 @@ from .cases import Case
 from .checking import make_table
 from .direction import is_lower_better, stated_directions
 from .identity import LOG_NAME, NOT_RUN, score_alone
-from .repeats import with_runs_to_make
+from .on_demand import with_runs_to_make
 from .table import BASELINE, Reward, System, Table
 from .texts import as_cases, as_texts
 

@@ -8,15 +8,24 @@ from typing import NamedTuple
 import numpy as np
 
 from ..modeling import table as embedded
-from ..modeling.columns import numbered, unit_weights
+from ..modeling.columns import describe_references, numbered, unit_weights
 from ..modeling.limits import MAX_TEXTS_READ
 from ..modeling.table import NO_RESPONSE, UNBOUNDED, Indices, Records
 from .boilerplate import without_boilerplate
+from .cases import REFERENCE, part_of, value_text
 from .table import BASELINE, NO_CELL, Mask, Table
 
+NEARLY_ALL, LONGEST_ANSWER = 0.9, 40  # of the rows; characters of an answer that a system may well get exactly right
 MOST_CANDIDATES = 8  # in one part. More would crowd the history out of a response's neighbours.
 
 Describe = Callable[[list[str]], Records]
+
+
+class Reading(NamedTuple):
+    """What a checkpoint takes."""
+
+    cuts_boilerplate: bool
+    reads_references: bool
 
 
 class Part(NamedTuple):
@@ -36,9 +45,7 @@ def with_evidence(table: Table, reward: str, column: int) -> Mask:
     return table.answered(column) & (has_number | (table.cells[:, history] != NO_CELL).any(1))
 
 
-def embed(
-    table: Table, reward: str, rows: Mapping[int, Mask], describe: Describe, cut_boilerplate: bool
-) -> Iterator[Part]:
+def embed(table: Table, reward: str, rows: Mapping[int, Mask], describe: Describe, reading: Reading) -> Iterator[Part]:
     """`rows` has those to read for each candidate. Candidates on the same rows, with the same signals, share a part."""
     history, alike = table.history(reward), defaultdict(list)
     for column, is_read in rows.items():
@@ -49,7 +56,7 @@ def embed(
         size = MOST_CANDIDATES if is_read.sum() * (len(history) + MOST_CANDIDATES + 2) <= MAX_TEXTS_READ else 1
         for group in (columns[start : start + size] for start in range(0, len(columns), size)):
             ordered = _in_order(table, reward, is_read, group[0], history)
-            part = _embedded(table, reward, group, history, ordered, signals, describe, cut_boilerplate)
+            part = _embedded(table, reward, group, history, ordered, signals, describe, reading)
             yield Part(group, history, ordered, part)
 
 
@@ -77,15 +84,19 @@ def _embedded(
     rows: Indices,
     signals: tuple[str, ...],
     describe: Describe,
-    cut_boilerplate: bool,
+    reading: Reading,
 ) -> embedded.Table:
-    """`describe` is called once, with each text once."""
+    """`describe` gets each text once. Where no response has a text, it gets none, so that no encoder is loaded."""
     columns, compared = [BASELINE, *candidates, *history], 1 + len(candidates)
     read = rows[: MAX_TEXTS_READ // (len(columns) + 1)].tolist()
     systems, cells = [table.systems[column] for column in columns], np.ix_(read, columns)
-    whole = [[system.responses[row] or "" for row in read] for system in systems]
+    lacks_text = table.lacks_text[cells]
+    whole = [
+        ["" if lacks else system.responses[row] or "" for row, lacks in zip(read, own, strict=True)]
+        for system, own in zip(systems, lacks_text.T.tolist(), strict=True)
+    ]
     asked, answers = [table.prompts[row] for row in read], whole
-    if cut_boilerplate:
+    if reading.cuts_boilerplate:
         (asked,), answers = without_boilerplate([asked], sides=1), without_boilerplate(whole, compared)
 
     places: dict[str, int] = {}
@@ -98,8 +109,10 @@ def _embedded(
         for row, before, after in zip(read, uncut, cut, strict=True)
     )
     cheap = np.array([table.signals[name][cells] for name in signals]).reshape(len(signals), *is_present.shape)
+    has_texts = (is_present & ~lacks_text).any()
+    references = _references(table, read, whole) if reading.reads_references and has_texts else []
     return embedded.Table(
-        records=describe(list(places)),
+        records=describe(list(places)) if has_texts else np.zeros(len(places), describe([]).dtype),
         prompts=np.array(prompts),
         responses=np.where(is_present, np.column_stack(responses), NO_RESPONSE),
         rewards=np.where(is_present, table.rewards[reward].gains[cells], np.nan),
@@ -107,4 +120,25 @@ def _embedded(
         cases=cases.reshape(len(systems), -1).T,
         weights=unit_weights([table.units[row] for row in rows.tolist()])[: len(read)],
         reward_range=table.rewards[reward].range_of_gains or UNBOUNDED,
+        references=describe_references(describe, references) if any(references) else None,
+        lacks_text=lacks_text if lacks_text.any() else None,
     )
+
+
+def _references(table: Table, rows: list[int], responses: list[list[str]]) -> list[list[str]]:
+    """Each row's. None counts if they are one system's own responses, since likeness to those is no merit."""
+
+    def texts(value: object) -> list[str]:
+        values = value if isinstance(value, list | tuple | np.ndarray) else [value]
+        return [text for one in values if (text := value_text(one))]
+
+    cases = (table.systems[BASELINE].cases[row] for row in rows)
+    parts = (case.parts.items() if case.fields else () for case in cases)
+    found = [[text for name, value in own if part_of(name) == REFERENCE for text in texts(value)] for own in parts]
+    for own in responses if any(found) else ():
+        is_copy = [
+            len(one) > LONGEST_ANSWER and one.strip() in known for one, known in zip(own, found, strict=True) if known
+        ]
+        if np.mean(is_copy) > NEARLY_ALL:
+            return []
+    return found

@@ -95,6 +95,11 @@ def may_be_one_scorer(first: str, second: str) -> bool:
     )
 
 
+def earlier_name(reward: str) -> str:
+    """Of the signal that holds a reward's scores from a retired scorer."""
+    return f"{reward}, as scored before"
+
+
 def tidy(text: str) -> str:
     """The same text however its file was saved. Releases 0.1 and 0.2 named a label by texts in this form."""
     if not text.isascii():

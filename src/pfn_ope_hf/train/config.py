@@ -40,11 +40,14 @@ class ModelConfig(ConfigSection):
     num_hidden_layers: int = Field(default=2, ge=1)
     num_attention_heads: int = Field(default=3, ge=1)
     num_quantiles: int = Field(default=100, ge=10)
+    extra_inputs: list[Literal["references", "absent_texts", "signal_fit"]] = Field(default=[])
 
     @model_validator(mode="after")
     def _divisible(self) -> Self:
         if self.attention == "softmax" and self.hidden_size % self.num_attention_heads:
             raise ValueError("hidden_size must be a multiple of num_attention_heads")
+        if self.extra_inputs and (self.attention, self.tokens) != ("least_squares", "features"):
+            raise ValueError("extra_inputs are for the default attention and tokens")
         return self
 
 

@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from ..modeling.errors import InputError
+from ..modeling.texts import describe
 from ..pools.embed import load_pool
 from ..pools.pool import Pool
+from ..pools.references import with_references
 from ..pools.table import find_pools, read_info, read_table
 from .config import RunConfig
 
@@ -36,14 +39,14 @@ def choose_pools(run: RunConfig, folder: Path) -> tuple[list[Path], list[Path]]:
     return to_learn, to_validate
 
 
-def open_pools(run: RunConfig, paths: Sequence[Path]) -> list[Pool]:
+def open_pools(run: RunConfig, paths: Sequence[Path], references: Path | None = None) -> list[Pool]:
     """Embedded, and without the prompts that the config leaves out."""
     pools = []
     for path in paths:
         pool = embed_pool(run, path)
         if pattern := run.data.without_prompts.get(pool.name):
             pool = pool.select(~np.isin(pool.prompt_ids, _matching(path, pattern)), np.ones(len(pool.systems), bool))
-        pools.append(pool)
+        pools.append(with_references(pool, references, partial(describe, encoder=run.encoder)))
     return pools
 
 

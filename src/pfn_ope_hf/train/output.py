@@ -15,6 +15,7 @@ from ..modeling.modeling_pfn_ope import PFNOPEModel
 from ..modeling.processing_pfn_ope import PFNOPEProcessor
 from ..modeling.sentence_model import quiet_loading
 from ..storage.atomic import atomic_folder, atomic_path, json_with, refuse_foreign
+from .config import RunConfig
 
 # They change no more than the rounding, so a run may go on with others, as on another machine.
 FREE_SETTINGS = {f"config.training.{key}" for key in ("accumulation", "workers", "save_every", "trackers")}
@@ -32,6 +33,7 @@ def claim(output: Path, record: dict[str, Any], accelerator: Accelerator) -> Non
         earlier = json.loads(path.read_bytes())
         if earlier["record_version"] < record["record_version"]:
             raise InputError(_about_older_run(output, accelerator))
+        earlier["config"] = RunConfig.model_validate(earlier["config"]).model_dump(mode="json")  # with any newer keys
         if changed := [name for name in _changes(earlier, record) if name not in FREE_SETTINGS]:
             raise InputError(
                 f"{output} holds a run that differs in {', '.join(changed)}. Restore that, or give another folder."

@@ -8,6 +8,7 @@ import torch
 from ..modeling.configuration_pfn_ope import PFNOPEConfig
 from ..modeling.modeling_pfn_ope import PFNOPEModel
 from ..modeling.processing_pfn_ope import PFNOPEProcessor
+from ..pools.table import pool_fingerprint
 from ..prior import Prior
 from .config import RunConfig
 from .data import choose_pools, open_pools
@@ -17,13 +18,16 @@ from .record import describe_pools, new_record
 from .validation import fit_width_factor, run_trials
 
 
-def pretrain(run: RunConfig, pools_folder: Path, output: Path) -> Path:
+def pretrain(run: RunConfig, pools_folder: Path, output: Path, references: Path | None = None) -> Path:
     """Write `output/checkpoint`, and return it. A run that was cut off goes on from its last saved state."""
     accelerator = start_accelerator(run.training, output)
     to_learn, to_validate = choose_pools(run, pools_folder)
     record = new_record(run, to_learn) | {"validation_pools": describe_pools(to_validate)}
+    if references:
+        files = (references / pool.name for pool in to_learn)
+        record["references"] = {file.stem: pool_fingerprint(file) for file in files if file.exists()}
     claim(output, record, accelerator)
-    pools, share = open_pools(run, to_learn), run.data.held_out_share
+    pools, share = open_pools(run, to_learn, references), run.data.held_out_share
     held_out = {
         "held_out_groups": open_pools(run, to_validate),
         "held_out_prompts_and_systems": [pool.split("unseen", share) for pool in pools],
