@@ -116,7 +116,7 @@ class Decide:
         question = Question(
             scope="prompts", budget=labels, seed=seed, stop_early=False, recheck=False, round_size=round_size
         )
-        return replay(self._table, question, self.predict, self._season.lookup()).test
+        return replay(self._table, question, self.predict, self._season.lookup()).goal
 
     def to_a_verdict(self, seed: int) -> tuple[int, bool]:
         """The labels that it buys, and whether it ships."""

@@ -61,9 +61,9 @@ def summary() -> str:
     scores = {
         "Gain": (OURS, "gain"),
         "Gain of ridge regression": (RIDGE, "gain"),
-        "Gain of release 0.2": (OTHER, "gain"),
+        "Gain of release 0.3": (OTHER, "gain"),
         "Coverage": (OURS, "coverage"),
-        "Coverage of release 0.2": (OTHER, "coverage"),
+        "Coverage of release 0.3": (OTHER, "coverage"),
         "Right sign of the difference": (OURS, "sign_accuracy"),
         "Right verdict": (OURS, "right_verdict"),
         "Wrong verdict": (OURS, "wrong_verdict"),
@@ -83,7 +83,7 @@ def losses() -> str:
         narrow = pools_under(LOW_COVERAGE, file, OURS, "coverage")
         return (
             f"- **{SETTINGS[file]}:** the plain mean is better on {listed(harmed)}, and the lowest gain is "
-            f"{lowest:.2f}x. Ridge regression is better on {ridge} of {len(pools)} datasets, and release 0.2 on "
+            f"{lowest:.2f}x. Ridge regression is better on {ridge} of {len(pools)} datasets, and release 0.3 on "
             f"{earlier}. Coverage falls to {coverage:.0%}" + (f", and is poor on {listed(narrow)}." if narrow else ".")
         )
 
@@ -99,7 +99,7 @@ def judge() -> str:
 
     return (
         f"- **The log and a cheap judge,** on {len(read(file)['pools'])} datasets: the gain is "
-        f"{over_pools(file, OURS, 'gain')}. But cje-eval has {against('cje')}. Release 0.2 has {against(OTHER)}."
+        f"{over_pools(file, OURS, 'gain')}. But cje-eval has {against('cje')}. Release 0.3 has {against(OTHER)}."
     )
 
 

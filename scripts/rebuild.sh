@@ -6,6 +6,7 @@ pools=$(realpath "$1")
 source "$(dirname "$0")/setup.sh"
 
 pfn-ope corpus build "$pools" "${@:2}"
-OMP_NUM_THREADS=1 python training/pretrain.py training/configs/default.toml --pools "$pools/train" --output runs/default
+OMP_NUM_THREADS=1 python training/pretrain.py training/configs/default.toml --pools "$pools/train" \
+    --references "${REFERENCES:-$pools/references}/train" --output runs/default
 cp runs/default/checkpoint/{config.json,processor_config.json,training.json,model.safetensors} src/pfn_ope_hf/checkpoint
 python scripts/make_reference.py

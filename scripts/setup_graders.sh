@@ -23,6 +23,8 @@ if command -v micromamba >/dev/null; then install_actionlint; fi &
 actionlint=$!
 source scripts/setup.sh
 # Not as the project's extras: DeepEval's limit on click would make pip take older releases of transformers.
-pip install --quiet --no-compile --no-warn-conflicts inspect-ai deepeval autoevals mlflow-skinny lm-eval
+pip install --quiet --no-compile --no-warn-conflicts inspect-ai deepeval autoevals mlflow-skinny
+# Apart, since pip would search through old releases for versions that suit all five.
+pip install --quiet --no-compile --no-warn-conflicts lm-eval
 wait $promptfoo
 wait $actionlint

@@ -1,4 +1,4 @@
-"""Estimate how a candidate LLM would score, from scored logs and its unscored responses."""
+"""Reach the verdict of a full LLM evaluation for a part of its runs and scores."""
 
 import sys
 from importlib import import_module

@@ -13,8 +13,10 @@ from .project.project import Project
 from .results.decision import Decision
 from .results.estimate import Estimate
 from .results.forecast import Forecast
+from .results.ranking import Ranking
 from .scorers.calls import BatchScorer, Item
 from .scorers.local_model import LocalModel
+from .scorers.pairwise import Pairwise
 from .storage.checkpoints import DEFAULT_CHECKPOINT
 
 __all__ = [
@@ -31,7 +33,9 @@ __all__ = [
     "PFNOPEConfig",
     "PFNOPEModel",
     "PFNOPEProcessor",
+    "Pairwise",
     "Project",
+    "Ranking",
     "Request",
 ]
 

@@ -20,18 +20,22 @@ from .experiment.forecast import forecast, with_backtest
 from .experiment.label_log import LabelLog
 from .experiment.predictor import Network
 from .experiment.question import Prices, Question, read_requirements
+from .experiment.ranking import RankingExperiment, on_shared_prompts
 from .experiment.runs import Runs
 from .modeling import table as embedded
 from .modeling.errors import InputError
+from .modeling.limits import MAX_CANDIDATES
 from .modeling.modeling_pfn_ope import PFNOPEModel
 from .modeling.processing_pfn_ope import PFNOPEProcessor
 from .modeling.sentence_model import quiet_loading
 from .results.decision import Decision
 from .results.estimate import Estimate
 from .results.forecast import Forecast
+from .results.ranking import Ranking
 from .scorers.adapters import as_scorer
 from .scorers.calls import BatchScorer, scorer_name
 from .scorers.local_model import LocalModel
+from .scorers.pairwise import is_pairwise
 from .scorers.signals import SignalScorer, with_signals
 from .storage.cache import TextCache
 from .storage.checkpoints import DEFAULT_CHECKPOINT, checkpoint_sha256, locate
@@ -40,7 +44,7 @@ from .storage.texts import TextStore
 from .systems.function import function_systems
 from .systems.runner import Runner
 from .systems.version import version_of
-from .table.columns import OnDemand, decision_table, estimate_table
+from .table.columns import NOBODY, OnDemand, decision_table, estimate_table
 from .table.embedding import with_evidence
 from .table.identity import LOG_NAME, TOLD
 from .table.table import Table
@@ -185,7 +189,8 @@ class Estimator:
                 returns text, or a dict with any of `response`, `reward` and `cost`.
             scorer: `scorer(prompt, response)` gives the true reward, or a dict of them. It may be async, and may take
                 a third argument, `row`: the id, the system prompt and the row's `fields`. A `BatchScorer`, a metric of
-                DeepEval, autoevals or MLflow, or a dict of functions and metrics will also do.
+                DeepEval, autoevals or MLflow, or a dict of functions and metrics will also do. `Pairwise(function)`
+                compares each response with the baseline's, and gives the reward "preference".
             budget: the most responses to score or run. Without it, the loop stops when the answer is settled.
             require: what must hold of each reward: `{"quality": "better", "safe": 0.02}`. A number is a tolerated loss.
             margin: that loss, for a single reward. A candidate within it is "no worse".
@@ -209,7 +214,8 @@ class Estimator:
         """
         systems = function_systems(_functions(logged_responses, candidates), workers, timeout, executor)
         calls = Runner(systems, None if scorer is None else as_scorer(scorer, workers, timeout))
-        question = self.question(require, margin, level, seed, budget, scope, stop_early=stop_early, recheck=recheck)
+        pace: dict[str, Any] = {"pairwise": is_pairwise(scorer), "stop_early": stop_early, "recheck": recheck}
+        question = self.question(require, margin, level, seed, budget, scope, **pace)
         question, table = _read(self, question, prompts, logged_responses, rewards, candidates, **data)
         log = LabelLog(Path(labels_file) if labels_file else None, question.rewards, scorer_name(scorer))
         with log.locked():
@@ -217,6 +223,53 @@ class Estimator:
             experiment = Experiment(table, calls.paced(question), self.network, log, runs=runs)
             calls.answer(experiment, self.progress)
             return experiment.result()
+
+    def rank(
+        self,
+        prompts: Any,
+        systems: Mapping[str, Any],
+        *,
+        scorer: Any = None,
+        budget: int | None = None,
+        top: int | None = 1,
+        rewards: Mapping[str, Any] | None = None,
+        reward: str = "reward",
+        level: float = 0.9,
+        stop_early: bool = True,
+        seed: int = 0,
+        labels_file: str | Path | None = None,
+        recheck: bool = True,
+        workers: int | None = None,
+        timeout: float | None = None,
+        executor: Executor | None = None,
+        scope: str = "population",
+        **data: Any,
+    ) -> Ranking:
+        """Find the best of several systems, or their order, with no baseline. The rest is as in `decide`.
+
+        Args:
+            systems: `{name: responses}`, or a function in place of the responses, as the candidates of `decide`.
+            top: how many of the best to find. None spends the labels on the whole order.
+            rewards: `{name: rewards}`, where some are known.
+            reward: its name, where the scorer returns a dict, or `minimise` names it.
+
+        In `data`, `signals` is `{name: {system: scores}}` or `{name: scorer}`.
+        """
+        if not isinstance(systems, Mapping) or not 1 < len(systems) <= MAX_CANDIDATES:
+            raise InputError(f'Pass 2 to {MAX_CANDIDATES} systems, as a dict such as {{"a": responses, "b": agent}}.')
+        calls = ranking_calls(_functions(None, systems), scorer, workers, timeout, executor)
+        question = self.question(None, 0, level, seed, budget, scope, reward, stop_early=stop_early, recheck=recheck)
+        columns, scorers = _split_signals(data.pop("signals", None))
+        data["signals"] = {name: (None, by_system) for name, by_system in (columns or {}).items()} | scorers
+        question, table = _read(
+            self, question.for_the_top(top), prompts, NOBODY, None, systems, candidate_rewards=rewards, **data
+        )
+        (table, warnings), path = on_shared_prompts(table), Path(labels_file) if labels_file else None
+        with (log := LabelLog(path, question.rewards, scorer_name(scorer))).locked():
+            runs = Runs(question, calls.versions.keys(), path and runs_beside(path))
+            experiment = RankingExperiment(table, calls.paced(question), self.network, log, runs=runs)
+            calls.answer(experiment, self.progress)
+            return experiment.result().with_warnings(warnings)
 
     def experiment(
         self,
@@ -235,6 +288,7 @@ class Estimator:
         recheck: bool = True,
         workers: int | None = None,
         offline: bool = False,
+        pairwise: bool = False,
         scope: str = "population",
         **data: Any,
     ) -> Experiment:
@@ -244,12 +298,14 @@ class Estimator:
             workers: the least that a round asks for, where so many can be answered at once.
             offline: the program ends between rounds, and starts again on the same `labels_file`. Its saved labels are
                 then not rechecked at each start.
+            pairwise: it asks for comparisons, as `decide` does of a `Pairwise` scorer.
         """
         pace: dict[str, Any] = {
             "stop_early": stop_early,
             "recheck": recheck,
             "workers": 1 if workers is None else workers,
             "offline": offline,
+            "pairwise": pairwise,
         }
         question = self.question(require, margin, level, seed, budget, scope, **pace)
         question, table = _read(self, question, prompts, logged_responses, rewards, candidates, **data)
@@ -270,10 +326,11 @@ class Estimator:
         level: float = 0.9,
         seed: int = 0,
         scope: str = "population",
+        pairwise: bool = False,
         **data: Any,
     ) -> Forecast:
         """What `decide` should cost with these arguments, and what it would have saved on the `history`."""
-        question = self.question(require, margin, level, seed, budget, scope)
+        question = self.question(require, margin, level, seed, budget, scope, pairwise=pairwise)
         question, table = _read(self, question, prompts, logged_responses, rewards, candidates, **data)
         runs = Runs(question, _functions(logged_responses, candidates).keys())
         found, order = forecast(table, question, self.network, runs=runs), list(map(str, data.get("history") or ()))
@@ -302,13 +359,15 @@ class Estimator:
         budget: Any = None,
         scope: str = "population",
         reward: str = "reward",
+        pairwise: bool = False,
         **pace: Any,
     ) -> Question:
         """Checks these arguments of `decide`. From here on, nothing is part of the public API."""
         highest = 1 - 1 / self.model.config.num_quantiles
         if not isinstance(level, float | np.floating) or not 0 < level <= highest + 1e-9:
             raise InputError(f"level is {level!r}. Pass a share above 0 and at most {highest:g}, such as 0.9.")
-        return Question(read_requirements(require, margin, reward), float(level), scope, budget, seed, **pace)
+        requirements = read_requirements(require, margin, reward, pairwise)
+        return Question(requirements, float(level), scope, budget, seed, pairwise=pairwise, **pace)
 
     def signal_adder(self, scorers: Mapping[str, Any]) -> Callable[[Table], Table]:
         return partial(self._with_signals, scorers=scorers)
@@ -329,6 +388,15 @@ class Estimator:
     @property
     def progress(self) -> bool:
         return self._store.progress
+
+
+def ranking_calls(
+    functions: Mapping[str, Any], scorer: Any, workers: int | None, timeout: float | None, executor: Executor | None
+) -> Runner:
+    if is_pairwise(scorer):
+        raise InputError("A ranking takes a score for each response. For comparisons with a baseline, use decide.")
+    systems = function_systems(functions, workers, timeout, executor)
+    return Runner(systems, None if scorer is None else as_scorer(scorer, workers, timeout))
 
 
 def _functions(logged_responses: Any, candidates: Any) -> dict[str, Any]:
@@ -367,5 +435,6 @@ def _read(
     candidates = {**candidates, **on_demand} if on_demand else candidates
     columns, scorers = _split_signals(data.pop("signals", None))
     given = prompts, logged_responses, rewards, candidates
-    table = decision_table(question.rewards, *given, signals=columns, repeats=repeats, **data)
+    names = sorted(question.rewards, key=question.is_preference)  # a plain column of rewards is the first one's
+    table = decision_table(names, *given, signals=columns, repeats=repeats, **data)
     return question, estimator.signal_adder(scorers)(table)

@@ -162,3 +162,16 @@ def test_nothing_is_sent_after_a_calls_time_limit(decide, server):
         thread.join(30)
     asked = [request["messages"][0]["content"] for request in server.requests]
     assert 0 < len(asked) == len(set(asked))
+
+
+def test_a_judge_compares_in_both_orders(decide, server):
+    def compare(request, score):
+        assert request["response_format"]["json_schema"]["schema"]["required"] == ["reason", "winner"]
+        second = request["messages"][0]["content"].split("\n---\n")[3]
+        return said(json.dumps({"reason": "", "winner": "second" if second.startswith("{prompt}") else "first"}))
+
+    server.fault = compare
+    done = decide("--pairwise", rubric="Which?\n---\n{reference}\n---\n{first}\n---\n{second}")
+    assert done.code == 0 and {label["preference"] for label in done.labels} == {1}
+    assert done.json["decision"]["preferences"]["new"]["first_chosen"] == 0.5
+    assert "no {first}" in decide("--pairwise").err

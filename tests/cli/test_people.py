@@ -157,7 +157,7 @@ def test_raters_may_grade_in_words(run):
     assert {line["reward"] for line in saved()} == {0, 1}
 
 
-def test_several_raters_copies_or_columns_are_refused_and_nothing_is_overwritten(run):
+def test_several_columns_of_ratings_are_refused_and_so_is_a_sheet_as_a_system(run):
     assert run(*DECIDE).code == 4
     sheet = table("sheet.csv")
     ratings = sheet["response"].map(score)
@@ -165,11 +165,7 @@ def test_several_raters_copies_or_columns_are_refused_and_nothing_is_overwritten
     for columns in ({"reward_a": ratings, "reward_b": ratings}, {"reward": ratings, "Reward 2": 0}, {"Kim": ratings}):
         sheet.assign(**columns).to_csv("sheet.csv", index=False)
         assert (done := run(*DECIDE)).code == 2 and "holds ratings" in done.err
-    sheet.assign(reward=ratings).to_csv("sheet.csv", index=False)
-    before = Path("sheet.csv").read_bytes()
-    for copies in (["--sheet", "sheet.csv", "b.csv"], ["--sheet", "b.csv"]):
-        assert (done := run(*DECIDE, *copies)).code == 2 and "reads one sheet" in done.err
-    assert Path("sheet.csv").read_bytes() == before
+    assert (done := run("decide", "old.jsonl", "b.csv", "--sheet", "other.csv")).code == 2 and "each copy" in done.err
 
 
 def test_a_sheet_is_kept_when_the_next_is_written(run):

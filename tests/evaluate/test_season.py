@@ -48,7 +48,7 @@ def test_the_command_plays_seasons_on_a_pool(tmp_path, capsys, monkeypatch):
         "FEWEST_PROMPTS": 50,
         "EQUAL_TRIALS": 1,
         "FEWER_EQUAL_TRIALS": 1,
-        "FORECAST_RUNS": 2,
+        "FORECAST_SIMULATIONS": 2,
     }.items():
         monkeypatch.setattr(f"pfn_ope_hf.evaluate.season.{name}", value)
     rng = np.random.default_rng(0)

@@ -8,6 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from transformers import AutoTokenizer, T5Config, T5ForConditionalGeneration, Trainer, TrainingArguments, set_seed
 
 T5 = "google/flan-t5-small"
 WORDS = ["wonderful", "terrible", "great", "awful", "excellent", "horrible", "lovely", "boring"]
@@ -38,6 +39,13 @@ def doubling():
     samples = [Sample(f"Task {i}", target=str(2 * i), files={"question.txt": f"Double {i}"}) for i in range(80)]
     return Task(samples, solver=[from_the_sandbox(), generate()], scorer=match(), sandbox="local")
 """
+
+
+def save_an_untrained_model(folder):
+    config = T5Config(d_model=8, d_kv=4, d_ff=8, num_layers=1, num_heads=2, decoder_start_token_id=0)
+    (model := T5ForConditionalGeneration(config)).save_pretrained(folder)
+    AutoTokenizer.from_pretrained(T5).save_pretrained(folder)
+    return model
 
 
 @pytest.fixture
@@ -149,7 +157,7 @@ def test_lm_evaluation_harness_through_a_command(follow, recipe, write, monkeypa
         "dataset_path": "json",
         "dataset_kwargs": {"data_files": {"test": "prompts.jsonl"}},
         "test_split": "test",
-        "doc_to_text": QUESTION.replace("{prompt}", "{{prompt}}"),
+        "doc_to_text": "sst2 sentence: {{prompt}}",
         "doc_to_target": "{{reference}}",
         "generation_kwargs": {"max_gen_toks": 4, "until": ["\n"]},
         "metric_list": [{"metric": "exact_match", "aggregation": "mean", "higher_is_better": True}],
@@ -158,6 +166,24 @@ def test_lm_evaluation_harness_through_a_command(follow, recipe, write, monkeypa
     script = recipe("Any command", "python", "running.md")
     assert len(script.splitlines()) <= 10
     Path("harness.py").write_text(script)
-    code, decision = follow("Any command", TASK="reviews", OLD="google-t5/t5-small", NEW=T5)
+    save_an_untrained_model("untrained")
+    code, decision = follow("Any command", TASK="reviews", OLD="untrained", NEW="google-t5/t5-small")
     assert code == 0, decision
     assert decision["runs_used"] == 16 and decision["checks"][0]["candidate_mean"] > 0.8
+
+
+@pytest.mark.slow
+def test_the_best_of_a_trainers_checkpoints(recipe, shell, write):
+    write("prompts.jsonl", [row | {"reference": "positive"} for row in REVIEWS])
+    Path("scorer.py").write_text(SCORER)
+    set_seed(0)
+    model, tokenizer = save_an_untrained_model("untrained"), AutoTokenizer.from_pretrained(T5)
+    rows = [tokenizer(REVIEWS[0]["prompt"], text_target="positive")] * 8
+    settings = {"max_steps": 80, "save_steps": 40, "learning_rate": 0.1, "warmup_steps": 80, "use_cpu": True}
+    trainer = Trainer(model, TrainingArguments("out", **settings), train_dataset=rows, processing_class=tokenizer)
+    trainer.save_model("out/checkpoint-0")
+    trainer.train()
+    code, out = shell(recipe("A Trainer's checkpoints", "sh", "ranking.md").replace("\\\n", ""), "--json")
+    ranking = json.JSONDecoder().raw_decode(out)[0]
+    assert code == 0 and ranking["order"][-1] == "out/checkpoint-0" and ranking["entries"][0]["mean"] > 0.8
+    assert ranking["runs_used"] < ranking["runs_in_full"] == 3 * len(REVIEWS)

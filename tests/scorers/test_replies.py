@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from pfn_ope_hf.scorers.preferences import read_preference
 from pfn_ope_hf.scorers.replies import read_score
 
 REPLIES = Path(__file__).parents[3] / "shared" / "cases" / "judge"
@@ -62,3 +63,27 @@ def test_no_collected_reply_is_misread_and_most_are_read():
     found = [(read_score(one["reply"]), one["expected"]) for one in replies]
     assert all(score in (None, expected) for score, expected in found)
     assert sum(score is not None for score, _ in found) >= 0.6 * len(found)
+
+
+@pytest.mark.parametrize(
+    ("reply", "result"),
+    [
+        ('{"reason": "B rambles.", "winner": "first"}', 1),
+        ('```json\n{"verdict": "Tie"}\n```', 0.5),
+        ("<think>[[A]]?</think>Both are fine, but [[B]]", 0),
+        ("They are alike.\n\nFinal verdict: [[C]].", 0.5),
+        ("My final verdict is Assistant B is slightly better: [[B>A]]", 0),
+        ("The first is right.\n**Winner:** Response A", 1),
+        ("B.", 0),
+        ("A good answer would be shorter.", None),
+        ("[[A]] at first sight, but in the end [[B]]", None),
+        ("Response B ends in [[B]], which is odd.", None),
+        ("Winner: A or B", None),
+        ('{"winner": "first", "winner": "second"}', None),
+        ('{"winner": 1}', None),
+        ("<think>Winner: A", None),
+        ("", None),
+    ],
+)
+def test_a_comparisons_verdict_is_never_guessed(reply, result):
+    assert read_preference(reply) == result

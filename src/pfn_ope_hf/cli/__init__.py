@@ -14,13 +14,14 @@ from typing import Any, NoReturn
 from .. import __version__
 from ..modeling.errors import InputError
 from ..report.wording import visible
-from . import benchmark, cache, corpus, decide, demo, estimate, finetune, plan, pool, project, publish, validate
+from . import benchmark, cache, corpus, decide, demo, estimate, finetune, plan, pool, project, publish, rank, validate
 
-COMMANDS = [decide, project, estimate, validate, plan, demo, cache, benchmark, corpus, pool, finetune, publish]
+COMMANDS = [decide, rank, project, estimate, validate, plan, demo, cache, benchmark, corpus, pool, finetune, publish]
 EXTRAS = {  # by the module that is missing
     **dict.fromkeys(["accelerate", "pydantic", "sentence_transformers"], "train"),
     **dict.fromkeys(["pooch", "requests"], "corpus"),
     **dict.fromkeys(["datasets", "openai"], "generate"),
+    **dict.fromkeys(["flask", "waitress"], "raters"),
     "sklearn": "benchmark",
 }
 BAD_INPUT, CRASH, INTERRUPTED, PIPE_CLOSED = 2, 3, 130, 141
@@ -63,7 +64,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = _Parser(
         prog="pfn-ope",
-        description="Estimate how a candidate LLM would score, from scored logs and its unscored responses.",
+        description="Reach the verdict of a full LLM evaluation for a part of its runs and scores. Start with `demo`, "
+        "and then `decide`.",
         epilog="Exit codes: 0 success, 1 a gate is not passed or `decide` has nothing to ship, 2 bad input, 3 a crash, "
         "4 raters have yet to answer.",
     )

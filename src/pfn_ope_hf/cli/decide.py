@@ -1,7 +1,6 @@
 """`pfn-ope decide`."""
 
 import argparse
-import hashlib
 import json
 import sys
 from dataclasses import replace
@@ -9,77 +8,55 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..modeling.errors import InputError
-from ..project.changes import only_reward, promote
-from ..project.contents import Contents
+from ..project.changes import promote
 from ..project.journal import Journal
 from ..readers.columns import plain
-from ..readers.log import log_name, read_log
-from ..readers.origins import origins_of
-from ..readers.records import show_all
 from ..readers.sources import read_sources
 from ..report.wording import one_line
 from ..storage.atomic import mode_like
-from ..storage.runs import read_runs, runs_beside
-from ..table.cases import Case
-from ..table.identity import LOG_NAME, has_text
-from . import options, output, project, scorer, systems
+from ..storage.labels import PREFERENCE
+from ..storage.runs import read_runs
+from ..table.identity import LOG_NAME
+from . import buying, options, output, scorer, systems
 
 if TYPE_CHECKING:
     from ..estimator import Estimator
     from ..experiment.experiment import Experiment
     from ..experiment.question import Question
-    from ..readers.tables import Options
     from ..report.comparison import Comparison
     from ..results.forecast import Forecast
-    from ..systems.system import Runnable
-    from ..table.table import Table
 
-NOT_SHOWN_GOOD, WAITING_FOR_RATERS = 1, 4
+NOT_SHOWN_GOOD = 1
 FORECAST_VERSION = 1
-NAME_THE_SCORER = "name the scorer, as with --scorer, --judge, --sheet or --inspect; or pass --dry-run."
-_NOT_WITH_A_PROJECT = (
-    "history",
-    "history_system",
-    "logged_system",
-    "candidate_system",
-    "labels",
-    "labels_file",
-    "ignore_labels",
-)
 
 
 def add_parser(subparsers: options.Subparsers) -> None:
     summary = "reach the verdict of a full evaluation, and pay only for the runs and scores that it takes"
-    usage = """%(prog)s LOGGED [CANDIDATE ...] (--scorer FILE.py:NAME | --judge URL | --sheet FILE) [options]
+    usage = """%(prog)s LOGGED [CANDIDATE ...] (--scorer FILE.py:NAME | --judge URL | --serve) [options]
        %(prog)s LOGGED --run NAME SETTING... [--run-baseline SETTING...] [--scorer FILE.py:NAME | ...] [options]
        %(prog)s --project FOLDER CANDIDATE... [--promote] (--scorer FILE.py:NAME | ...) [options]"""
     parser = subparsers.add_parser("decide", help=summary, description=summary, usage=usage)
-    add = parser.add_argument
+    add = options.add_first_group(parser, "a first decision", needs_a_file=False).add_argument
+    scorer.add_function_option(add)
+    systems.add_run_option(add)
+    options.add_range_option(add)
+    add("--dry-run", action="store_true", help="buy nothing: forecast the cost, and backtest on the history")
     add("--project", type=Path, metavar="FOLDER", help="decide against its baseline; a CANDIDATE is a name or a file")
     add("--promote", action="store_true", help="make the candidate that ships the project's baseline")
-    add("--dry-run", action="store_true", help="buy nothing: forecast the cost, and backtest on the history")
-    add(
-        "--budget",
-        type=options.count,
-        metavar="N",
-        help="the most responses to run or score (default: as many as it takes)",
-    )
+    output.add_options(add)
+    add = parser.add_argument_group("what must hold").add_argument
     add("--margin", type=options.margin, default=0.0, help="the loss that is tolerated (default: 0, so only better)")
     options.add_require_option(add)
     add("--by", metavar="COLUMN", help="no value of this column may be shown to be worse")
-    add("--spend-all", action="store_true", help="do not stop when the question is answered")
-    add("--round-size", type=options.count, metavar="N", help="labels in a round (default: few, but more on a sheet)")
-    add("--labels-file", type=Path, metavar="FILE", help="keeps every label (default: a file beside LOGGED)")
-    add("--seed", type=options.seed, default=0, help="of the draws (default: 0)")
-    add("--no-recheck", action="store_true", help="trust the known rewards, for a scorer that cannot score the log")
+    add("--pairwise", action="store_true", help="the scorer says which of two responses is better")
     options.add_failed_calls_option(add, "worst")
-    output.add_options(parser)
-    output.add_ci_options(parser)
-    systems.add_options(parser)
     scorer.add_options(parser)
+    systems.add_options(parser, has_a_baseline=True)
+    buying.add_options(parser)
+    output.add_ci_options(parser.add_argument_group("for CI").add_argument)
     scorer.add_signal_options(parser, has_a_judge=True)
-    options.add_reward_options(parser)
-    options.add_input_options(parser, needs_a_file=False)
+    options.add_reward_options(parser, has_the_range=False)
+    options.add_reading_options(parser)
     options.add_model_options(parser)
     parser.set_defaults(run=run)
 
@@ -89,6 +66,8 @@ def run(arguments: argparse.Namespace) -> int:
         with output.printing_aside():
             arguments.logged = systems.prompts_of_the_task(arguments)
     _check(arguments)
+    if arguments.pairwise:
+        _require_a_preference(arguments)
     if not arguments.project:
         return _on_files(arguments)
     with (journal := Journal(arguments.project, create=False)).locked():  # so that it promotes over the one it beat
@@ -96,55 +75,46 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _check(arguments: argparse.Namespace) -> None:
-    scorer.check(arguments)
-    if arguments.repeats > 1 and not (arguments.runs or arguments.run_baseline):
-        raise InputError("--repeats is for a system that --run names. Give a file a row for each repeat.")
     if arguments.keep_partial and not arguments.promote:
         raise InputError("--keep-partial is about the system that is promoted. Pass --promote with it.")
     if arguments.promote and not arguments.project:
         raise InputError("--promote moves a project's baseline. Pass --project with it.")
-    if arguments.project and (given := [name for name in _NOT_WITH_A_PROJECT if vars(arguments)[name]]):
-        raise InputError(f"a project keeps its own history and labels. Leave out --{given[0].replace('_', '-')}.")
-    if arguments.require and arguments.reward:
-        raise InputError("--require names the rewards itself. Leave out --reward.")
+    if (arguments.require or arguments.pairwise) and arguments.reward:
+        raise InputError(
+            f"{'--require' if arguments.require else '--pairwise'} names the rewards itself. Leave out --reward."
+        )
     if len({plain(name) for name, _ in arguments.require}) < len(arguments.require):
         raise InputError("--require names a reward twice. Give each once.")
     if arguments.dry_run and (arguments.report or arguments.summary or arguments.junit):
         raise InputError("--dry-run decides nothing, so it has no report. Leave out --report, --summary and --junit.")
-    if arguments.labels_file:
-        options.check_output(arguments.labels_file)
-    outputs = arguments.sheet, arguments.labels_file, arguments.report, arguments.summary, arguments.junit
-    written = [path.resolve() for path in outputs if path]
-    if len(set(written)) < len(written):
-        raise InputError("--sheet, --labels-file, --report, --summary and --junit each need a file of their own.")
-    if arguments.labels_file and arguments.labels_file.resolve() in map(Path.resolve, arguments.history):
-        raise InputError("--labels-file grows during the run, so it cannot be the --history too. Name a new one.")
-    output.check(arguments)
+    buying.check(arguments, [arguments.summary, arguments.junit])
     output.check_for_ci(arguments)
 
 
+def _require_a_preference(arguments: argparse.Namespace) -> None:
+    """It must show a gain, unless a margin or a requirement says otherwise."""
+    if not arguments.require:
+        arguments.require, arguments.margin = [(PREFERENCE, arguments.margin or "better")], 0.0
+    required = {PREFERENCE if plain(name) == PREFERENCE else name: asked for name, asked in arguments.require}
+    arguments.require = list(({PREFERENCE: "better"} | required).items())
+
+
 def _on_files(arguments: argparse.Namespace) -> int:
-    sources, runnable = options.sources(arguments, needs_rewards=False), dict[str, "Runnable"]()
-    if by_system := systems.settings_by_system(arguments, LOG_NAME):
-        is_run = LOG_NAME in by_system
-        sources = replace(sources, logged_layout=replace(sources.logged_layout, may_be_run=is_run, is_run=is_run))
-        file = read_log(sources.logged, sources.logged_layout)
-        folder = arguments.logged.resolve().parent
-        runnable = _open_systems(arguments, by_system, [row.case for row in file.rows], folder, list(file.rewards))
-    versions = {name: system.version for name, system in runnable.items()}
-    logs, warnings = read_sources(replace(sources, versions=versions, repeats=arguments.repeats))
-    if len(rewards := list(logs[0].rewards)) > 1 and not arguments.require:
-        raise InputError(f"there are the rewards {show_all(rewards)}. Choose one with --reward, or see --require.")
+    sources, by_system = (
+        options.sources(arguments, needs_rewards=False),
+        systems.settings_by_system(arguments, LOG_NAME),
+    )
+    sources, runnable = buying.with_systems(arguments, sources, by_system, LOG_NAME in by_system)
+    logs, warnings = read_sources(sources)
+    rewards = buying.rewards_of(arguments, logs[0])
 
     from ..readers.tables import to_table
 
-    table, mode = to_table(logs, read := _table_options(arguments, rewards)), options.file_mode(arguments)
-
-    _check_for_a_scorer(arguments, table)
+    table = to_table(logs, read := buying.table_options(arguments, rewards))
+    buying.check_for_a_scorer(arguments, bool(table.lacks_text[:, : table.candidates.stop].any()))
     options.import_torch_and_transformers()
     from ..experiment.experiment import Experiment
     from ..experiment.forecast import forecast, with_backtest
-    from ..experiment.label_log import LabelLog
     from ..experiment.runs import Runs
     from ..report.comparison import of_a_decision
     from ..systems.runner import Runner
@@ -153,17 +123,13 @@ def _on_files(arguments: argparse.Namespace) -> int:
     question, network = _question(arguments, estimator, rewards), estimator.network
     if arguments.dry_run:
         order = [log.name for log in logs if log.is_history]
-        runs = Runs(question, runnable.keys(), of_other_files=read_runs([_runs_file(arguments)]))
+        runs = Runs(question, runnable.keys(), of_other_files=read_runs([buying.runs_file(arguments)]))
         found = forecast(table, question, network, runs=runs)
         return _print_forecast(with_backtest(found, table, order, question, network), arguments)
-    cases = [table.cell(row, one).case for one in table.candidates for row in table.in_order(table.answered(one))]
     with output.printing_aside():
-        named = scorer.open_scorer(
-            arguments, {name: read.ranges[name] for name in question.rewards}, cases, origins_of(logs), mode
-        )
-        path = arguments.labels_file or _beside_the_log(arguments.logged, rewards, named.identity)
-        with (log := LabelLog(path, question.rewards, named.name, mode)).locked():
-            runner, runs = Runner(runnable, named.scorer), Runs(question, runnable.keys(), _runs_file(arguments), mode)
+        named, log = buying.scorer_of_files(arguments, logs, table, question, read)
+        with log.locked(), (runner := Runner(runnable, named.scorer)):
+            runs = Runs(question, runnable.keys(), buying.runs_file(arguments), options.file_mode(arguments))
             experiment = Experiment(table, runner.paced(question), network, log, (), read.void_scores, runs)
             runner.answer(experiment, estimator.progress)
             to_do = runner.what_is_left_to_do(experiment)
@@ -172,80 +138,26 @@ def _on_files(arguments: argparse.Namespace) -> int:
     return _give_result(comparison, experiment, to_do, arguments)
 
 
-def _check_for_a_scorer(arguments: argparse.Namespace, table: "Table") -> None:
-    """It may be left out only where responses without texts are compared, which come with their rewards."""
-    if not (scorer.is_named(arguments) or arguments.dry_run or table.lacks_text[:, : table.candidates.stop].any()):
-        raise InputError(NAME_THE_SCORER)
-
-
-def _open_systems(
-    arguments: argparse.Namespace,
-    by_system: dict[str, systems.Settings],
-    cases: list[Case],
-    folder: Path,
-    rewards: list[str],
-) -> dict[str, "Runnable"]:
-    options.import_torch_and_transformers()
-    from ..systems.harness import Context
-
-    with output.printing_aside():
-        return systems.open_systems(arguments, by_system, cases, Context(folder, rewards, scorer.is_named(arguments)))
-
-
-def _runs_file(arguments: argparse.Namespace) -> Path:
-    """By default, every scorer's decisions share one."""
-    if arguments.labels_file:
-        return runs_beside(arguments.labels_file)
-    return Path(arguments.logged.resolve().with_name(f"{log_name(arguments.logged)}.runs.jsonl"))
-
-
-def _beside_the_log(log: Path, rewards: list[str], scorer_identity: str) -> Path:
-    """Each scorer has a labels file of its own by default."""
-    digest = hashlib.sha256("\0".join([*sorted(rewards), scorer_identity]).encode(errors="replace")).hexdigest()
-    return log.resolve().with_name(f"{log_name(log)}.labels-{digest[:8]}.jsonl")
-
-
 def _in_a_project(arguments: argparse.Namespace, journal: Journal) -> int:
-    sources, names = options.sources(arguments), []
-    layout = replace(sources.candidate_layout, format=arguments.candidate_format or arguments.format, signals=())
-    for given in filter(None, (arguments.logged, *arguments.candidates)):
-        known = [name for name in Contents(journal).additions if Path(name) == given]  # as argparse has spelled it
-        if known or not given.exists():
-            names += known[:1] if known and str(given) not in known else [str(given)]
-        else:
-            names += project.add_files(journal, [given], None, layout, sources.join_on)
-    contents = Contents(journal)
-    by_system = systems.settings_by_system(arguments, contents.baseline)
-    names = list(dict.fromkeys([*names, *(name for name in by_system if name not in contents.former_baselines)]))
-    added = [contents.baseline, *(name for name in names if name in contents.additions or name not in by_system)]
-    mode = mode_like(path for name in added for path in contents.files(name))
-    rows = [one.row for name in added for one in contents.responses(name).rows]
-    if not (scorer.is_named(arguments) or arguments.dry_run or by_system) and all(
-        has_text(one.response) for one in rows
-    ):
-        raise InputError(NAME_THE_SCORER)
-    rewards = [name for name, _ in arguments.require] or arguments.reward or [only_reward(contents)]
-    if len(arguments.reward) > 1:
-        raise InputError("several rewards each need a requirement. Give them with --require.")
-    read = _table_options(arguments, rewards)
+    given = buying.InAProject(arguments, journal)
+    read = buying.table_options(arguments, given.rewards)
 
     options.import_torch_and_transformers()
     from ..project.deciding import ProjectExperiment, forecast_in
     from ..report.comparison import of_a_decision
     from ..systems.runner import Runner
 
-    estimator, cases = options.load_estimator(arguments), [row.case for row in rows]
-    question = _question(arguments, estimator, rewards)
-    runnable = _open_systems(arguments, by_system, cases, journal.folder, question.rewards)
-    versions = {name: system.version for name, system in runnable.items()}
+    estimator = options.load_estimator(arguments)
+    runnable = given.open_systems(question := _question(arguments, estimator, given.rewards))
+    versions = buying.versions_of(runnable)
     if arguments.dry_run:
-        return _print_forecast(forecast_in(journal, estimator, names, question, read, versions), arguments)
-    ranges = {name: read.ranges[name] or contents.ranges.get(plain(name)) for name in rewards}
+        return _print_forecast(forecast_in(journal, estimator, given.names, question, read, versions), arguments)
     with output.printing_aside():
-        named = scorer.open_scorer(arguments, ranges, cases, contents.origins(added[1:]), mode)
-        runner = Runner(runnable, named.scorer)
-        experiment = ProjectExperiment(journal, estimator, names, runner.paced(question), read, named.name, versions)
-        experiment.answer_with(runner)
+        named = given.open_scorer(read)
+        with (runner := Runner(runnable, named.scorer)):
+            question = runner.paced(question)
+            experiment = ProjectExperiment(journal, estimator, given.names, question, read, named.name, versions)
+            experiment.answer_with(runner)
         to_do = runner.what_is_left_to_do(experiment.current)
         decision, first = experiment.record(), experiment.stages[0]
         if arguments.promote and not arguments.keep_partial:
@@ -266,43 +178,21 @@ def _print_forecast(found: "Forecast", arguments: argparse.Namespace) -> int:
 
 def _give_result(comparison: "Comparison", experiment: "Experiment", to_do: str, arguments: argparse.Namespace) -> int:
     """`to_do` is for raters, and takes the place of the advice."""
-    decision, failures = comparison.decision, experiment.failures
+    decision = comparison.decision
     assert decision
-    if decision.fault:
-        raise InputError(f"{decision.fault}.")
-    if failures and not (decision.labels or decision.labels_waiting or experiment.unscored_runs):
-        raise InputError(f"the scorer failed on all {len(failures)} response(s): {failures[0]}.")
-    if saved := len(experiment.log.rewards):
-        kept = f"{saved:,} label(s) are in {experiment.log.path}; {experiment.reused:,} were used from before."
-        print(one_line(kept), file=sys.stderr)
-    if experiment.runs.path:
-        print(one_line(f"The runs are in {experiment.runs.path}; {experiment.runs.made:,} are new."), file=sys.stderr)
+    buying.account_for(experiment, decision.fault, bool(decision.labels))
     comparison = replace(comparison, decision=replace(decision, advice=to_do or decision.advice))
     mode = mode_like(log.path for log in comparison.logs if not log.is_history)
     output.write_for_ci(comparison, arguments, mode)
     output.give_result(comparison, arguments, mode)
-    return 0 if comparison.passed else WAITING_FOR_RATERS if decision.labels_waiting else NOT_SHOWN_GOOD
-
-
-def _table_options(arguments: argparse.Namespace, rewards: list[str]) -> "Options":
-    more = {
-        "counts_failures": arguments.failed_calls == "worst",
-        "add_signals": scorer.signal_adder(arguments),
-    }
-    return options.table_options(arguments, rewards, **more)
+    return 0 if comparison.passed else buying.WAITING_FOR_RATERS if decision.labels_waiting else NOT_SHOWN_GOOD
 
 
 def _question(arguments: argparse.Namespace, estimator: "Estimator", rewards: list[str]) -> "Question":
     """`rewards` are spelled as the files spell them."""
-    from ..experiment.question import Prices
-
-    a, spelled = arguments, {plain(reward): reward for reward in rewards}
+    spelled = {plain(reward): reward for reward in rewards} | ({PREFERENCE: PREFERENCE} if arguments.pairwise else {})
     require = {
         spelled.get(plain(name), name): asked if isinstance(asked, float) else plain(asked).replace("_", " ")
-        for name, asked in a.require
+        for name, asked in arguments.require
     }
-    question = estimator.question(require or None, a.margin, a.level, a.seed, a.budget, a.scope, rewards[0])
-    question = replace(
-        question, repeats=a.repeats, prices=Prices(a.run_cost, a.label_cost, a.max_cost, bool(a.judge_price))
-    )
-    return replace(question, stop_early=not a.spend_all, round_size=a.round_size, recheck=not a.no_recheck)
+    return buying.question(arguments, estimator, rewards[0], require or None, arguments.margin)

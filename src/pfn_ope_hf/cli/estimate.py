@@ -15,7 +15,7 @@ def add_parser(subparsers: options.Subparsers) -> None:
     parser = subparsers.add_parser(
         "estimate", help=summary, description=summary, usage="%(prog)s LOGGED [CANDIDATE ...] [options]"
     )
-    output.add_options(parser)
+    output.add_options(parser.add_argument)
     parser.add_argument("--by", metavar="COLUMN", help="also estimate for each value of this column of LOGGED")
     options.add_reward_options(parser)
     add = parser.add_argument_group("the gate").add_argument

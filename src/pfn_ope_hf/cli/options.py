@@ -33,15 +33,20 @@ _CANDIDATE_ROLES = ("prompt", "response", "id")
 _SCOPE_HELP = "the mean over all prompts like these (default), or what scoring these very responses would give"
 
 
-def add_input_options(parser: argparse.ArgumentParser, needs_a_file: bool = True) -> None:
-    parser.add_argument(
+def add_input_options(parser: argparse.ArgumentParser) -> None:
+    add_first_group(parser, "the files", needs_a_file=True)
+    add_reading_options(parser)
+
+
+def add_first_group(parser: argparse.ArgumentParser, title: str, needs_a_file: bool) -> "argparse._ArgumentGroup":
+    (group := parser.add_argument_group(title)).add_argument(
         "logged",
         type=Path,
         nargs=None if needs_a_file else "?",
         metavar="LOGGED",
         help="prompts, responses and their rewards: a file, or a folder of shards",
     )
-    parser.add_argument(
+    group.add_argument(
         "candidates",
         type=Path,
         nargs="*",
@@ -49,13 +54,18 @@ def add_input_options(parser: argparse.ArgumentParser, needs_a_file: bool = True
         metavar="CANDIDATE",
         help="a candidate's responses to those prompts, perhaps a few with rewards (default: LOGGED's other systems)",
     )
+    return group
+
+
+def add_reading_options(parser: argparse.ArgumentParser, has_a_baseline: bool = True) -> None:
     add = parser.add_argument_group("what to read").add_argument
     add("--history", nargs="+", action="extend", default=[], type=Path, metavar="FILE", help="past systems, scored")
     add("--history-system", action="append", default=[], metavar="NAME", help="a past system in a file of several")
     add("--signal", action="append", default=[], metavar="COLUMN", help="a cheap score on both sides; may be repeated")
     add("--reward", action="append", default=[], metavar="COLUMN", help="the reward's column; repeat for several")
     add("--cluster", metavar="COLUMN", help="of LOGGED: groups of prompts that are alike, such as templates")
-    add("--logged-system", metavar="NAME", help="the logged system, where LOGGED holds several")
+    if has_a_baseline:
+        add("--logged-system", metavar="NAME", help="the logged system, where LOGGED holds several")
     add("--candidate-system", action="append", default=[], metavar="NAME", help="only this system; may be repeated")
     add("--one-system", action="store_true", help="read each file as one policy, whatever its column of systems says")
     add("--labels", action="append", default=[], type=Path, metavar="FILE", help="a file from `plan`, filled in")
@@ -149,7 +159,7 @@ def sources(arguments: argparse.Namespace, needs_rewards: bool = True) -> Source
         candidate_layout=replace(
             both, format=candidate_format, columns=own, preferred=shared, trust_labels=arguments.trust_labels
         ),
-        logged_system=arguments.logged_system,
+        logged_system=given.get("logged_system"),
         candidate_systems=arguments.candidate_system,
         join_on=arguments.join_on,
         labels=arguments.labels,
@@ -159,10 +169,15 @@ def sources(arguments: argparse.Namespace, needs_rewards: bool = True) -> Source
     )
 
 
-def add_reward_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("the estimate").add_argument
-    add("--level", type=_level, default=0.9, help="of the intervals (default: 0.9)")
+def add_range_option(add: Callable[..., object]) -> None:
     add("--reward-range", type=finite, nargs=2, metavar=("LOW", "HIGH"), help="the lowest and highest possible reward")
+
+
+def add_reward_options(parser: argparse.ArgumentParser, has_the_range: bool = True) -> None:
+    add = parser.add_argument_group("rewards and intervals").add_argument
+    add("--level", type=_level, default=0.9, help="of the intervals (default: 0.9)")
+    if has_the_range:
+        add_range_option(add)
     add("--scope", choices=["population", "prompts"], default="population", help=_SCOPE_HELP)
     add("--minimise", action="append", default=[], metavar="REWARD", help="lower is better for this reward")
     add("--maximise", action="append", default=[], metavar="REWARD", help="higher is better for this reward")

@@ -3,7 +3,7 @@
 import argparse
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from functools import partial
 from pathlib import Path
@@ -21,17 +21,15 @@ REPORT_START, REPORT_FOOTER = b"<!doctype html>", b"<footer>pfn-ope "  # as in r
 JUNIT_START = b'<testsuites name="pfn-ope"'  # as in report/ci.py
 
 
-def add_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print only JSON")
-    parser.add_argument("--report", type=Path, metavar="FILE", help="also write a self-contained HTML page")
+def add_options(add: Callable[..., object]) -> None:
+    add("--json", action="store_true", help="print only JSON")
+    add("--report", type=Path, metavar="FILE", help="also write a self-contained HTML page")
 
 
-def add_ci_options(parser: argparse.ArgumentParser) -> None:
+def add_ci_options(add: Callable[..., object]) -> None:
     summary = "add the decision in Markdown to this file, such as $GITHUB_STEP_SUMMARY"
-    parser.add_argument("--summary", type=Path, metavar="FILE", help=summary)
-    parser.add_argument(
-        "--junit", type=Path, metavar="FILE", help="also write each requirement as a test, in JUnit XML"
-    )
+    add("--summary", type=Path, metavar="FILE", help=summary)
+    add("--junit", type=Path, metavar="FILE", help="also write each requirement as a test, in JUnit XML")
 
 
 def check_for_ci(arguments: argparse.Namespace) -> None:

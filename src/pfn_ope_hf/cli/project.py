@@ -44,7 +44,9 @@ def add_parser(subparsers: options.Subparsers) -> None:
     add("--force", action="store_true", help="even if it beat another baseline than the present one")
     add = command("retire", "leave prompts out of later decisions", _retire).add_argument
     add("prompts", nargs="+", metavar="PROMPT", help="a prompt's id, or its text")
-    output.add_options(command("show", "print each system's score, the decisions, and the labels saved", _show))
+    output.add_options(
+        command("show", "print each system's score, the decisions, and the labels saved", _show).add_argument
+    )
 
 
 def add_files(journal: Journal, files: list[Path], name: str | None, layout: Layout, join_on: str | None) -> list[str]:

@@ -1,4 +1,4 @@
-"""The options of `decide` that name its scorer, and the scorer that they make."""
+"""The options of `decide` and `rank` that name the scorer, and the scorer that they make."""
 
 import argparse
 import re
@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..modeling.errors import InputError
 from ..pools.llm import TokenPrices
 from ..readers.origins import Origin, Origins
-from ..readers.records import ONE_SHEET
 from ..report.wording import one_line
 from ..scorers.limits import MAX_TIMEOUT, MAX_WORKERS, RUN_TIMEOUT, TIMEOUT, WORKERS
 from ..table.cases import Case
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
 
 FEWEST_ON_A_SHEET, SHEETS = 10, 4  # by default, a sheet has this many rows or a quarter of the budget
 ON_A_SHEET_WITHOUT_A_BUDGET = 40
+LOOPBACK = "127.0.0.1"
 
 
 class NamedScorer(NamedTuple):
@@ -31,31 +31,35 @@ class NamedScorer(NamedTuple):
     name: str  # changes with it, and is kept with each label
 
 
-class _OneSheet(argparse.Action):
-    def __call__(self, parser: Any, arguments: argparse.Namespace, path: Any, flag: str | None = None) -> None:
-        if arguments.sheet not in (None, path):
-            raise InputError(f"--sheet is given twice. {ONE_SHEET}")
-        arguments.sheet = path
+def add_function_option(add: Callable[..., object]) -> None:
+    add("--scorer", metavar="FILE.py:NAME", help="a function of a prompt, a response and perhaps the row; or a metric")
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("the scorer")
-    add = group.add_mutually_exclusive_group().add_argument
-    add("--scorer", metavar="FILE.py:NAME", help="a function of a prompt, a response and perhaps the row; or a metric")
+    add = parser.add_argument_group("people as the scorer").add_argument
+    add("--serve", action="store_true", help="serve a page for raters, and print its link")
+    add("--host", help=f"the page's address; 0.0.0.0 lets other machines in (default: {LOOPBACK})")
+    add("--port", type=options.count, help="the page's port (default: that of the last time, or any free one)")
+    sheet = "a .csv or .jsonl file to fill in; run again once it is. Repeat it for each rater's copy"
+    add("--sheet", dest="sheets", type=Path, action="append", default=[], metavar="FILE", help=sheet)
+    add("--instructions", type=Path, metavar="FILE", help="a text for the raters, on the page or the sheet")
+    add = parser.add_argument_group("other scorers").add_argument
     add("--judge", metavar="URL", help="an OpenAI-compatible server, such as http://localhost:8000/v1")
-    sheet = "a .csv or .jsonl file for people; run again once it is filled in"
-    add("--sheet", type=Path, action=_OneSheet, metavar="FILE", help=sheet)
     add("--scorer-model", metavar="ID", help="a reward model or a cross-encoder: a Hub id or a folder")
     inspect = "the scorers that the candidate's Inspect log names, or else this one, as NAME or FILE.py@NAME"
     add("--inspect", nargs="?", const="", metavar="SCORER", help=inspect)
     add("--promptfoo", type=Path, metavar="CONFIG", help="the assertions of this config, run by your promptfoo")
-    add = group.add_argument
     add(
         "--judge-model",
         metavar="NAME",
         help="the judge's name on that server; with --inspect, the model that grades every log",
     )
-    add("--rubric", type=Path, metavar="FILE", help="the judge's prompt, with {response} and any {field}")
+    add(
+        "--rubric",
+        type=Path,
+        metavar="FILE",
+        help="the judge's prompt, with {response}, or {first} and {second}, and any {field}",
+    )
     add("--judge-max-tokens", type=options.count, default=1024, metavar="N", help="default: 1024")
     add("--judge-pattern", type=_pattern, metavar="REGEX", help="finds the score in the judge's reply")
     workers = f"calls at once (default: {WORKERS} of a server or an async function, 1 of a plain function)"
@@ -114,19 +118,31 @@ def _pattern(text: str) -> re.Pattern[str]:
         raise argparse.ArgumentTypeError(f"it is no regular expression ({error})") from None
 
 
+def _named(arguments: argparse.Namespace) -> list[str]:
+    """The flags that name a scorer."""
+    a = arguments
+    given = {"--scorer": a.scorer, "--judge": a.judge, "--serve": a.serve, "--sheet": a.sheets}
+    given |= {"--scorer-model": a.scorer_model, "--inspect": a.inspect is not None, "--promptfoo": a.promptfoo}
+    return [flag for flag, value in given.items() if value]
+
+
 def is_named(arguments: argparse.Namespace) -> bool:
-    named = (
-        arguments.scorer,
-        arguments.judge,
-        arguments.sheet,
-        arguments.scorer_model,
-        arguments.inspect,
-        arguments.promptfoo,
-    )
-    return any(one is not None for one in named)
+    return bool(_named(arguments))
 
 
 def check(arguments: argparse.Namespace) -> None:
+    if len(named := _named(arguments)) > 1:
+        raise InputError(f"{named[1]} is not allowed with {named[0]}. Name one scorer.")
+    if _is_pairwise(arguments) and set(named) - {"--scorer", "--judge", "--serve", "--sheet"}:
+        raise InputError(
+            f"{named[0]} scores single responses. With --pairwise, use --scorer, --judge, --serve or --sheet."
+        )
+    if _is_pairwise(arguments) and arguments.signal_judge:
+        raise InputError("--signal-judge scores single responses, and a rubric of --pairwise shows two. Leave it out.")
+    if (arguments.host or arguments.port) and not arguments.serve:
+        raise InputError("--host and --port are of the raters' page. Pass --serve with them.")
+    if arguments.instructions and not (arguments.serve or arguments.sheets):
+        raise InputError("--instructions are for raters, so pass --serve or --sheet. A judge takes a --rubric.")
     has_a_judge, has_a_model = (
         arguments.judge or arguments.signal_judge,
         arguments.judge_model and arguments.inspect is None,
@@ -139,8 +155,12 @@ def check(arguments: argparse.Namespace) -> None:
         arguments.timeout is None or 0 < arguments.timeout <= MAX_TIMEOUT
     ):
         raise InputError(f"--workers takes up to {MAX_WORKERS:,}, and --timeout over 0 and up to {MAX_TIMEOUT:,}.")
-    if arguments.sheet:
-        options.check_sheet(arguments.sheet)
+    if arguments.sheets:
+        options.check_sheet(arguments.sheets[0])
+
+
+def _is_pairwise(arguments: argparse.Namespace) -> bool:
+    return bool(vars(arguments).get("pairwise"))
 
 
 def open_scorer(
@@ -170,16 +190,30 @@ def open_scorer(
 
         promptfoo = PromptfooGrader(Origins(origins), arguments.promptfoo, timeout)
         return NamedScorer(BatchedScorer(promptfoo, workers or ROWS_A_RUN, MAX_TIMEOUT), "promptfoo", promptfoo.name)
-    if arguments.sheet:
-        from ..scorers.people import People
-
-        usual = max(FEWEST_ON_A_SHEET, arguments.budget // SHEETS) if arguments.budget else ON_A_SHEET_WITHOUT_A_BUDGET
-        rows, words = arguments.round_size or usual, options.word_scores(arguments)
-        people = People(arguments.sheet, ranges, options.encoding_of(arguments, arguments.sheet), rows, mode, words)
-        for warning in people.warnings:
-            print(f"warning: {one_line(warning)}")
-        return NamedScorer(people, BY_PEOPLE, BY_PEOPLE)
+    if arguments.serve or arguments.sheets:
+        return NamedScorer(_raters(arguments, ranges, mode), BY_PEOPLE, BY_PEOPLE)
     return _judge(arguments, arguments.judge, arguments.judge_model, cases, arguments.judge_price)
+
+
+def _raters(arguments: argparse.Namespace, ranges: Mapping[str, tuple[float, float] | None], mode: int) -> "Scorer":
+    from ..raters.task import RatingTask
+    from ..scorers.templates import read_prompt_file
+
+    file = arguments.instructions
+    instructions = read_prompt_file(file, options.encoding_of(arguments, file)).strip() if file else ""
+    task = RatingTask(instructions, ranges, _is_pairwise(arguments))
+    if arguments.serve:
+        from ..raters.page import RatersPage
+
+        return RatersPage(task, arguments.host or LOOPBACK, arguments.port)
+    from ..raters.sheets import Sheets
+
+    usual = max(FEWEST_ON_A_SHEET, arguments.budget // SHEETS) if arguments.budget else ON_A_SHEET_WITHOUT_A_BUDGET
+    encodings = {path: options.encoding_of(arguments, path) for path in arguments.sheets}
+    sheets = Sheets(encodings, task, arguments.round_size or usual, mode, options.word_scores(arguments))
+    for warning in sheets.warnings:
+        print(f"warning: {one_line(warning)}")
+    return sheets
 
 
 def _pace(arguments: argparse.Namespace) -> tuple[int | None, float]:
@@ -189,8 +223,13 @@ def _pace(arguments: argparse.Namespace) -> tuple[int | None, float]:
 def _function(arguments: argparse.Namespace, reference: str, flag: str) -> NamedScorer:
     from ..pools.reward_function import load_function
     from ..scorers.adapters import as_scorer
+    from ..scorers.pairwise import Pairwise, is_pairwise
 
     function, file, digest = load_function(reference, flag, must_be_callable=False)
+    if flag == "--scorer" and is_pairwise(function) != _is_pairwise(arguments):
+        if is_pairwise(function):
+            raise InputError(f"{reference} compares two responses. Use it with `decide --pairwise`.")
+        function = Pairwise(function)
     name = f"{file.name}:{reference.rpartition(':')[2]}"
     return NamedScorer(as_scorer(function, *_pace(arguments)), name, f"{name} {digest[:12]}")
 
@@ -210,7 +249,8 @@ def _judge(
     from ..scorers.judge import Judge
     from ..scorers.templates import read_template
 
-    rubric = read_template(arguments.rubric, options.encoding_of(arguments, arguments.rubric), cases, is_a_rubric=True)
+    encoding = options.encoding_of(arguments, arguments.rubric)
+    rubric = read_template(arguments.rubric, encoding, cases, is_a_rubric=True, compares=_is_pairwise(arguments))
     workers, timeout = _pace(arguments)
     judge = Judge(url, model, rubric, arguments.judge_pattern, arguments.judge_max_tokens, timeout, prices, warn=print)
     return NamedScorer(Calls(judge, workers or WORKERS, timeout), judge.name, judge.name)

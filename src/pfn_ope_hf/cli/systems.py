@@ -1,6 +1,7 @@
-"""The options of `decide` that name systems to run on demand, and the systems that they make."""
+"""The options of `decide` and `rank` that name systems to run on demand, and the systems that they make."""
 
 import argparse
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,18 +29,22 @@ KINDS = {  # by the setting that names each kind, the others that it takes
     "model": ("revision", "system-prompt", "template", "temperature", "max-tokens"),
 }
 MAX_TOKENS = 1024
-_ABOUT = """A system is run only on the prompts that are drawn. Its SETTINGs are one of: function=FILE.py:NAME;
+_ABOUT = """A system's SETTINGs are one of: function=FILE.py:NAME;
 model=NAME server=URL; model=HUB_ID; inspect=TASK model=NAME; or command="PROGRAM {prompts} {output}". A model also
 takes system-prompt=FILE, template=FILE, temperature=0, max-tokens=1024 and price=IN,OUT for a million tokens."""
 
 
-def add_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("systems to run", _ABOUT).add_argument
-    named = "a candidate, or any system of a project; may be repeated"
+def add_run_option(add: Callable[..., object]) -> None:
+    named = "a system to run only on the drawn prompts, as in `july function=agent.py:answer`; may be repeated"
     add("--run", dest="runs", nargs="+", action="append", default=[], metavar=("NAME", "SETTING"), help=named)
-    add("--run-baseline", nargs="+", metavar="SETTING", help="the baseline, which then runs what it lacks")
+
+
+def add_options(parser: argparse.ArgumentParser, has_a_baseline: bool) -> None:
+    add = parser.add_argument_group("more on --run", _ABOUT).add_argument
     add("--repeats", type=options.count, default=1, metavar="K", help="runs of each prompt in a full evaluation")
-    add("--keep-partial", action="store_true", help="with --promote, do not complete the winner's run")
+    if has_a_baseline:
+        add("--run-baseline", nargs="+", metavar="SETTING", help="the baseline, which then runs what it lacks")
+        add("--keep-partial", action="store_true", help="with --promote, do not complete the winner's run")
     add = parser.add_argument_group("money").add_argument
     add("--max-cost", type=_price, metavar="AMOUNT", help="a cap on the decision's cost; calls in flight count")
     add("--run-cost", type=_price, metavar="AMOUNT", help="of one run, where a system gives none")
@@ -62,7 +67,8 @@ def token_prices(text: str) -> TokenPrices:
 
 
 def settings_by_system(arguments: argparse.Namespace, baseline: str) -> dict[str, Settings]:
-    given = [*([[baseline, *arguments.run_baseline]] if arguments.run_baseline else []), *arguments.runs]
+    of_the_baseline = vars(arguments).get("run_baseline")
+    given = [*([[baseline, *of_the_baseline]] if of_the_baseline else []), *arguments.runs]
     if len({name for name, *_ in given}) < len(given):
         raise InputError("--run names a system twice. Give each once.")
     return {name: _settings(name, words) for name, *words in given}

@@ -139,7 +139,7 @@ def equal_systems(trial: Trial) -> Scores:
 
         table = replace(table, rewards=dict.fromkeys(question.rewards, table.rewards["reward"]))
         experiment = replay(table, question, predictor, score)
-        low, high = experiment.test.standing(0).whole[0].interval or (np.nan, np.nan)
+        low, high = experiment.goal.standing(0).whole[0].interval or (np.nan, np.nan)
         yield f"equal/{setting}", experiment.ship is not None
         if candidates == 1 and not noise:
             yield f"equal/{setting}_in_full", season.ships_in_full(0, 1, trial.question)

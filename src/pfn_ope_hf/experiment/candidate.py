@@ -3,8 +3,6 @@
 Arrays have the m rows on which it is compared, and two sides. R is the number of rewards, and higher is better.
 """
 
-import hashlib
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
@@ -18,10 +16,12 @@ from ..stats.survey import draw_chances
 from ..table.table import BASELINE, NO_CELL, Mask, Table
 from .labels import Labels
 from .prediction import Prediction
+from .question import Question
 
 CANDIDATE = 1  # its side; the other is `BASELINE`
 LEAST_VARIANCE = 1e-4  # of an open cell, in the reward's variances
-OWN_OFFSET = 3.0  # scales the covariate that says whether the baseline's cell was open, and so the prior on its slope
+# Scales the covariate, and so the prior on its slope. It says if the baseline's cell was open, or which came first.
+COVARIATE_SIZE = 3.0
 DIFFERENCE, OF_THE_BASELINE, OF_THE_CANDIDATE = np.array([[-1.0, 1.0], [1.0, 0.0], [0.0, 1.0]])  # weights of the sides
 
 # How what is absent counts. "likely" takes a failed call for the worst reward, and a failed score for no draw.
@@ -32,7 +32,13 @@ class Candidate:
     """Its order is fixed before any label, and only the sample's length adapts."""
 
     def __init__(
-        self, table: Table, column: int, shared: Mapping[str, Floats], templates: Mapping[str, int], labels: Labels
+        self,
+        table: Table,
+        column: int,
+        question: Question,
+        shared: Mapping[str, Floats],
+        templates: Mapping[str, int],
+        labels: Labels,
     ) -> None:
         """`shared` has `Table.shared_scores` of each reward, and `templates` each unit's, if the prompts have any."""
         old, new = (table.systems[side].responses for side in (BASELINE, column))
@@ -41,7 +47,7 @@ class Candidate:
         both, self.column, self.name = np.ix_(rows, [BASELINE, column]), column, table.systems[column].name
         self.rows: Indices = np.array(rows)  # in the table
         self.cells = np.where(table.cells[both] == NO_CELL, labels.first_failed + self.rows[:, None], table.cells[both])
-        self.failed = table.failed[rows, column]
+        self.failed, self.is_preference = table.failed[rows, column], list(map(question.is_preference, shared))
         self.unit_names = [table.units[row] for row in rows]
         self.weights, self.units = unit_weights(self.unit_names), numbered(self.unit_names)
         self.clusters = numbered(table.clusters[row] for row in rows) if table.clusters else self.units
@@ -69,18 +75,12 @@ class Candidate:
         self.chances = np.zeros(len(self.rows))  # of each row, in one draw
         self.chances[rows] = self._draw_chances(rows)
         self.queue: Indices = rows[np.argsort(lots[rows] / self.chances[rows], kind="stable")]
+        # Of each two comparisons in the queue, a random one shows the candidate second. So every sample is balanced.
+        turns, self.is_shown_second = np.arange(len(rows)), np.zeros(len(self.rows), bool)
+        self.is_shown_second[self.queue] = (turns + (lots[self.queue[turns // 2 * 2]] * 2**30).astype(int)) % 2
 
     def own_part(self, prediction: Prediction) -> Prediction:
         return Prediction(prediction.rewards[self.rows], prediction.deviations[self.rows], prediction.mean_deviation)
-
-    def lots_from(self, salt: str) -> Floats:
-        """Candidates get the same lot on a prompt, and so share the baseline's labels."""
-        turns, lots = Counter[str](), []
-        for unit in self.unit_names:
-            turns[unit] += 1
-            digest = hashlib.sha256(f"{salt} {turns[unit]} {unit}".encode(errors="replace")).digest()
-            lots.append(int.from_bytes(digest[:6]) / 2**48)
-        return np.array(lots)
 
     def _draw_chances(self, rows: Indices) -> Floats:
         """By a row's expected error for its cost, for sequential Poisson sampling (Ohlsson 1998)."""
@@ -100,8 +100,14 @@ class Candidate:
         return len(self.queue) - self.drawn
 
     def needs(self, row: int) -> list[tuple[int, list[int]]]:
-        """The sides of a row that lack a reward, each with those that it lacks."""
-        lacking = [(side, np.flatnonzero(self.is_needed[:, row, side]).tolist()) for side in (BASELINE, CANDIDATE)]
+        """The sides of a row that lack a reward, each with those that it lacks. A preference is asked for apart."""
+        lacking = (
+            (
+                side,
+                np.flatnonzero(self.is_needed[:, row, side] & (np.array(self.is_preference) == is_compared)).tolist(),
+            )
+            for side, is_compared in ((BASELINE, False), (CANDIDATE, False), (CANDIDATE, True))
+        )
         return [(side, rewards) for side, rewards in lacking if rewards]
 
     def take_the_rest_if_free(self) -> None:
@@ -127,12 +133,12 @@ class Candidate:
 
     def is_unscored(self, reward: int) -> Mask:
         """[m, 2]: drawn, and the scorer failed."""
-        return self.is_needed[reward] & self.is_drawn[:, None] & np.isnan(self.rewards(reward)) & ~self.run_failed
+        is_sought = self.is_needed[reward] & self.is_drawn[:, None] & ~self.run_failed(reward)
+        return is_sought & np.isnan(self.rewards(reward))
 
-    @property
-    def run_failed(self) -> Mask:
-        """[m, 2]: drawn, and the system failed when it was run."""
-        return self._labels.run_failed[self.cells] & self.is_drawn[:, None]
+    def run_failed(self, reward: int) -> Mask:
+        """[m, 2]: drawn, and the system failed when it was run. A comparison has counted that already."""
+        return self._labels.run_failed[self.cells] & self.is_drawn[:, None] & (not self.is_preference[reward])
 
     def unlabelled_ties(self, reward: int) -> float:
         """The share of the rows on which both systems' reward is the same, and only predicted."""
@@ -151,7 +157,7 @@ class Candidate:
         if assumption != "likely":
             is_against = (sides > 0) == (assumption == "worst")
             rewards = np.where(self.is_unscored(reward), np.where(is_against, scale.floor, scale.best), rewards)
-        if (run_failed := self.run_failed).any():
+        if (run_failed := self.run_failed(reward)).any():
             is_at_the_floor = ((sides > 0) == (assumption == "worst")) & (assumption != "likely")
             rewards = np.where(run_failed, np.where(is_at_the_floor, scale.floor, scale.worst), rewards)
         failure = (scale.floor if assumption == "worst" else scale.worst) - scale.mean
@@ -161,12 +167,16 @@ class Candidate:
             answered = (parts * np.where(parts != 0, cells - scale.mean, 0)).sum(1)
             return (answered + sides[CANDIDATE] * self.failed * failure) / scale.deviation
 
+        if self.is_preference[reward]:  # a liking for one position is then no noise
+            covariate = (2 * self.is_shown_second - 1) * is_needed[:, CANDIDATE] * sides[CANDIDATE]
+        else:
+            covariate = is_needed[:, BASELINE] * abs(sides).min()
         return Sample(
             shares=self.weights / self.weights.sum(),
             clusters=self.clusters,
             predicted=combined(self.expected(reward, scale)),
             variances=(parts**2 * self._variances(reward) * is_needed).sum(1),
-            covariate=OWN_OFFSET * is_needed[:, BASELINE] * abs(sides).min(),
+            covariate=COVARIATE_SIZE * covariate,
             chances=self.chances,
             observed=combined(rewards),
         )

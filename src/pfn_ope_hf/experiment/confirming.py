@@ -49,8 +49,8 @@ def choose_last_rechecks(test: SequentialTest, known: Sequence[KnownRewards], sc
             share = float(np.clip(lead / np.maximum(gains, 0)[is_known].mean(), 1e-3, 0.5))  # of the gains
             count = min(math.ceil(math.log(MISSED_CHANGE) / math.log(1 - share)), MOST_DECISIVE_CELLS)
             for column in sides:
-                cells = (own.table.cell(row, column) for row in rows if not own.is_by_this_scorer(row, column))
+                cells = (own.cell(row, column) for row in rows if not own.is_by_this_scorer(row, column))
                 own.rechecker.target(cells, count)
             own.must_finish = True
         elif own.is_coarse:
-            own.rechecker.target((own.table.cell(row, column) for row in rows for column in sides), DECISIVE_CELLS)
+            own.rechecker.target((own.cell(row, column) for row in rows for column in sides), DECISIVE_CELLS)

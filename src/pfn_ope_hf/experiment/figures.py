@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from ..modeling.table import Floats
-from ..results.decision import Change, Check
+from ..results.decision import Change, ChangeCounts, Check
 from ..results.diagnostics import describe_candidate
 from ..results.estimate import Estimate
 from ..results.label_forecast import LabelForecast
@@ -82,7 +82,7 @@ class Figures:
         """Of the first reward, for the candidates beside which the baseline has scores on two prompts."""
         test, reward, found = self._test, self._test.question.rewards[0], {}
         table = with_labels(test.table, reward, test.labels.rewards[0], test.table.is_compared)
-        if not can_be_read(test.table, reward):
+        if test.question.is_preference(reward) or not can_be_read(test.table, reward):
             return {}
         table = table.without(table.lacks_text)
         is_scored = ~np.isnan(table.rewards[reward].scores[:, BASELINE])
@@ -101,11 +101,10 @@ class Figures:
     def changes(self, place: int) -> Iterator[Change]:
         """By reward, the largest losses and then the largest gains, one for a prompt. Both rewards are known."""
         table, candidate = self._test.table, self._test.candidates[place]
-        is_changed = (candidate.failed < 1) & (candidate.cells[:, BASELINE] != candidate.cells[:, CANDIDATE])
         for reward, name in enumerate(self._test.question.rewards):
             rewards = candidate.rewards(reward)
             for direction in (-1, 1):
-                sizes = np.nan_to_num(direction * (rewards[:, CANDIDATE] - rewards[:, BASELINE])) * is_changed
+                sizes = np.nan_to_num(direction * self._gains(place, reward))
                 rising = np.lexsort([candidate.lots, sizes])
                 largest = {candidate.units[row]: row for row in rising[sizes[rising] > 0]}
                 for row in sorted(largest.values(), key=lambda row: -sizes[row])[:CHANGES_EACH_WAY]:
@@ -113,6 +112,19 @@ class Figures:
                     scores = (table.rewards[name].sign * rewards[row] + 0).tolist()
                     prompt = old.case.prompt or old.case.id
                     yield Change(name, direction > 0, prompt, shown(old.response), shown(new.response), *scores)
+
+    def change_counts(self, place: int) -> dict[str, ChangeCounts]:
+        gains = {name: self._gains(place, reward) for reward, name in enumerate(self._test.question.rewards)}
+        return {
+            name: ChangeCounts(*(int(rows.sum()) for rows in (~np.isnan(own), own > 0, own < 0)))
+            for name, own in gains.items()
+        }
+
+    def _gains(self, place: int, reward: int) -> Floats:
+        """By the candidate's rows. NaN unless its response differs from the baseline's, and both have the reward."""
+        candidate = self._test.candidates[place]
+        is_changed = (candidate.failed < 1) & (candidate.cells[:, BASELINE] != candidate.cells[:, CANDIDATE])
+        return np.where(is_changed, candidate.rewards(reward) @ DIFFERENCE, np.nan)
 
     def _shown(self, look: Look, margin: float | None) -> Look:
         if not (self._is_barred and look.interval):

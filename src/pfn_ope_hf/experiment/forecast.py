@@ -50,7 +50,7 @@ class Simulated(NamedTuple):
 
 def forecast(table: Table, question: Question, predictor: Predictor, runs: Runs | None = None) -> Forecast:
     experiment, rng = Experiment(table, question, predictor, runs=runs), np.random.default_rng(question.seed)
-    start, runs = experiment.test, experiment.runs
+    start, runs = experiment.goal, experiment.runs
     check_answerable(table, question, runs)
     for stored in runs.stored.values():  # they show what a run costs
         runs.bill.add_earlier(stored.system, stored.run.cost)
@@ -78,7 +78,7 @@ def forecast(table: Table, question: Question, predictor: Predictor, runs: Runs 
 
 def expected_labels(table: Table, question: Question, predictor: Predictor, simulations: int) -> int:
     """A forecast's `labels` alone."""
-    start, rng = Experiment(table, question, predictor).test, np.random.default_rng(question.seed)
+    start, rng = Experiment(table, question, predictor).goal, np.random.default_rng(question.seed)
     return _typical([_simulate(start, rng, None).labels for _ in range(simulations)])
 
 
@@ -188,6 +188,8 @@ def with_backtest(
     found: Forecast, table: Table, order: Sequence[str], question: Question, predictor: Predictor
 ) -> Forecast:
     """Of the first reward. `order` names the history from the earliest on, and may hold the baseline too."""
+    if question.pairwise:  # past systems were not compared with one another
+        return found
     reward = table.rewards[question.rewards[0]]
     columns = {table.systems[past].name: past for past in table.history(question.rewards[0])}
     columns[question.baseline] = BASELINE

@@ -8,13 +8,13 @@ from itertools import count
 import numpy as np
 
 from ..modeling.table import Floats
-from ..table.identity import LOG_NAME, Cell, earlier_name, is_another_version
+from ..table.identity import LOG_NAME, Cell, earlier_name, is_another_version, repeat_id
 from ..table.table import BASELINE, NO_CELL, State, Table
 from ..warning_codes import Code
 from .label_log import LabelLog
 from .question import Question
 from .recheck import WITNESSES, DoubtedScores, Rechecker, RecheckResult, RewardSource
-from .requests import repeat_id
+from .requests import Request
 
 HISTORY_NAME, SAVED_NAME = "the history", "the saved labels"
 # Cells that are rechecked at first.
@@ -32,7 +32,8 @@ class KnownRewards:
         """`of_runs` are the responses of stored runs, which are not in the table and may have saved labels."""
         self.table, self.reward, self._log, self._sign = table, reward, log, int(table.rewards[reward].sign)
         self.scores = table.rewards[reward].scores  # with any that were doubted, and have passed their rechecks
-        self._rows = table.in_order(table.is_compared)
+        self._rows, self._is_preference = table.in_order(table.is_compared), question.is_preference(reward)
+        self.cell = table.pair if self._is_preference else table.cell
         logged = self._by_cell([BASELINE]).values() if question.recheck else ()
         self.rechecker, self.is_coarse = Rechecker(float(np.std([*logged] or 0)), question), len({*logged}) <= COARSE
         self.sources: dict[str | int, RewardSource] = {}  # by name, or by a candidate's column
@@ -59,12 +60,19 @@ class KnownRewards:
     def is_open(self) -> bool:
         return RecheckResult.OPEN in self.findings or (self.must_finish and self.rechecker.has_targets)
 
+    def due(self) -> list[tuple[RewardSource, Request]]:
+        """The rechecks. A comparison is repeated in the order that it had."""
+        return [
+            (source, replace(request, is_shown_second=self._log.was_shown_second.get(request.cell.id, False)))
+            for source, request in self.rechecker.due()
+        ]
+
     def finding(self, key: str | int) -> RecheckResult:
         return self.sources[key].finding if key in self.sources else RecheckResult.CONFIRMED
 
     @cached_property
     def cells_by_id(self) -> dict[str, Cell]:
-        return {id: self.table.cell(row, column) for id, (row, column) in self._places_by_id.items()}
+        return {id: self.cell(row, column) for id, (row, column) in self._places_by_id.items()}
 
     def begin_with_saved_labels(self) -> None:
         log, in_files = self._log, self._by_cell([BASELINE, *self.table.history(self.reward)])
@@ -103,7 +111,7 @@ class KnownRewards:
     def begin_with_the_table(self) -> None:
         self.sources, logged = {}, self._by_cell([BASELINE])
         if past := self._by_cell(self.table.history(self.reward)):
-            compared = (self.table.cell(row, column) for column in self._compared for row in self._rows.tolist())
+            compared = (self.cell(row, column) for column in self._compared for row in self._rows.tolist())
             open_cells = set(compared) - logged.keys()
             borrowed = {cell: reward for cell, reward in past.items() if cell in open_cells}
             source = RewardSource(HISTORY_NAME, borrowed or past, OF_THE_HISTORY, self._sign, bool(borrowed))
@@ -133,9 +141,7 @@ class KnownRewards:
 
     def is_by_this_scorer(self, row: int, column: int) -> bool:
         in_table = self.table.rewards[self.reward].scorers
-        scorer = self._log.scorers.get(
-            self.table.cell(row, column).id, "" if in_table is None else in_table[row, column]
-        )
+        scorer = self._log.scorers.get(self.cell(row, column).id, "" if in_table is None else in_table[row, column])
         return bool(scorer == self._log.scorer)
 
     def with_standing_scores(self, table: Table) -> Table:
@@ -209,15 +215,16 @@ class KnownRewards:
     def _by_cell(self, columns: Sequence[int]) -> dict[Cell, float]:
         """In an order that the rows' content fixes."""
         can_be_rechecked = (~np.isnan(self.scores) & ~self.table.lacks_text)[self._rows]
+        can_be_rechecked[:, BASELINE] &= not self._is_preference
         scored = ((row, own) for own in columns for row in self._rows[can_be_rechecked[:, own]].tolist())
-        return {self.table.cell(row, column): float(self.scores[row, column]) + 0 for row, column in scored}
+        return {self.cell(row, column): float(self.scores[row, column]) + 0 for row, column in scored}
 
     @cached_property
     def _logged_beside(self) -> dict[Cell, float]:
         """The log's reward on the prompt of each of the candidates' cells."""
         table, logged = self.table, self.scores[:, BASELINE].tolist()
         answered = ((row, own) for own in table.candidates for row in np.flatnonzero(table.answered(own)).tolist())
-        return {table.cell(row, column): logged[row] for row, column in answered}
+        return {self.cell(row, column): logged[row] for row, column in answered}
 
     @cached_property
     def _places_by_id(self) -> dict[str, tuple[int, int]]:
@@ -228,7 +235,7 @@ class KnownRewards:
         columns, rows = np.nonzero(is_of_use.T)
         first = np.unique(cells[rows, columns], return_index=True)[1]
         places = zip(rows[first].tolist(), columns[first].tolist(), strict=True)
-        return {self.table.cell(*place).id: place for place in places}
+        return {self.cell(*place).id: place for place in places}
 
     def _of_each_cell(self, by_id: Mapping[str, float]) -> Floats:
         """[n, S]."""

@@ -7,6 +7,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,11 @@ from filelock import FileLock, Timeout
 
 from ..modeling.errors import InputError
 from ..storage.atomic import PRIVATE, atomic_path
-from ..storage.labels import LABELS_VERSION, OWN_FIELDS, PAID, Rewards, read_labels, rewards_on
+from ..storage.labels import FIRST, LABELS_VERSION, OWN_FIELDS, PAID, SECOND, Rewards, read_labels, rewards_on
 from ..storage.lines import Line, append_lines
 from ..table.identity import IN_PYTHON, OLDER_DECIDE_START, draw_code, is_another_version, may_be_one_scorer, read_draws
 from .recheck import DoubtedScores
-from .requests import Request
+from .requests import COMPARE, Request
 
 CHANCE_TOLERANCE = 1e-4  # relative: a chance is saved in six digits, and the last ones differ between processors
 
@@ -26,7 +27,14 @@ CHANCE_TOLERANCE = 1e-4  # relative: a chance is saved in six digits, and the la
 class LabelLog:
     """One scorer's labels. Without a path, they last as long as the object."""
 
-    def __init__(self, path: Path | None, names: Sequence[str], scorer: str = "", mode: int = PRIVATE) -> None:
+    def __init__(
+        self,
+        path: Path | None,
+        names: Sequence[str],
+        scorer: str = "",
+        mode: int = PRIVATE,
+        of_other_files: Sequence[Line] = (),
+    ) -> None:
         """`names` are those of the rewards that the decision is about."""
         if taken := OWN_FIELDS.intersection(names):
             raise InputError(f"A reward cannot be called {min(taken)!r}, which is a field of each label. Rename it.")
@@ -34,13 +42,17 @@ class LabelLog:
         self.rewards: dict[str, Rewards] = {}  # by `Request.id`
         self.scorers: dict[str, str] = {}  # who gave each of them
         self.given: dict[str, Rewards] = {}  # those that other decisions have drawn
+        self.was_shown_second: dict[str, bool] = {}  # of each comparison
         self.lines: list[Line] = []
+        self._of_other_files = of_other_files
         self.superseded = 0  # lines that this run has set aside
         self._decision = ""
         self._of_another_scorer: list[Line] = []  # moved out of the file once this scorer has given a label
         self._set_aside: dict[int, list[Line]] = defaultdict(list)  # by earlier runs, in the order of their runs
         self._chances: dict[str, list[float]] = {}  # of the saved draws, by `draw_code`
-        self._lock = path and FileLock(path.with_name(f".pfn-ope-{zlib.crc32(os.fsencode(path.name)):08x}.lock"))
+        self._lock = path and FileLock(
+            path.with_name(f".pfn-ope-{zlib.crc32(os.fsencode(path.name)):08x}.lock"), thread_local=False
+        )
 
     @property
     def superseded_path(self) -> Path | None:
@@ -77,6 +89,10 @@ class LabelLog:
             lines = read_labels(self.path)
             for line in read_labels(self.superseded_path).values() if self.superseded_path.exists() else ():
                 self._set_aside[line.get("set_aside", 0)].append(line)
+        set_aside = {line["label_id"] for own in self._set_aside.values() for line in own}
+        for line in (line for line in self._of_other_files if line["label_id"] not in set_aside):
+            if may_be_one_scorer(_scorer_of(line), self.scorer):
+                self._take(line)
         for number, line in lines.items():
             if not rewards_on(line, self.names):
                 place = f"{self.path}, line {number}"
@@ -97,7 +113,12 @@ class LabelLog:
     @property
     def payments(self) -> list[float]:
         """For this decision's labels."""
-        return [line[PAID] for line in self.lines if line.get("decision") == self._decision and PAID in line]
+        return [line[PAID] for line in self.own_lines if PAID in line]
+
+    @property
+    def own_lines(self) -> list[Line]:
+        """Those of this decision."""
+        return [line for line in self.lines if line.get("decision") == self._decision]
 
     def add(self, request: Request, rewards: Rewards, notes: Mapping[str, Any] = {}, failed_before: int = 0) -> None:
         """The line is also a row of a scored log, so the file can be a later run's history."""
@@ -105,6 +126,9 @@ class LabelLog:
         line: Line = {"labels_version": LABELS_VERSION, "label_id": request.id, "system": request.system}
         line |= {"prompt_id": case.id} if case.id else {}
         line |= {"prompt": case.prompt, "case_context": case.context + case.state, "response": request.response}
+        if request.kind == COMPARE:
+            position = SECOND if request.is_shown_second else FIRST
+            line |= {"opponent": request.cell.opponent, "position": position, "shown_id": request.shown_id}
         line |= {"decision": self._decision, "round": request.round}
         line |= {"recheck": True} if request.is_recheck else {"chance": request.chance, "draws": request.draw}
         line |= {"failed_before": failed_before} if failed_before else {}
@@ -115,6 +139,7 @@ class LabelLog:
         if self.path and not request.is_recheck and request.id in self.rewards:
             saved = self._chances.get(draw_code(request.id, request.drawn_for), [])
             if not any(math.isclose(chance, request.chance, rel_tol=CHANCE_TOLERANCE) for chance in saved):
+                request = replace(request, is_shown_second=self.was_shown_second.get(request.id, False))
                 self.add(request, self.rewards[request.id], {"scored_by": self.scorers[request.id]})
 
     def correct(self, line: Line, rewards: Rewards, notes: Mapping[str, Any]) -> None:
@@ -129,7 +154,18 @@ class LabelLog:
     def supersede(self) -> None:
         """Sets every label aside, since the scorer now gives others."""
         self._move_aside([*self._of_another_scorer, *self.lines])
-        self.rewards, self.scorers, self.given, self.lines, self._chances = {}, {}, {}, [], {}
+        self._keep_only([])
+
+    def withdraw(self, id: str) -> None:
+        """Deletes a label that its rater has taken back."""
+        self._remove([line for line in self.lines if line["label_id"] == id])
+        self._keep_only([line for line in self.lines if line["label_id"] != id])
+
+    def _keep_only(self, lines: Sequence[Line]) -> None:
+        self.rewards, self.scorers, self.given, self.lines = {}, {}, {}, []
+        self.was_shown_second, self._chances = {}, {}
+        for line in lines:
+            self._take(line)
 
     def set_aside_before(self, reward: str) -> Iterator[tuple[DoubtedScores, list[Line]]]:
         """This scorer's labels that earlier runs have set aside, from the latest back."""
@@ -158,9 +194,14 @@ class LabelLog:
         self.superseded, self._of_another_scorer = self.superseded + len(lines), []
         if self.path and self.superseded_path:
             with self.locked(), self._explaining("cannot be rewritten", "No label is lost. Make room, and retry."):
-                mode, moved = self.path.stat().st_mode & 0o777, set(map(repr, lines))
                 run = {"set_aside": max(self._set_aside, default=0) + 1}
-                append_lines(self.superseded_path, [line | run for line in lines], mode)
+                append_lines(self.superseded_path, [line | run for line in lines], self.path.stat().st_mode & 0o777)
+                self._remove(lines)
+
+    def _remove(self, lines: Sequence[Line]) -> None:
+        if self.path:
+            with self.locked(), self._explaining("cannot be rewritten", "No label is lost. Make room, and retry."):
+                mode, moved = self.path.stat().st_mode & 0o777, set(map(repr, lines))
                 kept = [line for line in read_labels(self.path).values() if repr(line) not in moved]
                 with atomic_path(self.path, mode) as draft:
                     append_lines(draft, kept, mode)
@@ -178,6 +219,8 @@ class LabelLog:
         if line.get("recheck") and is_another_version(scorer, self.scorer):  # it says nothing of this version
             return
         self.rewards[id], self.scorers[id] = self.rewards.get(id, {}) | rewards_on(line, self.names), scorer
+        if "position" in line:
+            self.was_shown_second[id] = line["position"] == SECOND
         if line.get("decision") != self._decision and not line.get("recheck"):
             self.given[id] = self.rewards[id]
         for code, chance in read_draws(str(line.get("draws"))).items():

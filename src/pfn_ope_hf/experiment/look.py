@@ -66,7 +66,7 @@ def means_by_assumption(
         sample = candidate.sample(reward, scale, sides, assumption)
         return estimate_full_mean(candidate.with_templates(sample) if among is None else _only(sample, among))
 
-    has_failures = candidate.failed.any() or candidate.run_failed.any()
+    has_failures = candidate.failed.any() or candidate.run_failed(reward).any()
     is_in_doubt = candidate.is_unscored(reward).any() or (has_failures and not scale.is_worst_known)
     likely = estimate("likely")
     return (

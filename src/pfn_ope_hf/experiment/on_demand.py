@@ -9,6 +9,7 @@ from ..storage.labels import Rewards
 from ..storage.runs import Run
 from ..table.identity import NOT_RUN, Cell
 from ..table.table import BASELINE, Table
+from .comparing import with_responses
 from .question import Question
 from .requests import Request
 from .runs import Runs
@@ -17,11 +18,10 @@ from .scores import fault_of
 
 def check_answerable(table: Table, question: Question, runs: Runs) -> None:
     """Any prompt may be drawn, so this refuses before anything is paid for."""
-    is_open = np.any([np.isnan(table.rewards[name].scores) for name in question.rewards], 0)
+    is_open = np.any([np.isnan(table.rewards[name].scores) for name in question.rewards], 0) | question.pairwise
     is_open &= table.lacks_text & table.is_compared[:, None]
-    for column in range(table.candidates.stop):
-        system = table.systems[column]
-        can_be_run = (system.name if column else question.baseline) in runs.runnable
+    for column in question.columns(table):
+        system, can_be_run = table.systems[column], question.name_of(table, column) in runs.runnable
         lacking = [
             row
             for row in np.flatnonzero(is_open[:, column]).tolist()
@@ -30,16 +30,20 @@ def check_answerable(table: Table, question: Question, runs: Runs) -> None:
         ]
         if lacking:
             case, flag = system.cases[lacking[0]], f"--run {system.name}" if column else "--run-baseline"
-            reward = next(name for name in question.rewards if np.isnan(table.rewards[name].scores[lacking[0], column]))
+            gaps = (name for name in question.rewards if np.isnan(table.rewards[name].scores[lacking[0], column]))
+            lacks = "no response to compare" if question.pairwise else f"neither a response nor a {next(gaps)!r}"
             raise InputError(
-                f"{system.name} has neither a response nor a {reward!r} on {len(lacking):,} row(s) (first: "
+                f"{system.name} has {lacks} on {len(lacking):,} row(s) (first: "
                 f"{(case.id or case.prompt)[:60]!r}), and it cannot be run there. Say how to run it with {flag} (in "
                 "Python, pass its function), add its results, or leave those prompts out."
             )
 
 
-def responses_of(table: Table, runs: Runs) -> list[Cell]:
+def responses_of(table: Table, runs: Runs, as_pairs: bool) -> list[Cell]:
     """Those that stored runs have given for the table's cells."""
+    if as_pairs:
+        is_run = (table.is_not_run | table.is_not_run[:, [BASELINE]])[:, table.candidates]
+        return [with_responses(table.pair(row, place + 1), runs) for row, place in np.argwhere(is_run).tolist()]
     places = np.argwhere(table.is_not_run).tolist() if runs.stored else []
     stored = ((cell.case, runs.stored.get(cell.id)) for cell in (table.cell(*place) for place in places))
     return [Cell(case, one.run.response) for case, one in stored if one and one.run.response is not None]

@@ -2,11 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from ..results.decision import Check, Decision, Label
+from ..results.decision import Check, Decision
 from ..results.verdicts import BETTER, UNSURE, WORSE
 from ..stats.race import chances_of_being_best
 from ..table.identity import LOG_NAME
@@ -14,36 +13,21 @@ from ..warning_codes import Code
 from .figures import Figures
 from .look import Status
 from .predictor import Network
+from .progress import KEEPS_FAILING, Progress
 from .repeats import repeats_of
 from .sequential_test import SequentialTest
-from .spending import Spending
-
-KEEPS_FAILING = "Undecided: the scorer keeps failing, so mend it and run this again."
+from .win_rates import win_rates_of
 
 
-class Progress(NamedTuple):
-    """What an experiment knows beside its test."""
-
-    ship: int | None  # the candidate's place
-    is_barred: bool  # from any verdict
-    fault: str
-    scorer: str
-    labels: list[Label]
-    spending: Spending
-    waiting: int
-    is_down: bool
-    is_capped: bool
-    warnings: list[str]
-
-
-def to_decision(test: SequentialTest, progress: Progress, network: Network | None) -> Decision:
+def to_decision(test: SequentialTest, progress: Progress, winner: int | None, network: Network | None) -> Decision:
+    """`winner` is the place of the candidate that ships."""
     question, labels = test.question, progress.labels
     names, figures = [candidate.name for candidate in test.candidates], Figures(test, progress.is_barred)
     checks = {names[place]: list(figures.checks(place)) for place in test.with_status(*Status)}
     looks = [test.standing(place).whole[0] for place in range(len(names))]
     chances = chances_of_being_best(*np.nan_to_num([(one.difference, one.deviation) for one in looks], posinf=1).T)
     chance_best = dict(zip(names, chances.tolist(), strict=True))
-    ship = None if progress.ship is None else names[progress.ship]
+    ship = None if winner is None else names[winner]
     is_open = test.in_doubt() if ship is not None else test.with_status(Status.OPEN, Status.BLOCKED)
     is_settled = not (is_open or progress.is_barred or progress.waiting or progress.is_capped)
     if ship is not None:
@@ -71,8 +55,11 @@ def to_decision(test: SequentialTest, progress: Progress, network: Network | Non
         fault=progress.fault,
         warnings=list(dict.fromkeys([*progress.warnings, *_warnings(test)])),
         repeats=repeats_of(test),
+        preferences=win_rates_of(test, checks, progress) if question.pairwise else {},
+        agreement=progress.agreement,
         labels=labels,
         changes={name: list(figures.changes(place)) for place, name in enumerate(names)},
+        change_counts={name: figures.change_counts(place) for place, name in enumerate(names)},
     )
 
 
@@ -117,16 +104,8 @@ def _gain_left_open(check: Check) -> str:
 
 
 def _what_holds_it_up(test: SequentialTest, progress: Progress) -> str:
-    if progress.fault:
-        return f"Undecided: {progress.fault}."
-    if progress.is_down:
-        return KEEPS_FAILING
-    if progress.is_capped:
-        return "Undecided: a further call could pass the cap on the cost, so raise it."
-    if progress.waiting:
-        return f"Waiting: {progress.waiting:,} response(s) have yet to be scored."
-    if progress.is_barred:
-        return "Undecided: the budget ended before the known rewards were confirmed or replaced, so raise it."
+    if progress.hindrance:
+        return progress.hindrance
     if in_doubt := test.in_doubt():
         keep = _as_a_system(test.question.baseline)
         return f"Undecided: keep {keep}, or raise the budget to settle {test.candidates[in_doubt[0]].name}."

@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 from ..modeling.columns import check_scope
 from ..modeling.errors import InputError
+from ..modeling.limits import MAX_CANDIDATES
 from ..results.verdicts import BETTER, NO_WORSE
+from ..storage.labels import PREFERENCE
 from ..table.identity import LOG_NAME
+from ..table.table import BASELINE, Table
 
 MAX_REPEATS = 100
 
@@ -64,6 +67,9 @@ class Question:
     recheck: bool = True
     repeats: int = 1  # runs of each prompt, by a system that is run on demand
     prices: Prices = Prices()
+    pairwise: bool = False  # the reward `PREFERENCE` comes from comparisons with the baseline's responses
+    # For a ranking, how many of the best systems are wanted. Its table's first column holds the prompts, and no system.
+    top: int | None = None
     # The pace.
     workers: int = 1  # labels that the scorer gives at once, and so the least that a round should ask for
     round_size: int | None = None
@@ -91,16 +97,36 @@ class Question:
     def population(self) -> bool:
         return self.scope == "population"
 
+    def for_the_top(self, top: Any) -> "Question":
+        """As a ranking. None asks for the whole order."""
+        if top is not None and (not isinstance(top, Integral) or isinstance(top, bool) or int(top) < 1):
+            raise InputError(f"top is {top!r}. Pass a whole number of 1 or more, or None for the whole order.")
+        return replace(self, top=MAX_CANDIDATES if top is None else int(top))
 
-def read_requirements(require: Any, margin: Any, reward: str = "reward") -> tuple[Requirement, ...]:
-    """Without `require`, there is one, on `reward`. Those that ask for a gain come first."""
+    def is_preference(self, reward: str) -> bool:
+        return self.pairwise and reward == PREFERENCE
+
+    def columns(self, table: Table) -> range:
+        """Of the systems that it is about."""
+        return table.candidates if self.top else range(table.candidates.stop)
+
+    def name_of(self, table: Table, column: int) -> str:
+        return self.baseline if column == BASELINE else table.systems[column].name
+
+
+def read_requirements(require: Any, margin: Any, reward: str, pairwise: bool = False) -> tuple[Requirement, ...]:
+    """Without `require`, there is one, on `reward`. Those that ask for a gain come first.
+
+    Comparisons must show a gain, unless `require` says otherwise.
+    """
     if not isinstance(margin, Real) or not 0 <= float(margin) < math.inf:
         raise InputError(f"margin is {margin!r}. Pass the size of the loss that is tolerated, which is 0 or more.")
     if require is None:
-        return (Requirement(reward, float(margin) or None),)
+        return (Requirement(PREFERENCE if pairwise else reward, float(margin) or None),)
     if not isinstance(require, Mapping) or not require:
         raise InputError('require is no dict of rewards. Pass one such as {"quality": "better", "safe": 0.02}.')
     if margin:
         raise InputError("A margin and requirements were both given. State each reward's margin in its requirement.")
+    require = {PREFERENCE: BETTER, **require} if pairwise else require
     requirements = (Requirement.of(str(name), given) for name, given in require.items())
     return tuple(sorted(requirements, key=lambda requirement: requirement.margin is not None))

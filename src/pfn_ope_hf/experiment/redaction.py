@@ -22,7 +22,7 @@ def redacted(error: str, cells: Iterable[Cell]) -> str:
         if _SECRET_NAME.search(name) and len(value.strip()) >= _SHORTEST_SECRET:
             error = error.replace(value.strip(), f"[{name}]")
     error = _ESCAPED_LETTER.sub("\0", _ESCAPED_SPACE.sub(" ", " ".join(error.split())[:_LONGEST]))
-    given = (text for cell in cells for text in (cell.response, cell.case.prompt, *cell.case.fields.values()))
+    given = (text for one in cells for text in (one.response, one.opponent, one.case.prompt, *one.case.fields.values()))
     texts = [value_text(text).casefold() for text in given]
     parts = re.split(r"([^\W_]+)", error)
     words = [word.casefold() for word in parts[1::2]]

@@ -22,7 +22,7 @@ def repeats_of(test: SequentialTest) -> dict[str, Repeats]:
 def _repeats(test: SequentialTest, candidate: Candidate, side: int) -> Repeats | None:
     """None where it has one response to each prompt. A failed run counts as the worst reward."""
     scale, cases = test.labels.scale(0), test.table.systems[BASELINE].cases
-    rewards = np.where(candidate.run_failed, scale.worst if scale else np.nan, candidate.rewards(0))[:, side]
+    rewards = np.where(candidate.run_failed(0), scale.worst if scale else np.nan, candidate.rewards(0))[:, side]
     names = [cases[row].id or cases[row].prompt for row in candidate.rows.tolist()]
     runs = pd.DataFrame({"unit": candidate.units, "name": names, "cell": candidate.cells[:, side], "reward": rewards})
     if runs.groupby("unit")["cell"].nunique().max() < 2:

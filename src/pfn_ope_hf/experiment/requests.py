@@ -7,15 +7,15 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..storage.labels import Rewards
-from ..table.identity import Cell, is_not_run, write_draw
+from ..table.identity import Cell, is_not_run, repeat_id, write_draw
 from .redaction import redacted
 
-SCORE, RUN = "score", "run"  # the kinds of request
+SCORE, RUN, COMPARE = "score", "run", "compare"  # the kinds of request
 
 
 @dataclass(frozen=True)
 class Request:
-    """A response that is to be scored, or a prompt that a system is to be run on."""
+    """A response that is to be scored, two that are to be compared, or a prompt that a system is to be run on."""
 
     system: str  # that it was drawn for, or whose known reward is rechecked
     cell: Cell
@@ -24,10 +24,31 @@ class Request:
     drawn_for: str = ""  # that system's fingerprint; empty for a recheck
     repeat: int = 0  # how many scores of this cell came before
     needs: tuple[str, ...] = ()  # the rewards that it lacks
+    is_shown_second: bool = False  # in a comparison, whether the system's response comes after the baseline's
 
     @property
     def kind(self) -> str:
-        return RUN if is_not_run(self.cell.response) else SCORE
+        return COMPARE if self.cell.opponent is not None else RUN if is_not_run(self.cell.response) else SCORE
+
+    @property
+    def as_shown(self) -> Cell:
+        """With the first response of a comparison as its `response`."""
+        case, response, opponent = self.cell
+        return Cell(case, opponent, response) if self.is_shown_second and opponent is not None else self.cell
+
+    @property
+    def shown_id(self) -> str:
+        """What raters know it by. It fixes the order of a comparison, and does not tell it."""
+        return repeat_id(self.as_shown.id, self.repeat) if self.is_shown_second else self.id
+
+    @property
+    def first(self) -> str:
+        """Of a comparison's two responses, which are in a random order."""
+        return self.as_shown.response
+
+    @property
+    def second(self) -> str:
+        return self.as_shown.opponent or ""
 
     @cached_property
     def id(self) -> str:
@@ -57,10 +78,6 @@ class Request:
         return self.cell.case.row
 
 
-def repeat_id(label_id: str, repeat: int) -> str:
-    return f"{label_id}-{repeat + 1}" if repeat else label_id
-
-
 class Score(NamedTuple):
     reward: float | Rewards
     notes: Mapping[str, Any] = {}  # kept with the label, such as a judge's reply
@@ -79,6 +96,9 @@ class Failure(NamedTuple):
             kind = type(error).__name__
             return cls(f"{words} {kind}{redacted(repr(error).removeprefix(kind), cells)}")
         return cls(f"{words}: {redacted(str(error), cells)}".removesuffix(": "))
+
+
+ONLY_COMPARES = Failure("it only compares, and another reward is lacking. Give every file that column")
 
 
 def as_outcome(result: Any, requests: Sequence[Request]) -> Score | Failure:

@@ -33,6 +33,7 @@ class Runs:
         self.runnable, self.path, self.bill = runnable, path if runnable else None, Bill(question.prices)
         self._rewards, self._mode, self._decision = question.rewards, mode, ""
         self.stored = {**read_runs([path] if path else []), **of_other_files}  # by `Request.id`
+        self.of_other_files = of_other_files
         self.made = 0  # in this run of the program
         self.made_before = 0  # for this decision
         self.fault = ""  # why no more can be made

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 
 from ..modeling.limits import MAX_MAGNITUDE, is_outside
-from ..storage.labels import OWN_FIELDS, Rewards
+from ..storage.labels import OWN_FIELDS, PREFERENCE, Rewards
 from ..table.direction import may_be_a_loss
 from ..table.table import Reward
 from .requests import Failure, Request
@@ -36,6 +36,13 @@ def named_rewards(
     lacking = [name for name in (request.needs if own else wanted) if name not in own]
     words = f"it returned no number for {', '.join(lacking)}" + ", only for" * bool(given)
     return (own and own | others), Failure.quoting(words, ", ".join(given), [request]).cause if lacking else ""
+
+
+def result_of_a_comparison(given: float | Rewards, request: Request) -> tuple[Rewards, str]:
+    """The system's, and what is wrong. `given` is that of the response that was shown first, or NaN for a skip."""
+    if (result := given.get(PREFERENCE) if isinstance(given, Mapping) else given) is None or result < 0 or result > 1:
+        return {}, "it must return 1 if the first response is better, 0 if the second is, and 0.5 for a tie"
+    return {PREFERENCE: 1 - result if request.is_shown_second else result}, ""
 
 
 def fault_of(rewards: Rewards, required: Mapping[str, Reward], void: Collection[float]) -> str:

@@ -74,7 +74,7 @@ class Season:
     def ships_in_full(self, baseline: int, candidate: int, question: Question) -> bool:
         """The verdict with every response scored."""
         table = self.table(self.rewards, baseline, [candidate], ())
-        return bool(Experiment(table, question, without_a_model).test.with_status(Status.PASSES))
+        return bool(Experiment(table, question, without_a_model).goal.with_status(Status.PASSES))
 
     def lookup(self) -> Callable[[Cell], float]:
         systems = zip(self.responses, self.rewards.tolist(), strict=True)

@@ -1,45 +1,32 @@
 """The paired test of every candidate on a growing sample: which rows to draw next, and when the verdict is clear."""
 
 import copy
-import hashlib
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import zip_longest
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from scipy.special import ndtr
 
 from ..modeling.table import Floats
+from ..stats.race import chance_ahead, may_overtake
 from ..stats.scale import NO_SCALE, Scale
 from ..stats.stopping import PairedTest
 from ..table.table import BASELINE, Table
 from ..table.templates import find_templates
 from .candidate import CANDIDATE, Candidate
+from .comparing import predicting_preferences
 from .earlier_scores import with_predicted_signals
+from .goal import FEWEST_TO_PREDICT_AGAIN, FIRST_LOOK, GROWTH, Cost, Draw, Goal, lots_of
 from .labels import Labels
 from .look import Look, Status, look_at, look_at_segment
 from .prediction import Predictor
 from .predictor import cross_fitted
 from .question import Question
-from .recheck import Noise
 
-FIRST_LOOK, GROWTH = 10, 1.12  # rows of a candidate at its first look, and how each look grows on the one before
-FEWEST_TO_PREDICT_AGAIN = 30  # known rewards. From there on, the network reads again whenever they have doubled.
-NEGLIGIBLE_REGRET = 0.02  # in the reward's standard deviations: candidates this close need not be told apart
+MOST_CALLS_TO_COMPARE = 4  # on one row: both runs, a score and the comparison
 CLOSE_BEHIND = 0.25  # while none has passed, those with this chance of beating the leader get labels beside it
 COPY_OF_A_PAST_SYSTEM = 0.95  # the share of a candidate's changed responses that one past system has scored
-
-
-class Draw(NamedTuple):
-    """A cell that is to be labelled."""
-
-    place: int  # of the candidate that it was drawn for
-    row: int  # among that candidate's
-    side: int
-    cell: int
-    rewards: list[int]  # that it lacks
 
 
 class Standing(NamedTuple):
@@ -57,18 +44,19 @@ class Standing(NamedTuple):
         )
 
 
-class SequentialTest:
+class SequentialTest(Goal):
     def __init__(self, table: Table, question: Question, predictor: Predictor, draws_name: str) -> None:
-        table = with_predicted_signals(table, question.rewards[0], predictor)
-        self.table, self.question, self.labels = table, question, Labels(table, question.rewards)
-        self.noise: Sequence[Noise] = [Noise()] * len(question.rewards)  # of the scorer, by reward
-        self.rounds, self.systems = 0, _systems_with_a_chance(table, question.rewards[0])
+        super().__init__(table := with_predicted_signals(table, question.rewards[0], predictor), question)
+        predictor = predicting_preferences(predictor) if question.pairwise else predictor
+        self.systems = _systems_with_a_chance(table, question.rewards[0])
         shared = {name: table.shared_scores(name) for name in question.rewards}
         templates = _templates(table) if table.clusters is None and question.population else {}
-        self.candidates = [Candidate(table, column, shared, templates, self.labels) for column in table.candidates]
+        self.candidates = [
+            Candidate(table, column, question, shared, templates, self.labels) for column in table.candidates
+        ]
         self._predictor: Predictor | None = predictor
         self._first_predictions = list(zip(*(predictor(table, name) for name in question.rewards), strict=True))
-        self._start(candidate.lots_from(draws_name) for candidate in self.candidates)
+        self._start(lots_of(candidate.unit_names, draws_name) for candidate in self.candidates)
 
     def _start(self, lots: Iterable[Floats]) -> None:
         for candidate, predictions, own in zip(self.candidates, self._first_predictions, lots, strict=True):
@@ -79,7 +67,7 @@ class SequentialTest:
     def restarted(self, rng: Generator | None = None) -> "SequentialTest":
         """As it was before any label. With `rng` it is for a simulation: it draws anew, and never predicts again."""
         test = copy.copy(self)
-        test.labels, test.rounds = Labels(self.table, self.question.rewards), 0
+        test.labels, test.rounds = Labels(self.table, self.question), 0
         test.candidates, test._predictor = list(map(copy.copy, self.candidates)), None if rng else self._predictor
         lots = rng.random(len(self.table.prompts)) if rng else None
         test._start(one.lots if lots is None else lots[one.rows] for one in self.candidates)
@@ -88,7 +76,6 @@ class SequentialTest:
     def record(
         self, rows_drawn: Mapping[int, int], cells: Sequence[int], rewards: Floats, failed_runs: Sequence[int] = ()
     ) -> None:
-        """Ends a round, in which each candidate drew so many rows. `rewards` is [R, cells], and NaN for a failure."""
         self.rounds += 1
         self.labels.record(cells, rewards, failed_runs)
         before = [candidate.drawn for candidate in self.candidates]
@@ -143,17 +130,9 @@ class SequentialTest:
         return PairedTest(tail, self.question.population, *unmet, noise_variance, noise.freedom, self.question.caution)
 
     def labels_in_full(self) -> int:
-        """What scoring every response would take that has no score of its own."""
         of_the_baseline = [one.cells[one.lacks_own_score[:, BASELINE], BASELINE] for one in self.candidates]
         of_candidates = sum(int(one.lacks_own_score[:, CANDIDATE].sum()) for one in self.candidates)
         return of_candidates + len(np.unique(np.concatenate(of_the_baseline)))
-
-    def runs_in_full(self) -> dict[str, int]:
-        """By system, the runs that the full evaluation would take."""
-        table, is_compared = self.table, self.table.is_compared
-        names = [self.question.baseline, *(candidate.name for candidate in self.candidates)]
-        rows = (table.systems[column].is_not_run & is_compared for column in range(len(names)))
-        return {names[column]: len(np.unique(table.cells[own, column])) for column, own in enumerate(rows) if own.any()}
 
     def with_status(self, *statuses: Status) -> list[int]:
         """From the best candidate down."""
@@ -177,29 +156,22 @@ class SequentialTest:
     def _leading(self, best_first: list[int]) -> list[int]:
         """Of those with rows left, the best, and any that are close behind it."""
         places = [place for place in best_first if self.candidates[place].left]
-        return places[:1] + [place for place in places[1:] if self._race(place, places[0])[0] >= CLOSE_BEHIND]
+        return places[:1] + [
+            place for place in places[1:] if chance_ahead(*self._gap(place, places[0])) >= CLOSE_BEHIND
+        ]
 
     def _may_be_better(self, place: int, leader: int) -> bool:
         """The network alone rules no candidate out."""
         look, scale = self.standing(place).whole[0], self.labels.scale(0)
-        chance, regret = self._race(place, leader)
-        negligible = NEGLIGIBLE_REGRET * scale.deviation if scale else 0
-        return not look.rests_on_labels or (chance > 1 - self.question.level and regret > negligible)
+        is_close = may_overtake(*self._gap(place, leader), self.question.level, scale.deviation if scale else 0)
+        return not look.rests_on_labels or bool(is_close)
 
-    def _race(self, place: int, leader: int) -> tuple[float, float]:
-        """The chance that scoring everything would put a candidate above the leader, and its expected lead."""
+    def _gap(self, place: int, leader: int) -> tuple[float, float]:
+        """How far scoring everything would put a candidate above the leader, and the error to expect of that."""
         one, other = (self.standing(own).whole[0] for own in (place, leader))
-        gap, deviation = one.difference - other.difference, math.hypot(one.deviation, other.deviation)
-        if not deviation:
-            return float(gap > 0), max(gap, 0)
-        chance, density = float(ndtr(gap / deviation)), math.exp(-((gap / deviation) ** 2) / 2) / math.sqrt(2 * math.pi)
-        return chance, gap * chance + deviation * density
+        return one.difference - other.difference, math.hypot(one.deviation, other.deviation)
 
-    def next_round(self, remaining: float, cost: Callable[[list[Draw]], int] | None = None) -> dict[int, int]:
-        """How many more rows each candidate draws, within the `remaining` labels. Empty when it is time to stop.
-
-        `cost` counts the labels that draws take, where some may have been paid for already.
-        """
+    def next_round(self, remaining: float, cost: Cost | None = None) -> dict[int, int]:
         question, everyone = self.question, range(len(self.candidates))
         most = question.sample_sizes or [math.inf] * len(everyone)
         if question.sample_sizes:
@@ -222,7 +194,8 @@ class SequentialTest:
             size = question.round_size or question.workers * math.ceil(len(new_cells) / question.workers)
             if new_cells and with_it > size and (question.round_size or planned[place] >= steps[place]):
                 break
-            if not upcoming or (with_it > remaining and (not cost or cost([*draws, *upcoming]) > remaining)):
+            most_calls = with_it * (MOST_CALLS_TO_COMPARE if question.pairwise and cost else 1)
+            if not upcoming or (most_calls > remaining and (not cost or cost([*draws, *upcoming]) > remaining)):
                 places = [own for own in places if own != place]
                 continue
             planned[place] += 1
@@ -230,27 +203,24 @@ class SequentialTest:
             new_cells |= further
         return {place: count for place, count in planned.items() if count}
 
-    def draws(self, rows_drawn: Mapping[int, int]) -> list[Draw]:
-        return [draw for place, count in rows_drawn.items() for draw in self._draws(place, 0, count)]
-
-    def later_draws(self, rows_drawn: Mapping[int, int], count: int) -> list[Draw]:
-        """About so many of those that follow this round's, if the same candidates go on."""
-        draws = [self._draws(place, skipped, count) for place, skipped in rows_drawn.items()]
-        return [draw for turn in zip_longest(*draws) for draw in turn if draw][:count]
-
     def _draws(self, place: int, skipped: int, count: int) -> list[Draw]:
-        """Of a candidate's next rows."""
         candidate = self.candidates[place]
-        return [
-            Draw(place, row, side, int(candidate.cells[row, side]), rewards)
-            for row in candidate.queue[candidate.drawn + skipped :][:count].tolist()
-            for side, rewards in candidate.needs(row)
-        ]
 
+        def draw(row: int, side: int, rewards: list[int]) -> Draw:
+            # A row's draw is recorded with the candidate's label, or with the baseline's if it needs no other.
+            is_the_record = side == CANDIDATE or not candidate.is_needed[:, row, CANDIDATE].any()
+            return Draw(
+                row=int(candidate.rows[row]),
+                column=candidate.column if side == CANDIDATE else BASELINE,
+                cell=int(candidate.cells[row, side]),
+                rewards=rewards,
+                chance=float(candidate.chances[row]),
+                drawn_for=candidate.column if is_the_record else BASELINE,
+                is_shown_second=candidate.is_preference[rewards[0]] and bool(candidate.is_shown_second[row]),
+            )
 
-def name_of_the_draws(fingerprints: Iterable[str], seed: int) -> str:
-    """Other candidates get other draws, so that what earlier decisions have labelled has no bearing on this one's."""
-    return hashlib.sha256(" ".join([str(seed), *sorted(set(fingerprints))]).encode()).hexdigest()
+        rows = candidate.queue[candidate.drawn + skipped :][:count].tolist()
+        return [draw(row, side, rewards) for row in rows for side, rewards in candidate.needs(row)]
 
 
 def _systems_with_a_chance(table: Table, reward: str) -> int:

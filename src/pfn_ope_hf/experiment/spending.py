@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 from .bill import SCORER
+from .goal import Goal
 from .runs import Runs
-from .sequential_test import SequentialTest
 
 
 class Spending(NamedTuple):
-    """The fields of a `Decision` with these names."""
+    """The fields of a result with these names."""
 
     labels_used: int
     labels_in_full: int
@@ -18,9 +18,9 @@ class Spending(NamedTuple):
     cost_in_full: float | None
 
 
-def spending_of(test: SequentialTest, runs: Runs, labels: int, runs_score_themselves: bool) -> Spending:
-    runs_in_full = test.runs_in_full()
-    labels_in_full = max(test.labels_in_full() - runs_score_themselves * sum(runs_in_full.values()), 0)
+def spending_of(goal: Goal, runs: Runs, labels: int, runs_score_themselves: bool) -> Spending:
+    runs_in_full = goal.runs_in_full()
+    labels_in_full = max(goal.labels_in_full() - runs_score_themselves * sum(runs_in_full.values()), 0)
     cost = runs.bill.spent if runs.bill.is_known else None
     in_full = cost_of(runs, runs_in_full, labels_in_full) if runs.bill.is_known else None
     return Spending(labels, labels_in_full, runs.made + runs.made_before, sum(runs_in_full.values()), cost, in_full)

@@ -24,19 +24,19 @@ from ..readers.columns import plain
 from ..readers.log import Log
 from ..readers.records import show
 from ..readers.rows import LogRow
-from ..readers.tables import Options, candidates_of, to_table
+from ..readers.tables import Options, candidates_of
 from ..results.decision import Decision
 from ..results.forecast import Forecast
 from ..scorers.scorer import Scorer
 from ..storage.atomic import mode_like
 from ..storage.runs import read_runs
 from ..systems.runner import Runner
-from ..table.identity import IN_PYTHON, is_not_run
-from ..table.table import Table
+from ..table.identity import is_not_run
 from ..warning_codes import Code
 from .contents import Contents
-from .journal import LABELS, RUNS, Journal
+from .journal import Journal
 from .logs import project_logs
+from .preparing import labels_file, project_runs, project_table, scorer_identity, with_what_is_kept
 from .runs import add_runnable
 from .trust import Trust
 
@@ -73,9 +73,7 @@ class ProjectExperiment:
         self._contents = Contents(journal)
         self._digest, question, self._options = _prepare(self._contents, candidates, question, options, scorer)
         self._files = [f"{self._digest}.jsonl", *(f"{self._digest}-{n}.jsonl" for n in range(len(question.rewards)))]
-        own = journal.runs_file(self._files[0]) if versions else journal.folder / RUNS / self._files[0]
-        self._other_runs = read_runs(path for path in self._contents.run_files() if path != own)
-        self.runs = Runs(question, versions.keys(), own, journal.mode, self._other_runs)
+        self.runs = project_runs(journal, self._contents, question, versions, self._files[0])
         self.stages: list[Stage] = []
         self._is_recorded, self._lock = False, threading.RLock()
         self._begin(candidates, question)
@@ -115,15 +113,11 @@ class ProjectExperiment:
         trust = Trust(contents, question.rewards, self._scorer, files)
         repeats = dict.fromkeys(self.runs.runnable, question.repeats)
         logs, warnings = project_logs(
-            contents, question.baseline, candidates, options, trust, self._other_runs, repeats
+            contents, question.baseline, candidates, options, trust, self.runs.of_other_files, repeats
         )
-        with self._journal.writing():
-            (contents.folder / LABELS).mkdir(exist_ok=True)
         mode = mode_like(path for name in (question.baseline, *candidates) for path in contents.files(name))
-        table, log = (
-            _table(contents, logs, options),
-            LabelLog(contents.folder / LABELS / files[0], question.rewards, self._scorer, mode),
-        )
+        log = LabelLog(labels_file(self._journal, files[0]), question.rewards, self._scorer, mode, trust.comparisons)
+        table = project_table(contents, logs, options)
         experiment = Experiment(
             table, question, self._estimator.network, log, trust.doubted(), options.void_scores, self.runs
         )
@@ -134,7 +128,7 @@ class ProjectExperiment:
         first = self.stages[0].experiment
         if first.ship is None or self.current.ship is None:
             return False
-        question, name = first.question, first.test.candidates[first.ship].name
+        question, name = first.question, first.goal.candidates[first.ship].name
         marks = {
             one: self._contents.marks.get(plain(one.reward)) for one in question.requirements if one.margin is not None
         }
@@ -147,6 +141,7 @@ class ProjectExperiment:
             replace(
                 question,
                 requirements=tuple(requirement for requirement, own in marks.items() if own == mark),
+                pairwise=any(question.is_preference(one.reward) for one, own in marks.items() if own == mark),
                 baseline=mark,
                 seed=question.seed + len(self.stages),
                 budget=None if question.budget is None else max(question.budget - used, 0),
@@ -188,7 +183,7 @@ class ProjectExperiment:
         counted = self._contents.counted_before(self._files[0])
         labels = sum(count for name, count in self._unscored().items() if name not in counted)
         runs = {
-            name: count for name, count in self.stages[0].experiment.test.runs_in_full().items() if name not in counted
+            name: count for name, count in self.stages[0].experiment.goal.runs_in_full().items() if name not in counted
         }
         bill = self.runs.bill
         return replace(
@@ -255,6 +250,8 @@ class ProjectExperiment:
             is_scored_by_its_run = experiment.runs_score_themselves and is_not_run(row.response)
             return not (row.rewards.keys() >= set(experiment.wanted) or is_scored_by_its_run)
 
+        if experiment.question.pairwise:  # the baseline's responses take no label of their own
+            return {log.name: len(log.rows) for log in candidates_of(logs)}
         return {log.name: sum(map(takes_a_label, log.rows)) for log in compared}
 
     def _set_aside(self, stage: Stage) -> Iterator[dict[str, Any]]:
@@ -284,7 +281,7 @@ def forecast_in(
     trust, runs = Trust(contents, options.rewards, None, ()), read_runs(contents.run_files())
     repeats = dict.fromkeys(versions, question.repeats)
     logs, _ = project_logs(contents, question.baseline, candidates, options, trust, runs, repeats)
-    table = _table(contents, logs, options)
+    table = project_table(contents, logs, options)
     found = forecast(table, question, estimator.network, runs=Runs(question, versions.keys(), of_other_files=runs))
     return with_backtest(found, table, list(contents.additions), question, estimator.network)
 
@@ -301,14 +298,7 @@ def _prepare(
         if name == baseline:
             raise InputError(f"{show(name)} is the baseline, so it is no candidate. Name another system.")
     identity = [baseline, sorted(candidates), sorted(question.rewards), question.seed]
-    digest = hashlib.sha256(
-        ascii([*identity, IN_PYTHON if (scorer or "").startswith(IN_PYTHON) else scorer]).encode()
-    ).hexdigest()
-    ranges = {name: options.ranges.get(name) or contents.ranges.get(plain(name)) for name in question.rewards}
-    options = replace(options, ranges=ranges, directions={**contents.directions, **options.directions})
+    digest = hashlib.sha256(ascii([*identity, scorer_identity(scorer)]).encode()).hexdigest()
+    options = with_what_is_kept(contents, options)
     # A new seed makes this sample independent of the labels of earlier decisions.
     return digest[:16], replace(question, baseline=baseline, seed=int(digest[:8], 16)), options
-
-
-def _table(contents: Contents, logs: Sequence[Log], options: Options) -> Table:
-    return to_table(logs, options, refuses_sentinels=not contents.label_files())  # what the scorer gave is a score

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..estimator import Estimator
+from ..estimator import Estimator, ranking_calls
 from ..experiment.question import Prices, Question
 from ..modeling.errors import InputError
 from ..readers.columns import plain
@@ -15,8 +15,11 @@ from ..readers.log import Layout
 from ..readers.tables import Options
 from ..results.decision import Decision
 from ..results.forecast import Forecast
+from ..results.ranking import Ranking
+from ..results.verdicts import BETTER
 from ..scorers.adapters import as_scorer
 from ..scorers.calls import scorer_name
+from ..scorers.pairwise import is_pairwise
 from ..systems.function import function_systems
 from ..systems.runner import Runner
 from ..table.columns import range_of
@@ -27,6 +30,7 @@ from .changes import only_reward, promote, retire
 from .contents import Contents
 from .deciding import ProjectExperiment, forecast_in
 from .journal import Journal
+from .ranking import ranking_in
 from .summary import Summary, summarise
 
 
@@ -82,7 +86,7 @@ class Project:
         runnable = function_systems(systems or {}, workers, timeout, executor)
         calls = Runner(runnable, None if scorer is None else as_scorer(scorer, workers, timeout))
         with self._journal.locked():
-            question, read = self._read(**options)
+            question, read = self._read(pairwise=is_pairwise(scorer), **options)
             question = calls.paced(replace(question, stop_early=stop_early, recheck=recheck))
             experiment = ProjectExperiment(
                 self._journal,
@@ -99,6 +103,32 @@ class Project:
                 decision = experiment.complete(decision, calls)
                 self.promote(winner)
             return decision
+
+    def rank(
+        self,
+        names: Sequence[str] | None = None,
+        *,
+        scorer: Any = None,
+        systems: Mapping[str, Any] | None = None,
+        top: int | None = 1,
+        reward: str | None = None,
+        stop_early: bool = True,
+        recheck: bool = True,
+        workers: int | None = None,
+        timeout: float | None = None,
+        executor: Executor | None = None,
+        **options: Any,
+    ) -> Ranking:
+        """As `Estimator.rank`, on these systems or else on all. The other arguments are those of `decide`."""
+        calls = ranking_calls(systems or {}, scorer, workers, timeout, executor)
+        with self._journal.locked():
+            question, read = self._read(require={reward: BETTER} if reward else None, **options)
+            question = calls.paced(replace(question.for_the_top(top), stop_early=stop_early, recheck=recheck))
+            names = list(dict.fromkeys([*self.systems, *calls.versions])) if names is None else _as_names(names)
+            about = question, read, scorer_name(scorer), calls.versions
+            experiment, warnings = ranking_in(self._journal, self.estimator, names, *about)
+            calls.answer(experiment, self.estimator.progress)
+            return experiment.result().with_warnings(warnings)
 
     def experiment(
         self,
@@ -167,9 +197,10 @@ class Project:
         run_cost: float | Mapping[str, float] | None = None,
         label_cost: float | None = None,
         max_cost: float | None = None,
+        pairwise: bool = False,
     ) -> tuple[Question, Options]:
-        reward = only_reward(Contents(self._journal)) if require is None else ""
-        question = self.estimator.question(require, margin, level, seed, budget, scope, reward)
+        reward = only_reward(Contents(self._journal)) if require is None and not pairwise else ""
+        question = self.estimator.question(require, margin, level, seed, budget, scope, reward, pairwise)
         question = replace(question, repeats=repeats, prices=Prices(run_cost, label_cost, max_cost))
         stated = stated_directions(minimise, maximise, question.rewards)
         return question, Options(

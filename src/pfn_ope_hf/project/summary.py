@@ -7,7 +7,7 @@ from typing import Any
 
 from ..readers.records import show_all
 from ..results.money import money
-from ..storage.labels import PAID
+from ..storage.labels import PAID, PREFERENCE
 from ..storage.runs import read_runs
 from ..warning_codes import Code
 from .contents import Contents
@@ -158,7 +158,11 @@ def _estimates(decisions: list[dict[str, Any]]) -> dict[str, dict[str, SystemSco
     """By system and reward: of those that rest on labels, the one with the narrowest interval."""
     found: dict[str, dict[str, SystemScore]] = defaultdict(dict)
     for decision in decisions:
-        for check in (check for check in decision["checks"] if check["baseline_interval"] and not check["predicted"]):
+        # A win rate is of a pair, and no system's own score.
+        checks = (
+            one for one in decision["checks"] if not (decision.get("preferences") and one["reward"] == PREFERENCE)
+        )
+        for check in (check for check in checks if check["baseline_interval"] and not check["predicted"]):
             for side, name in (
                 ("baseline", check.get("against") or decision["baseline"]),
                 ("candidate", check["candidate"]),

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..experiment.recheck import DoubtedScores
 from ..storage.labels import Rewards, rewards_on
+from ..storage.lines import Line
 from ..table.identity import is_another_version, may_be_one_scorer
 from ..warning_codes import Code
 from .contents import Contents
@@ -28,8 +29,11 @@ class Trust:
         self._of_other_scorers: dict[str, Rewards] = {}
         self._doubted: dict[Doubt, dict[str, float]] = defaultdict(dict)
         self._files: dict[Doubt, set[str]] = defaultdict(set)
+        self.comparisons: list[Line] = []  # of other decisions. Each belongs to its pair, and to no single response.
         for file, line in contents.labels():
-            if (found := rewards_on(line, rewards)) and not line.get("skipped"):
+            if "opponent" in line:
+                self.comparisons += [line] * (file not in own_files and bool(rewards_on(line, rewards)))
+            elif (found := rewards_on(line, rewards)) and not line.get("skipped"):
                 if scorer is None or may_be_one_scorer(scored_by := str(line.get("scored_by")), scorer):
                     self._labels[line["label_id"]].append((file, scored_by if scorer else "", found))
                 else:

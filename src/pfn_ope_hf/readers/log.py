@@ -16,7 +16,7 @@ from .containers import read_shards
 from .containers.compressed import unpacked_name
 from .marks import Meaning, apply_marks
 from .metric_rows import with_a_column_for_each_metric
-from .records import ONE_SHEET, Record, dig, show, show_all, show_places
+from .records import ONE_RATING, Record, dig, show, show_all, show_places
 from .rows import LeftOut, LogRow, parse_records
 from .scores import WordScores
 from .without_texts import mark_absent_texts, name_absent_texts
@@ -177,7 +177,9 @@ def _refuse_a_sheet(columns: FileColumns, records: list[Record], format: str) ->
     if format == "flat" and (ids := columns.find("label_id")) and (columns.find("draws") or columns.find("source")):
         starts = ID_START, OLDER_PLAN_START, OLDER_DECIDE_START
         if any(str(dig(record.fields, *ids.path)).startswith(starts) for record in records):
-            raise InputError(f"this is a sheet for raters, and no system's file. {ONE_SHEET} See --sheet and --labels.")
+            raise InputError(
+                f"this is a sheet for raters, and no system's file. {ONE_RATING} See --sheet and --labels."
+            )
 
 
 def _may_be_the_reference(columns: FileColumns, role: str, column: Column) -> bool:

@@ -24,9 +24,7 @@ class Caveat(NamedTuple):
 WITHDRAWN, NO_CONTENT = "the sample was invalidated", "no span of the trace has"
 SUPERSEDED = "a later attempt replaces it"
 RECHECK = "a recheck of a score that was known"
-ONE_SHEET = (
-    "A decision reads one sheet. Put each row's rating in it, or the mean where several raters have rated the row."
-)
+ONE_RATING = "A sheet has one rating on a row. Give each rater a copy of it, and pass each copy with --sheet."
 # Fields that formats add: a conversation's last turn where it has no answer, and `Case.context` in a labels file.
 UNANSWERED_TURN, CASE_CONTEXT = "unanswered_turn", "case_context"
 

@@ -26,6 +26,11 @@ _BY_DECIMAL_MARK = {".": re.compile(_NUMBER.format(",", ".")), ",": re.compile(_
 
 WordScores = Mapping[str, float]  # the user's own, by `word_key`
 NO_WORDS: WordScores = {}
+PREFERENCE_WORDS: WordScores = {  # of a comparison: 1 if the first response is better
+    **dict.fromkeys(["a", "first", "response a", "first response", "assistant a", "a is better", "left"], 1.0),
+    **dict.fromkeys(["b", "second", "response b", "second response", "assistant b", "b is better", "right"], 0.0),
+    **dict.fromkeys(["tie", "t", "draw", "equal", "same", "both", "neither", "="], 0.5),
+}
 
 
 def read_scores(cells: list[tuple[str, Any]], column: str, word_scores: WordScores = NO_WORDS) -> list[float]:

@@ -21,13 +21,15 @@ from .columns import Column, FileColumns, known_names, plain
 from .containers import read_records
 from .exported_sheet import annotated_rows
 from .formats import label_studio
-from .records import ONE_SHEET, Record, dig, show, show_all
+from .records import ONE_RATING, Record, dig, show, show_all
 from .scores import NO_WORDS, WordScores, is_score, read_scores, scores_at
 from .text import names_totals, tidied, to_id
 
 _CELL_CHARS = 30_000  # a spreadsheet's cell holds 32,767
+HOW_TO_RATE = "how_to_rate"  # the column with the instructions and the scale
 _SKIP_WORDS = ("skip", "skipped")
-_NAMING_COLUMNS = ("label_id", "draws", "prompt_id", "prompt", "response")  # a rater's "Total" stands in one of them
+_RESPONSES = ("response", "response_a", "response_b")
+_NAMING_COLUMNS = ("label_id", "draws", "prompt_id", "prompt", *_RESPONSES)  # a rater's "Total" stands in one of them
 # The columns in which a rater says who they are and why, and what else people call each.
 RATERS_COLUMNS = {
     "rater": ("rater", "rater_name", "rated_by", "annotator", "reviewer", "labeller", "labeler", "name", "initials"),
@@ -76,7 +78,7 @@ def write_sheet(path: Path, rows: Sequence[SheetRow], blanks: Sequence[str], enc
     `blanks` are the columns to fill in.
     """
     records = [{"label_id": row.label_id, **row.notes, **_texts(row.cell, blanks)} for row in rows]
-    header = [*dict.fromkeys(name for record in records for name in record if name != "response"), "response"]
+    header = sorted(dict.fromkeys(name for record in records for name in record), key=_RESPONSES.__contains__)
     as_json = path.suffix.lower() == ".jsonl"
     if codecs.lookup(encoding).name.startswith("utf-8"):
         encoding = "utf-8" if as_json else "utf-8-sig"  # Excel knows UTF-8 only by its byte-order mark
@@ -99,7 +101,9 @@ def _texts(cell: Cell, blanks: Sequence[str]) -> dict[str, Any]:
     case = cell.case
     parts = {name: value for name, value in case.parts.items() if plain(name) not in map(plain, blanks)}
     named = {"prompt_id": case.id} if case.id else {}
-    return named | {"prompt": case.prompt or case.id} | parts | {"response": cell.response}
+    responses = {"response_a": cell.response, "response_b": cell.opponent}
+    responses = {"response": cell.response} if cell.opponent is None else responses
+    return named | {"prompt": case.prompt or case.id} | parts | responses
 
 
 def read_sheet(path: Path, rewards: list[str], encoding: str, word_scores: WordScores = NO_WORDS) -> Sheet:
@@ -167,7 +171,13 @@ def _refuse_ratings_elsewhere(
     records: list[Record], columns: FileColumns, rewards: list[str], scores: Mapping[str, list[float]]
 ) -> None:
     """In a column that a rater added: one named after a reward, or any with scores while the rewards have none."""
-    own = {*_NAMING_COLUMNS, "source", *map(plain, rewards), *(n for names in RATERS_COLUMNS.values() for n in names)}
+    own = {
+        *_NAMING_COLUMNS,
+        "source",
+        HOW_TO_RATE,
+        *map(plain, rewards),
+        *(n for names in RATERS_COLUMNS.values() for n in names),
+    }
     is_blank = all(math.isnan(score) for column in scores.values() for score in column)
     for column in (one for one in columns.all() if plain(one.name) not in own and not part_of(str(one.path[0]))):
         filled = [text for record in records if (text := _filled_in(record, [column]))]
@@ -175,7 +185,7 @@ def _refuse_ratings_elsewhere(
         numbers_the_rows = len(set(filled)) == len(records) and all(map(str.isdecimal, filled))
         if filled and all(map(is_score, filled)) and (is_named_alike or (is_blank and not numbers_the_rows)):
             raise InputError(
-                f"the column {show(column.name)} holds ratings, but only {show_all(rewards)} is read. {ONE_SHEET} "
+                f"the column {show(column.name)} holds ratings, but only {show_all(rewards)} is read. {ONE_RATING} "
                 "Then remove the other columns of ratings."
             )
 
@@ -190,11 +200,12 @@ def _one_for_each_id(entries: list[SheetEntry]) -> list[SheetEntry]:
     by_id = defaultdict(list)
     for entry in entries:
         by_id[entry.id].append(entry)
-    return [_averaged([one for one in own if one.labels or one.skipped] or own[:1]) for own in by_id.values()]
+    return list(map(averaged, by_id.values()))
 
 
-def _averaged(entries: list[SheetEntry]) -> SheetEntry:
-    """A reward is skipped only where nobody gave it."""
+def averaged(entries: list[SheetEntry]) -> SheetEntry:
+    """Of one response, by several raters. A reward is skipped only where nobody gave it."""
+    entries = [one for one in entries if one.labels or one.skipped] or entries[:1]
     if len(entries) == 1:
         return entries[0]
     entries = sorted(entries, key=lambda one: one.notes.get("rater", ""))
@@ -203,7 +214,8 @@ def _averaged(entries: list[SheetEntry]) -> SheetEntry:
     skipped = tuple(dict.fromkeys(name for one in entries for name in one.skipped if name not in labels))
     texts = {kind: [one.notes[kind] for one in entries if kind in one.notes] for kind in RATERS_COLUMNS}
     notes = {kind: "; ".join(dict.fromkeys(own)) for kind, own in texts.items() if own}
-    ratings = [{**one.notes, **dict.fromkeys(one.skipped), **one.labels} for one in entries]
+    each = ([{**one.notes, **dict.fromkeys(one.skipped), **one.labels}] for one in entries)
+    ratings = [rating for one, own in zip(entries, each, strict=True) for rating in one.notes.get("ratings", own)]
     return entries[0]._replace(labels=labels, skipped=skipped, notes=notes | {"ratings": ratings})
 
 

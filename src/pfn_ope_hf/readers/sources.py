@@ -8,6 +8,7 @@ from itertools import product
 from pathlib import Path
 
 from ..modeling.errors import InputError
+from ..storage.labels import PREFERENCE
 from ..table.identity import LOG_NAME, has_text
 from ..warning_codes import Code
 from . import limits
@@ -82,7 +83,8 @@ def read_sources(sources: Sources) -> tuple[list[Log], list[str]]:
             history += [] if needs_rewards else [on_other_prompts(logged, system)]
             words = f"the past system {show(system.name)} in {system.path} shares no prompt with {logged.path}."
             warnings += [Code.HISTORY_LEFT_OUT.warning(words)] * needs_rewards
-    if not any(row.rewards or not has_text(row.response) for row in logged.rows):
+    is_scored = any(row.rewards or not has_text(row.response) for row in logged.rows)
+    if not (is_scored or PREFERENCE in logged.rewards):
         warnings.append(
             Code.MISSING_REWARDS.warning(
                 f"{logged.path} has no {show_all(list(logged.rewards))}, so its responses are scored too. If a column "

@@ -35,6 +35,7 @@ def render_markdown(comparison: Comparison) -> str:
         f"Against {comparison.baseline.name}, by {decision.scorer}.",
         deciding.test_line(comparison),
         deciding.spending_line(decision),
+        *deciding.preference_lines(decision),
         *deciding.repeats_lines(decision, names_prompts=False),
     )
     warnings = [

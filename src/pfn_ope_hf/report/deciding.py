@@ -79,6 +79,23 @@ def repeats_lines(decision: Decision, names_prompts: bool = True) -> list[str]:
     return lines
 
 
+def preference_lines(decision: Decision) -> list[str]:
+    """With the raters' agreement."""
+    return [
+        *(f"{name} {own}" for name, own in decision.preferences.items()),
+        *map(str, filter(None, [decision.agreement])),
+    ]
+
+
+def changes_line(decision: Decision, name: str) -> str:
+    counts = decision.change_counts[name]
+    return " ".join(
+        f"{f'On {reward}, of' if len(counts) > 1 else 'Of'} {own.compared:,} changed response(s) with both scores, "
+        f"{own.gains:,} improved and {own.losses:,} got worse."
+        for reward, own in counts.items()
+    )
+
+
 def labels_line(comparison: Comparison) -> str:
     decision = comparison.decision
     assert decision

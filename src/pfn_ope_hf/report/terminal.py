@@ -48,7 +48,15 @@ def _draw_decision(console: Console, comparison: Comparison) -> None:
     _draw_warnings(console, deciding.all_warnings(comparison))
     records = [f"Track record: {one.track_record.sentence()}" for one in comparison.sections if one.track_record]
     lines = deciding.shipped_blind_spot(decision, decision.ship), wording.history_line(comparison), *records
-    for line in filter(None, (*lines, *deciding.repeats_lines(decision), deciding.spending_line(decision))):
+    for line in filter(
+        None,
+        (
+            *lines,
+            *deciding.preference_lines(decision),
+            *deciding.repeats_lines(decision),
+            deciding.spending_line(decision),
+        ),
+    ):
         say(line)
     say(decision.advice, _GATE_STYLES[comparison.outcome])
 

@@ -5,8 +5,9 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from ..table.identity import Cell
+from .agreement import Agreement
 from .estimate import Estimate
-from .money import money
+from .money import bill_in_words
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,14 @@ class Change(NamedTuple):
     candidate_reward: float
 
 
+class ChangeCounts(NamedTuple):
+    """Of the rows on which the two responses differ, and both have the reward."""
+
+    compared: int
+    gains: int
+    losses: int
+
+
 @dataclass(frozen=True)
 class Repeats:
     """How far one system's runs of the same prompt differ, on the first reward."""
@@ -101,6 +110,30 @@ class Repeats:
     prompts: int  # that have several scored runs
     share_between_runs: float | None  # of its rewards' variance, whose rest is between prompts; None with too few
     flaky: list[str]  # the ids of the prompts whose runs differ, or else their texts; the most varied come first
+
+
+@dataclass(frozen=True)
+class Preferences:
+    """One candidate's comparisons with the baseline."""
+
+    win_rate: float  # over all prompts, with a tie as half a win
+    interval: tuple[float, float]
+    # Of the rows that were drawn:
+    wins: int
+    ties: int
+    losses: int
+    identical: int  # further rows, on which both systems gave the same response, and which tie unasked
+    first_chosen: float | None  # the share of the wins and losses that went to the response that was shown first
+
+    def __str__(self) -> str:
+        identical = f" On {self.identical:,} more row(s) the responses are identical, and tie." * bool(self.identical)
+        order = (
+            "" if self.first_chosen is None else f" The response shown first won {self.first_chosen:.0%} of the time."
+        )
+        return (
+            f"wins {self.win_rate:.0%} ({self.interval[0]:.0%} to {self.interval[1]:.0%}), by {self.wins:,} win(s), "
+            f"{self.ties:,} tie(s) and {self.losses:,} loss(es).{identical}{order}"
+        )
 
 
 @dataclass(frozen=True)
@@ -130,8 +163,11 @@ class Decision:
     fault: str  # why the scorer and the log cannot be compared, if they cannot
     warnings: list[str]  # about the labels; each estimate has its own too
     repeats: dict[str, Repeats]  # by each system that has several runs of some prompts
+    preferences: dict[str, Preferences]  # by candidate, where responses were compared
+    agreement: Agreement | None  # between raters
     labels: list[Label] = field(repr=False)  # in the order bought, each with its round and its chance
     changes: dict[str, list[Change]] = field(repr=False)  # by candidate: the largest losses and gains
+    change_counts: dict[str, dict[str, ChangeCounts]] = field(repr=False)  # by candidate and reward
 
     @property
     def directions(self) -> str:
@@ -140,29 +176,34 @@ class Decision:
         return " ".join(f"For {name}, {'lower' if own else 'higher'} is better." for name, own in is_lower.items())
 
     def to_dict(self) -> dict[str, Any]:
-        summary = {name: item for name, item in vars(self).items() if name not in ("labels", "changes")}
+        summary = {
+            name: item for name, item in vars(self).items() if name not in ("labels", "changes", "change_counts")
+        }
         estimates = {name: estimate.to_dict() for name, estimate in self.estimates.items()}
-        repeats = {name: asdict(own) for name, own in self.repeats.items()}
-        return summary | {"checks": list(map(asdict, self.checks)), "estimates": estimates, "repeats": repeats}
+        return summary | {
+            "checks": list(map(asdict, self.checks)),
+            "estimates": estimates,
+            "repeats": {name: asdict(own) for name, own in self.repeats.items()},
+            "preferences": {name: asdict(own) for name, own in self.preferences.items()},
+            "agreement": self.agreement and asdict(self.agreement),
+        }
 
     @property
     def bill(self) -> str:
         """The runs and the money in words, where there are any."""
-        runs = f"{self.runs_used:,} runs were made, where a full evaluation would take {self.runs_in_full:,}."
-        in_full = f", of about {money(self.cost_in_full)} for a full evaluation" if self.cost_in_full else ""
-        cost = "" if self.cost is None else f"The cost was {money(self.cost)}{in_full}."
-        return " ".join(filter(None, [runs * bool(self.runs_in_full or self.runs_used), cost]))
+        return bill_in_words(self.runs_used, self.runs_in_full, self.cost, self.cost_in_full)
 
     def __str__(self) -> str:
         lines = [
             self.advice,
             self.directions,
             f"{self.labels_used:,} labels used; scoring everything would take {self.labels_in_full:,}",
-            *filter(None, [self.bill]),
+            *map(str, filter(None, [self.bill, self.agreement])),
         ]
         for name, verdict in self.verdicts.items():
             lines.append(f"{name}: {verdict}" + f", P(best) {self.chance_best[name]:.2f}" * (len(self.verdicts) > 1))
             lines += [f"  {_in_words(check)}" for check in self.checks if check.candidate == name]
+            lines += [f"  It {self.preferences[name]}"] if name in self.preferences else []
             if estimate := self.estimates.get(name):
                 lines += [f"  {estimate.blind_spot}"] if estimate.blind_spot else []
                 lines += [f"warning ({name}): {warning}" for warning in estimate.warnings]

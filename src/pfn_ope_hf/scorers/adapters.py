@@ -12,6 +12,7 @@ from ..modeling.errors import InputError
 from ..table.cases import Case, is_blank, value_text
 from .calls import BatchScorer, batch_scorer, function_scorer, taking_a_row
 from .limits import TIMEOUT, checked_pace
+from .pairwise import split_scorer
 from .scorer import Scorer
 from .timed import awaited
 
@@ -31,9 +32,11 @@ def as_scorer(given: Any, workers: Any, timeout: Any) -> Scorer:
     workers, timeout = checked_pace(workers, TIMEOUT if timeout is None else timeout)
     if isinstance(given, BatchScorer):
         return batch_scorer(given, workers, timeout)
-    return function_scorer(
-        _together(given, timeout) if isinstance(given, Mapping) else _as_function(given), workers, timeout
-    )
+    given, pairwise = split_scorer(given)
+    if pairwise and given is None:
+        return function_scorer(None, workers, timeout, pairwise.function)
+    score = _together(given, timeout) if isinstance(given, Mapping) else _as_function(given)
+    return function_scorer(score, workers, timeout, pairwise.function if pairwise else None)
 
 
 def _as_function(given: Any) -> Callable[..., Any]:

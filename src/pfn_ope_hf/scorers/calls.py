@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-from ..experiment.requests import Failure, Request, Score, as_outcome
+from ..experiment.requests import COMPARE, ONLY_COMPARES, Failure, Request, Score, as_outcome
 from ..table.identity import BY_THE_SYSTEMS, IN_PYTHON
 from .limits import BATCH_SIZE, TIMEOUT, WORKERS
 from .scorer import Scorer
@@ -59,15 +59,21 @@ def scorer_name(scorer: Any) -> str:
     return IN_PYTHON + (own if isinstance(own, str) else getattr(scorer, "__qualname__", type(scorer).__qualname__))
 
 
-def function_scorer(function: Callable[..., Any], workers: int | None = None, timeout: float = TIMEOUT) -> Calls:
-    """For `function(prompt, response)` or `function(prompt, response, row)`, plain or async."""
-    with_row = taking_a_row(function)
+def function_scorer(
+    score: Callable[..., Any] | None, workers: int | None, timeout: float, compare: Callable[..., Any] | None = None
+) -> Calls:
+    """For `score(prompt, response)` and `compare(prompt, first, second)`, plain or async, and perhaps with the row."""
+    of_one, of_two = score and taking_a_row(score), compare and taking_a_row(compare, texts=3)
 
     def call(request: Request) -> Score | Failure:
-        result = result_of(lambda: with_row(request.prompt, request.response, request.row), timeout)
-        return as_outcome(result, [request])
+        function, texts = (
+            (of_two, [request.first, request.second]) if request.kind == COMPARE else (of_one, [request.response])
+        )
+        if not function:
+            return ONLY_COMPARES
+        return as_outcome(result_of(lambda: function(request.prompt, *texts, request.row), timeout), [request])
 
-    return Calls(call, workers or (WORKERS if is_async(function) else 1), timeout)
+    return Calls(call, workers or (WORKERS if all(map(is_async, filter(None, (score, compare)))) else 1), timeout)
 
 
 def is_async(function: Callable[..., Any]) -> bool:

@@ -49,15 +49,14 @@ _SUPPOSING = _pattern(r"\d|\b(?:not|would|could|if|cannot)\b|n't")
 # Words before "score" that still mean the verdict, and those that surely do not.
 _OF_THE_WHOLE = {"", "final", "overall", "total", "my", "the", "a"}
 _NOT_A_VERDICT = {"maximum", "max", "minimum", "min", "highest", "lowest", "perfect", "possible", "confidence"}
-_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
+FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 _JSON_NAME = _pattern(rf"(?:(?:final|overall|total)[ _]?)?{_WORD}")
 _LOOK_BACK = 20  # characters
 
 
 def read_score(reply: str, pattern: re.Pattern[str] | None = None) -> float | None:
     """By the first group of the user's `pattern`, or else by the usual marks. None unless all found are one value."""
-    answer = reply.rpartition("</think>")[2].strip()
-    if "<think>" in answer:  # it never came to its answer
+    if (answer := without_thoughts(reply)) is None:
         return None
     if pattern:
         found = [_alone(match[min(pattern.groups, 1)] or "") for match in pattern.finditer(answer)]
@@ -66,10 +65,15 @@ def read_score(reply: str, pattern: re.Pattern[str] | None = None) -> float | No
     return found[0] if len(set(found)) == 1 else None
 
 
+def without_thoughts(reply: str) -> str | None:
+    """None if it never came to its answer."""
+    return None if "<think>" in (answer := reply.rpartition("</think>")[2].strip()) else answer
+
+
 def _in_json(answer: str) -> list[float | None]:
     """The top level's score alone, where the reply is an object. Scores further in are of single criteria."""
     try:
-        fields = json.loads(fenced[1] if (fenced := _FENCED.fullmatch(answer)) else answer, object_pairs_hook=tuple)
+        fields = json.loads(fenced[1] if (fenced := FENCED.fullmatch(answer)) else answer, object_pairs_hook=tuple)
     except (ValueError, RecursionError):
         return []
     if not isinstance(fields, tuple):

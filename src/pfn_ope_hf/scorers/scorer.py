@@ -7,13 +7,19 @@ from itertools import takewhile
 
 from tqdm import tqdm
 
-from ..experiment.experiment import Experiment
+from ..experiment.loop import AnyLoop
 from ..experiment.question import Question
 from ..experiment.requests import Failure, Request, Score
 
 
 class Scorer:
     workers = 1  # requests that it answers at once
+
+    def __enter__(self) -> None:
+        """Around all that it does for one command, which may be several experiments."""
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        pass
 
     def paced(self, question: Question) -> Question:
         """With rounds of the size that suits it."""
@@ -23,7 +29,7 @@ class Scorer:
         """In any order, taking each request only when it can start. People leave out what they have yet to score."""
         raise NotImplementedError
 
-    def answer(self, experiment: Experiment, progress: bool = False) -> None:
+    def answer(self, experiment: AnyLoop, progress: bool = False) -> None:
         """Until the experiment has its result, or this scorer leaves some requests unanswered."""
         with (
             self.answering(experiment),
@@ -35,11 +41,11 @@ class Scorer:
                 if not self.answer_round(experiment, requests, lambda: bar.update(experiment.used - bar.n)):
                     return
 
-    def answering(self, experiment: Experiment) -> AbstractContextManager[None]:
+    def answering(self, experiment: AnyLoop) -> AbstractContextManager[None]:
         """Around all of its answers to one experiment."""
         return nullcontext()
 
-    def answer_round(self, experiment: Experiment, requests: Sequence[Request], told: Callable[[], object]) -> bool:
+    def answer_round(self, experiment: AnyLoop, requests: Sequence[Request], told: Callable[[], object]) -> bool:
         """Returns whether it can go on. `told` is called after each answer."""
         unanswered = len(requests)
         for request, outcome in self.score(takewhile(lambda _: not experiment.is_down, requests)):
@@ -48,6 +54,6 @@ class Scorer:
             unanswered -= 1
         return unanswered <= 0 or experiment.is_down or not experiment.waiting
 
-    def what_is_left_to_do(self, experiment: Experiment) -> str:
+    def what_is_left_to_do(self, experiment: AnyLoop) -> str:
         """For the user, about the requests that it left unanswered."""
         return ""

@@ -18,11 +18,13 @@ _LATEX = re.compile(r"\\[a-zA-Z]+(\{[^{}]*\})+")  # as in \boxed{score}, whose b
 class Template(NamedTuple):
     text: str
     fields: set[str]  # of the row, that it names
+    compares: bool = False  # it shows `{first}` and `{second}`, in place of `{response}`
 
     def fill(self, cell: Cell) -> str:
         """In one pass, so that other braces in it, and placeholders in the texts, stay as they are."""
         values = {name: _field(cell.case, name) for name in self.fields}
         values |= {"prompt": cell.case.prompt, "response": cell.response}
+        values |= {"first": cell.response, "second": cell.opponent} if self.compares else {}
         texts = {name: value if isinstance(value, str) else value_text(value) for name, value in values.items()}
         return _PLACEHOLDER.sub(lambda found: texts.get(found[1] or found[2], found[0]), self.text)
 
@@ -41,13 +43,14 @@ def read_prompt_file(path: Path, encoding: str) -> str:
             raise InputError(f"is not in the encoding {encoding}. Save it as UTF-8, or see --encoding-of.") from None
 
 
-def read_template(path: Path, encoding: str, cases: list[Case], is_a_rubric: bool) -> Template:
+def read_template(path: Path, encoding: str, cases: list[Case], is_a_rubric: bool, compares: bool = False) -> Template:
     text = read_prompt_file(path, encoding)
     names, noun = _names(text), "rubric" if is_a_rubric else "template"
-    texts = {"prompt", "response"} if is_a_rubric else {"prompt"}
+    responses = ["first", "second"] if compares else ["response"] * is_a_rubric
+    texts = {"prompt", *responses}
     with reading(path):
-        if is_a_rubric and "response" not in names:
-            raise InputError("the rubric has no {response}, so the judge would not see it. Add it, and {prompt}.")
+        if unseen := next((name for name in responses if name not in names), None):
+            raise InputError(f"the rubric has no {{{unseen}}}, so the judge would not see it. Add it, and {{prompt}}.")
         if not names:
             raise InputError("the template has no {prompt}, so the model would not see it. Add it.")
         fields = {name for name in names - texts if any(_field(case, name) is not None for case in cases)}
@@ -57,7 +60,7 @@ def read_template(path: Path, encoding: str, cases: list[Case], is_a_rubric: boo
                 f"the {noun} names {{{lacking[0]}}}, which no row has. The rows' other fields: {known}. If it is meant "
                 "as text, write it without the braces."
             )
-    return Template(text, fields)
+    return Template(text, fields, compares)
 
 
 def _names(text: str) -> set[str]:

@@ -38,6 +38,7 @@ class Scale(NamedTuple):
 
 
 NO_SCALE = Scale(0.0, 1.0, 0.0, 0.0, 0.0, UNBOUNDED, 1.0, 1.0)  # for rows that all tie, unscored
+OF_A_PREFERENCE = Scale(0.5, 0.5, 0.0, 0.0, 1.0, (0.0, 1.0), 1.0, 1.0)
 
 
 def scale_of(known: Floats, stated_range: tuple[float, float] | None) -> Scale:

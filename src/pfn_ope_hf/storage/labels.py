@@ -10,9 +10,11 @@ from .lines import Line, read_lines
 LABELS_VERSION = 2  # version 1 has the older kind of label_id, and no `draws`
 OWN_FIELDS = frozenset(  # of a line, which a reward cannot be called
     "labels_version label_id system prompt_id prompt case_context response round recheck chance draws failed_before "  # noqa: SIM905
-    "decision scored_by skipped set_aside paid".split()
+    "decision scored_by skipped set_aside paid opponent position shown_id".split()
 )
 PAID = "paid"  # the field with what a label or a run cost, where that is known
+PREFERENCE, TIE = "preference", 0.5  # the reward that comparisons give, and its value for a tie
+FIRST, SECOND = "first", "second"  # a response's `position` in a comparison with its `opponent`
 _START = b'{"labels_version"'
 
 Rewards = dict[str, float]  # of one response, by name; NaN where a rater skipped it

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..experiment.experiment import Experiment
+from ..experiment.loop import AnyLoop
 from ..experiment.question import Question
 from ..experiment.requests import RUN, Failure, Request
 from ..experiment.run_outcomes import Outage
@@ -34,6 +34,10 @@ class Runner(Scorer):
         self._errors: list[BaseException] = []  # of other threads, for the caller's
         self._is_open = False  # to further runs
 
+    def __exit__(self, error: type[BaseException] | None, *more: object) -> None:
+        if self._scorer:
+            self._scorer.__exit__(error, *more)
+
     @property
     def versions(self) -> dict[str, str]:
         return {name: system.version for name, system in self._systems.items()}
@@ -42,10 +46,10 @@ class Runner(Scorer):
         question = self._scorer.paced(question) if self._scorer else replace(question, recheck=False)
         return replace(question, workers=max([question.workers, *(one.round_size for one in self._systems.values())]))
 
-    def what_is_left_to_do(self, experiment: Experiment) -> str:
+    def what_is_left_to_do(self, experiment: AnyLoop) -> str:
         return self._scorer.what_is_left_to_do(experiment) if self._scorer else ""
 
-    def answer(self, experiment: Experiment, progress: bool = False) -> None:
+    def answer(self, experiment: AnyLoop, progress: bool = False) -> None:
         with self._scorer.answering(experiment) if self._scorer else nullcontext():
             self._until_all_have_ended(partial(super().answer, experiment, progress))
 
@@ -56,7 +60,7 @@ class Runner(Scorer):
 
         self._until_all_have_ended(run_all)
 
-    def answer_round(self, experiment: Experiment, requests: Sequence[Request], told: Callable[[], object]) -> bool:
+    def answer_round(self, experiment: AnyLoop, requests: Sequence[Request], told: Callable[[], object]) -> bool:
         runs, scores = ([one for one in requests if (one.kind == RUN) == is_run] for is_run in (True, False))
         if self._scorer and not runs:
             return self._scorer.answer_round(experiment, scores, told)
@@ -82,7 +86,7 @@ class Runner(Scorer):
         if self._errors:
             raise self._errors.pop()
 
-    def _run(self, asker: Experiment | Completion, requests: Sequence[Request]) -> None:
+    def _run(self, asker: AnyLoop | Completion, requests: Sequence[Request]) -> None:
         """Returns as soon as some of them are answered."""
         with self._changed:
             self._start_more(asker)
@@ -98,7 +102,7 @@ class Runner(Scorer):
             for request, outcome in zip(batch, system.run(batch), strict=True):
                 asker.tell(request, outcome)
 
-    def _start_more(self, asker: Experiment | Completion) -> None:
+    def _start_more(self, asker: AnyLoop | Completion) -> None:
         workers = max((one.workers for one in self._systems.values() if one.is_concurrent), default=0)
         if not (workers and self._is_open) or self._errors:
             return
@@ -114,7 +118,7 @@ class Runner(Scorer):
         for request, future in started:
             future.add_done_callback(partial(self._finish, asker, request))
 
-    def _finish(self, asker: Experiment | Completion, request: Request, future: Future[Iterable[Any]]) -> None:
+    def _finish(self, asker: AnyLoop | Completion, request: Request, future: Future[Iterable[Any]]) -> None:
         with self._changed:
             try:
                 try:
@@ -131,7 +135,7 @@ class Runner(Scorer):
             self._start_more(asker)
 
 
-def _answer_without_a_scorer(experiment: Experiment, requests: Sequence[Request]) -> None:
+def _answer_without_a_scorer(experiment: AnyLoop, requests: Sequence[Request]) -> None:
     """Where a system's other runs come with their rewards, its own grader has failed on these."""
     for request in requests:
         own = (

@@ -35,6 +35,9 @@ class OnDemand(NamedTuple):
     version: str
 
 
+NOBODY = OnDemand("")  # for the first column of a ranking, which has the prompts and no system
+
+
 def estimate_table(
     prompts: Any,
     logged_responses: Any,
@@ -133,7 +136,9 @@ def _table(
     scores = {name: np.column_stack([_scores(one, name, names, n) for one in given]) for name in names}
     is_logged = np.any([~np.isnan(own[:, BASELINE]) for own in scores.values()], 0)  # so it must have a response
     versions = {
-        column: one.responses.version for column, one in enumerate(given) if isinstance(one.responses, OnDemand)
+        column: one.responses.version
+        for column, one in enumerate(given)
+        if isinstance(one.responses, OnDemand) and one.responses is not NOBODY
     }
     given = [
         _with_placeholders(one, np.column_stack([own[:, column] for own in scores.values()]), column == BASELINE)

@@ -12,7 +12,7 @@ from ..modeling.errors import InputError
 from .cases import snake_case
 
 _HIGHER = re.compile(
-    r"(reward|score|rating|label|grade|feedback|thumb|vote|upvote|star|point|win|like|pass|success|match)(e?s)?"
+    r"(reward|score|rating|label|grade|feedback|thumb|vote|upvote|star|point|win|preference|like|pass|success|match)(e?s)?"
     r"|quality|good|right|correct(ness)?|accura(cy|te)|acc|exact|em|f1|precision|recall|auc|mrr|ndcg|passed|solved"
     r"|resolved|close(ness)?|similarity|bleu|rouge|chrf|meteor|comet|bertscore|sari|safe(ty)?|harmless(ness)?"
     r"|(help|faith|truth|use)ful(ness)?|(relev|compli)an(t|ce|cy)|(coher|consist|flu)en(t|ce|cy)|factual(ity)?"

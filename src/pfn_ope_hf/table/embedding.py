@@ -16,7 +16,8 @@ from .cases import REFERENCE, part_of, value_text
 from .table import BASELINE, NO_CELL, Mask, Table
 
 NEARLY_ALL, LONGEST_ANSWER = 0.9, 40  # of the rows; characters of an answer that a system may well get exactly right
-MOST_CANDIDATES = 8  # in one part. More would crowd the history out of a response's neighbours.
+# In one part. More candidates would crowd the history out of a response's neighbours, unless there is little of it.
+MOST_CANDIDATES, MOST_SYSTEMS = 8, 16
 
 Describe = Callable[[list[str]], Records]
 
@@ -53,7 +54,8 @@ def embed(table: Table, reward: str, rows: Mapping[int, Mask], describe: Describ
         alike[is_read.tobytes(), table.answered(column).tobytes(), signals].append(column)
     for (*_, signals), columns in alike.items():
         is_read = rows[columns[0]]
-        size = MOST_CANDIDATES if is_read.sum() * (len(history) + MOST_CANDIDATES + 2) <= MAX_TEXTS_READ else 1
+        most = max(MOST_CANDIDATES, MOST_SYSTEMS - 1 - len(history))
+        size = most if is_read.sum() * (len(history) + min(most, len(columns)) + 2) <= MAX_TEXTS_READ else 1
         for group in (columns[start : start + size] for start in range(0, len(columns), size)):
             ordered = _in_order(table, reward, is_read, group[0], history)
             part = _embedded(table, reward, group, history, ordered, signals, describe, reading)

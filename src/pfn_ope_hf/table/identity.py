@@ -54,10 +54,21 @@ class Cell(NamedTuple):
 
     case: Case
     response: str
+    opponent: str | None = None  # for a preference, the response that it is compared with
 
     @property
     def id(self) -> str:
-        return ID_START + _hash([self.case.id, self.case.prompt, self.case.context + self.case.state, self.response])
+        texts = [self.case.id, self.case.prompt, self.case.context + self.case.state, self.response]
+        return ID_START + _hash(texts if self.opponent is None else [*texts, self.opponent])
+
+
+def repeat_id(label_id: str, repeat: int) -> str:
+    return f"{label_id}-{repeat + 1}" if repeat else label_id
+
+
+def first_id(label_id: str) -> str:
+    """That of a repeat's first label."""
+    return "-".join(label_id.split("-")[:2])
 
 
 def fingerprint(label_ids: Iterable[str]) -> str:

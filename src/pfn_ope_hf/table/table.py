@@ -161,6 +161,10 @@ class Table:
         system = self.systems[column]
         return Cell(system.cases[row], system.responses[row] or "")
 
+    def pair(self, row: int, column: int) -> Cell:
+        """The cell, against the baseline's response on its row."""
+        return self.cell(row, column)._replace(opponent=self.systems[BASELINE].responses[row] or "")
+
     def fingerprint(self, column: int) -> str:
         """Names a candidate by its responses, whatever it is called."""
         return fingerprint({self.cell(row, column).id for row in np.flatnonzero(self.answered(column)).tolist()})
