@@ -1,11 +1,18 @@
+import json
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pkgutil import resolve_name
 from urllib.parse import unquote
 
+import pandas as pd
 import pytest
 
 from pfn_ope_hf.cli import main
+from pfn_ope_hf.corpus.converters.source import Source
+from pfn_ope_hf.corpus.recipe import read_recipes
+
+RECIPES = read_recipes()
 
 
 class Handler(SimpleHTTPRequestHandler):
@@ -61,3 +68,21 @@ def corpus(capsys):
         return err if code else out
 
     return corpus
+
+
+@pytest.fixture
+def converted(tmp_path):
+    """What a recipe's converter yields. A file is bytes, a text, a tuple of JSON lines, or any other JSON."""
+
+    def converted(name, files, prompt_ids=()):
+        local = {path: tmp_path / str(number) for number, path in enumerate(files)}
+        for path, content in files.items():
+            if isinstance(content, tuple):
+                content = "".join(f"{json.dumps(record, ensure_ascii=False)}\n" for record in content)
+            if not isinstance(content, bytes):
+                content = (content if isinstance(content, str) else json.dumps(content)).encode()
+            local[path].write_bytes(content)
+        converter = resolve_name(f"pfn_ope_hf.corpus.converters.{RECIPES[name].converter}")
+        return list(converter(Source(local, pd.DataFrame({"prompt_id": prompt_ids})), **RECIPES[name].options))
+
+    return converted

@@ -53,6 +53,28 @@ def folder(tmp_path, upstream):
     return tmp_path / "corpus"
 
 
+@pytest.fixture
+def other_kinds(tmp_path, upstream):
+    """References for the permissive pool, and a table of scores. Neither states a licence."""
+    references = pd.DataFrame({"prompt_id": ["a", "b"], "reference": ["2", None]})
+    scores = ROWS[:1].assign(prompt="", system="20240102_m", response="", released="2024-01-02")
+    records = {
+        "zeroeval_gsm.references": [{"id": "a", "answer": "# 2"}, {"id": "c", "answer": 6}],
+        "board": {"subject_id": "20240102_m", "responses": {"a": 1}},
+    }
+    for name, kind, converter, rows in [
+        ("zeroeval_gsm.references", "references", "gold_answers:zeroeval", references),
+        ("board", "scores", "leaderboards:swebench_verified", scores),
+    ]:
+        (file := tmp_path / "upstream" / "lab" / kind / COMMIT / "data").parent.mkdir(parents=True)
+        file.write_text(json.dumps(records[name]))
+        recipe = json.loads((tmp_path / "recipes" / "zeroeval_gsm.json").read_text())
+        recipe |= {"kind": kind, "permissive": False, "repository": f"lab/{kind}", "converter": converter}
+        recipe |= {"rows_sha256": digest(rows), "files": {"data": hashlib.sha256(file.read_bytes()).hexdigest()}}
+        recipe["about"] |= {"licence": "none stated", "notes": "The sum.", "leave_out_systems": SYSTEMS[:1]}
+        (tmp_path / "recipes" / f"{name}.json").write_text(json.dumps(recipe))
+
+
 def written(folder):
     return sorted(path.relative_to(folder).as_posix() for path in folder.glob("t*/*"))
 
@@ -79,6 +101,18 @@ def test_only_the_permissive_or_the_named_pools_are_downloaded(corpus, folder, u
     corpus("build", folder / "free", "--permissive")
     corpus("build", folder / "named", "zeroeval_math", "zeroeval_math")
     assert (written(folder / "free"), written(folder / "named"), len(upstream.requests)) == (TRAIN, TEST, 4)
+
+
+def test_a_pool_brings_its_references_unless_their_licence_is_not_allowed(corpus, folder, upstream, other_kinds):
+    corpus("build", folder, "zeroeval_gsm", "--permissive")
+    assert written(folder) == TRAIN and not (folder / "references").exists()
+    out = corpus("build", folder, "zeroeval_gsm")
+    assert "(references/train)" in out and "Reference: The sum." in out and len(upstream.requests) == 3
+    info = json.loads((folder / "references" / TRAIN[0]).read_text())
+    assert (info["source"], info["leave_out_systems"]) == ("https://github.com/lab/references", SYSTEMS[:1])
+    assert "references/train/zeroeval_gsm.parquet is already built" in corpus("build", folder).replace("\\", "/")
+    assert read_info(folder / "scores" / "train" / "board.parquet")["licence"] == "none stated"
+    assert "board is not permissive" in corpus("build", folder, "board", "--permissive", code=2)
 
 
 @pytest.mark.parametrize(
@@ -161,7 +195,7 @@ def test_rows_other_than_the_pinned_ones_are_a_crash_and_are_not_written(folder,
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["zeroeval_gsm", "nothing"], "no public pool 'nothing'. Choose from zeroeval_gsm, zeroeval_math"),
+        (["zeroeval_gsm", "nothing"], "no public table 'nothing'. Choose from zeroeval_gsm, zeroeval_math"),
         (["--mirror", "a/folder"], "not a URL"),
         (["--mirror", "http://127.0.0.1:port"], "not a URL"),
         (["--fast"], "unrecognized arguments"),

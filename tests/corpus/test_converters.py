@@ -3,33 +3,19 @@
 import csv
 import io
 import json
-from pkgutil import resolve_name
 from zipfile import ZipFile
 
 import pytest
 
-from pfn_ope_hf.corpus.converters.source import Source
 from pfn_ope_hf.corpus.recipe import read_recipes
 
 RECIPES = read_recipes()
 
 
 @pytest.fixture
-def convert(tmp_path):
-    """A file is bytes, a text, a tuple of JSON lines, or any other JSON. Gives the rows without their ids."""
-
-    def convert(name, files):
-        local = {path: tmp_path / str(number) for number, path in enumerate(files)}
-        for path, content in files.items():
-            if isinstance(content, tuple):
-                content = "".join(f"{json.dumps(record, ensure_ascii=False)}\n" for record in content)
-            if not isinstance(content, bytes):
-                content = (content if isinstance(content, str) else json.dumps(content)).encode()
-            local[path].write_bytes(content)
-        converter = resolve_name(f"pfn_ope_hf.corpus.converters.{RECIPES[name].converter}")
-        return [row[1:] for row in converter(Source(local), **RECIPES[name].options)]
-
-    return convert
+def convert(converted):
+    """Gives the rows without their ids."""
+    return lambda name, files: [row[1:] for row in converted(name, files)]
 
 
 def as_csv(*records):

@@ -1,15 +1,16 @@
-"""From a converter's rows to a pool's table, and the scores that converters compute."""
+"""From a converter's rows to a table, and the scores that converters compute."""
 
 import hashlib
 from dataclasses import replace
 from functools import cache
 from itertools import product
 
+import pandas as pd
 import pytest
 
 from pfn_ope_hf.corpus.converters.metrics import chrf, rouge_l, sari, token_f1
 from pfn_ope_hf.corpus.recipe import read_recipes
-from pfn_ope_hf.corpus.rows import Row, make_table
+from pfn_ope_hf.corpus.rows import Row, Score, digest, make_pairwise, make_references, make_scores, make_table
 
 RECIPE = read_recipes()["gsm8k_openai"]  # it has no limits, and the one reward "correct"
 
@@ -26,6 +27,23 @@ def test_a_cap_drops_unscored_rows_then_keeps_the_prompts_with_the_lowest_hashes
     ids = sorted("abcdef", key=lambda name: hashlib.sha256(name.encode()).digest())
     rows = [Row(name, "Q", "m", "A", {"correct": None if name == ids[0] else 1}) for name in ids]
     assert list(make_table(rows, replace(RECIPE, max_prompts=2))["prompt_id"]) == sorted(ids[1:3])
+
+
+def test_each_of_a_pools_prompts_gets_its_first_reference_that_is_not_blank_or_a_gap():
+    pool = pd.DataFrame({"prompt_id": ["2", "1", "1"]})
+    table = make_references([(1, None), (1, " "), (1, " first "), (1, "second"), (3, "not asked")], pool)
+    assert digest(table) == digest(pd.DataFrame({"prompt_id": ["1", "2"], "reference": ["first", None]}, dtype=object))
+
+
+def test_scores_keep_the_order_of_their_trials_and_only_the_columns_that_the_source_has():
+    table = make_scores([Score("q", "n", 1, cost=2), Score("q", "m", 0), Score("q", "n", 0)], RECIPE)
+    assert list(table) == ["prompt_id", "prompt", "system", "response", "reward_correct", "cost"]
+    assert list(table["reward_correct"]) == [0, 1, 0]
+
+
+def test_verdicts_are_sorted_and_lack_the_prompts_that_the_recipe_leaves_out():
+    verdicts = [(prompt_id, "Q", "m", "A", "n", "B", 0.5) for prompt_id in "cba"]
+    assert list(make_pairwise(verdicts, replace(RECIPE, without_prompts=["b"]))["prompt_id"]) == ["a", "c"]
 
 
 def test_rouge_l_agrees_with_the_definition_of_the_longest_common_subsequence():

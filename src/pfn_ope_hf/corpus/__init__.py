@@ -1,1 +1,1 @@
-"""The public pools: which upstream files each is made of, and how those become its rows."""
+"""The public tables: which upstream files each is made of, and how those become its rows."""

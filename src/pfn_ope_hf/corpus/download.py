@@ -60,7 +60,7 @@ def download(recipe: Recipe, downloads: Path, mirror: str | None) -> dict[str, P
 
 
 def _explain(error: Exception) -> str:
-    elsewhere = "Give a --mirror that has the pinned file, or name the other pools."
+    elsewhere = "Give a --mirror that has the pinned file, or name the other tables."
     if isinstance(error, _LongWait):
         return f"is not served for {error}. Run the command again then; what is downloaded is kept."
     if not isinstance(error, requests.RequestException):  # Pooch reports a wrong hash as a plain ValueError

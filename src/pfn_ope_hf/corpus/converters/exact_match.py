@@ -5,6 +5,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 from zipfile import ZipFile
 
 from ..rows import Row, short_hash
@@ -15,20 +16,21 @@ from .source import Source
 def mmlu_pro(source: Source, subjects: list[str]) -> list[Row]:
     """Keeps the questions that every system answered."""
     rows: dict[tuple[str, str], Row] = {}
-    runs = source.by_system(r"model_outputs_(.+)_5shots\.zip")
-    for system, path in runs:
+    for system, record in mmlu_pro_records(source):
+        response = record.get("generated_text", record.get("model_outputs"))
+        if record["category"] in subjects and response is not None:
+            prompt, rewards = with_options(record), {"correct": record["pred"] == record["answer"]}
+            rows.setdefault((prompt, system), Row(short_hash(prompt), prompt, system, response.strip(), rewards))
+    answers = Counter(prompt for prompt, _ in rows)
+    return [row for row in rows.values() if answers[row.prompt] == len(source.files)]
+
+
+def mmlu_pro_records(source: Source) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each with its system, which has one file."""
+    for system, path in source.by_system(r"model_outputs_(.+)_5shots\.zip"):
         with ZipFile(source.files[path]) as archive:
             records = json.loads(archive.read(f"model_outputs_{system}_5shots.json"))
-        for record in records:
-            if isinstance(record, dict) and record["category"] in subjects:
-                prompt, response = with_options(record), record.get("generated_text", record.get("model_outputs"))
-                if response is not None:
-                    rewards = {"correct": record["pred"] == record["answer"]}
-                    rows.setdefault(
-                        (prompt, system), Row(short_hash(prompt), prompt, system, response.strip(), rewards)
-                    )
-    answers = Counter(prompt for prompt, _ in rows)
-    return [row for row in rows.values() if answers[row.prompt] == len(runs)]
+        yield from ((system, record) for record in records if isinstance(record, dict))
 
 
 def faithful_cot(source: Source) -> Iterator[Row]:
@@ -48,8 +50,13 @@ def llm_drift(source: Source, answer_pattern: str) -> Iterator[Row]:
     for record in source.csv(path):
         prompt, system, response = record["query"], record["model"].split("/")[1], record["answer"]
         answers = re.findall(answer_pattern, response.lower()) or re.findall(r"^(yes|no)\.?$", response.lower().strip())
-        gold = re.findall(r"\d+|yes|no", record["ref_answer"].lower())[0]
-        yield Row(short_hash(prompt), prompt, system, response, {"correct": answers[-1:] == [gold]})
+        yield Row(
+            short_hash(prompt), prompt, system, response, {"correct": answers[-1:] == [drift_gold(record).lower()]}
+        )
+
+
+def drift_gold(record: dict[str, str]) -> str:
+    return re.findall(r"(?i)\d+|yes|no", record["ref_answer"])[0]
 
 
 def temperatures(source: Source) -> Iterator[Row]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from statistics import fmean
+from typing import Any
 
 from ..rows import Row, short_hash
 from .source import Source
@@ -25,7 +26,12 @@ def commongen(source: Source) -> list[Row]:
     verdicts = []
     for system, path in source.by_system(r"eval_outputs/(.+)\.eval_result"):
         for record in source.json(path):
-            prompt = f"Write one everyday sentence with: {', '.join(record['concept_set'])}"
             win = {"human": 0.0, "tie": 0.5, record["generator"]: 1.0}.get(record["winner"])
-            verdicts.append(Row(record["id"], prompt, system, record["model_output"][0], {"win": win}))
+            verdicts.append(
+                Row(record["id"], commongen_prompt(record), system, record["model_output"][0], {"win": win})
+            )
     return join_verdicts(verdicts)
+
+
+def commongen_prompt(record: dict[str, Any]) -> str:
+    return f"Write one everyday sentence with: {', '.join(record['concept_set'])}"

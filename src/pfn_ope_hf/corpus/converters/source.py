@@ -5,10 +5,12 @@ import io
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,7 @@ class Source:
     """Holds only the files that a recipe pins, so the recipe decides which systems a pool has."""
 
     files: Mapping[str, Path]  # a path in the repository -> the local copy
+    pool: pd.DataFrame = field(default_factory=pd.DataFrame)  # the built pool, for a converter of its references
 
     def paths(self, pattern: str = "*") -> list[str]:
         """Sorted. A `*` also matches slashes."""
