@@ -39,8 +39,9 @@ PEERS_TRIES = {"halving": 10, "sysrs": 10, "wilcoxon": 2}  # for each task
 
 
 def tasks(estimator: Estimator, path: Path, count: int, subset: tuple[int, int]) -> Iterator[tuple[Season, Predictor]]:
+    predictor: Predictor = estimator.network
     if runs.is_a_score_table(path):
-        table, predictor = runs.read_score_table(path).once, estimator.network
+        table = runs.read_score_table(path).once
         n = table.rewards.shape[1] if table.names else 0
         placeholders = [[not_run(name, "", 0)] * n for name in table.names]
         whole = Season(table.names, [""] * n, placeholders, table.rewards.reshape(len(table.names), n))
@@ -83,6 +84,10 @@ def figures(
     def about_intervals(ranking: Ranking) -> Iterator[tuple[str, float]]:
         holds = [one.interval[0] - 1e-9 <= means[int(one.system)] <= one.interval[1] + 1e-9 for one in ranking.entries]
         yield from (("intervals_hold", float(np.mean(holds))), ("winners_interval_holds", holds[0]))
+        yield from (
+            ("winners_chance", ranking.entries[0].chance_best),
+            ("winner_is_best", means[int(ranking.best)] >= max(means[int(name)] for name in ranking.order)),
+        )
         yield "winners_error", ranking.entries[0].mean - means[int(ranking.best)]
 
     for scored in SCORED_SYSTEMS:
@@ -127,7 +132,7 @@ def main() -> None:
     parser.add_argument("--max-systems", type=int, default=20)
     a = parser.parse_args()
     warnings.simplefilter("ignore")  # Optuna's, of its pruner and of few observations
-    peers = {"halving": rank_peers.halving, "wilcoxon": rank_peers.wilcoxon}
+    peers: dict[str, rank_peers.Picker] = {"halving": rank_peers.halving, "wilcoxon": rank_peers.wilcoxon}
     peers |= {"sysrs": rank_peers.sysrs(a.sysrs)} if a.sysrs else {}
     estimator, rng, by_pool = Estimator.from_pretrained(a.checkpoint), np.random.default_rng(0), defaultdict(list)
     for path in tqdm([path for place in a.pools for path in find_pools(place)], unit="pool"):

@@ -9,7 +9,7 @@ from pfn_ope_hf.protocol.results import OTHER, OURS
 
 EIGHT, SPARSE, ONE_LOG, BEST = "history-8", "sparse-history", "no-history", "more/best-candidate"
 SETTINGS = {EIGHT: "8 scored systems", SPARSE: "8 systems, 25 scores each", ONE_LOG: "The log alone"}
-RIDGE = "history_ridge"
+RIDGE, WITHOUT = "history_ridge", "without_references"
 LOW_COVERAGE = 0.75
 # Plainer titles for the mishaps that are shown. Any other keeps the title that benchmarks/mishaps.py gives it.
 MISHAPS = {
@@ -103,6 +103,32 @@ def judge() -> str:
     )
 
 
+def references() -> str:
+    def line(file: str, setting: str) -> str:
+        gains = {pool: found[WITHOUT]["mse_ratio"][0] for pool, found in read(file)["pools"].items()}
+        lowest = min(gains, key=lambda pool: gains[pool])
+        return f"{over_pools(file, WITHOUT, 'mse_ratio')} {setting}, and at least {gains[lowest]:.2f}x (`{lowest}`)"
+
+    return (
+        f"On the {len(read('more/references-8')['pools'])} datasets that people or a judge scored and that have "
+        f"references throughout, they divide the squared error by "
+        f"{line('more/references-8', 'with 8 systems of 30 scores each')}. It is "
+        f"{line('more/references-1', 'with the log alone')}."
+    )
+
+
+def finetuning() -> str:
+    file = "more/finetune"
+    pools = read(file)["pools"].values()
+    alone = sum(one["finetuned_alone"]["mse"][0] < one["alone"]["mse"][0] for one in pools)
+    beside = sum(one["finetuned_with_history"]["mse_ratio"][0] < 1 for one in pools)
+    return (
+        f"Of {len(pools)} test datasets, fine-tuning lowered the error on {alone} without a history, and on {beside} "
+        f"with one. Beside a history, its squared error was {over_pools(file, 'finetuned_with_history', 'mse_ratio')} "
+        f"the shipped model's; in place of one, {over_pools(file, 'finetuned_alone', 'mse_ratio')}."
+    )
+
+
 def damaged() -> str:
     kinds = read("more/candidates")["kinds"].values()
     settings = "alone", "history"
@@ -171,6 +197,8 @@ TABLES: dict[str, Callable[[], str]] = {
     "headline": headline,
     "summary": summary,
     "losses": lambda: "\n".join([losses(), judge(), damaged()]),
+    "references": references,
+    "finetuning": finetuning,
     "labels": labels,
     "mishaps": mishaps,
     "speed": speed,

@@ -6,6 +6,8 @@ from pathlib import Path
 import accuracy_tables
 import peer_tables
 import reproduction_tables
+import run_peer_tables
+import run_tables
 import season_figure
 import season_tables
 from tables import RESULTS, ROOT
@@ -13,7 +15,14 @@ from tables import RESULTS, ROOT
 from pfn_ope_hf import DEFAULT_CHECKPOINT
 from pfn_ope_hf.hub.card import render_card
 
-TABLES = accuracy_tables.TABLES | peer_tables.TABLES | reproduction_tables.TABLES | season_tables.TABLES
+TABLES = (
+    accuracy_tables.TABLES
+    | peer_tables.TABLES
+    | reproduction_tables.TABLES
+    | season_tables.TABLES
+    | run_tables.TABLES
+    | run_peer_tables.TABLES
+)
 
 
 def pages() -> dict[Path, str]:
@@ -36,3 +45,4 @@ if __name__ == "__main__":
         page.write_text(text, "utf-8")
     season_figure.draw()
     peer_tables.draw()
+    run_peer_tables.draw()

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Measures the default checkpoint, and writes the manual's tables: bash scripts/measure.sh POOLS [STEP...]
-# POOLS is a folder from `pfn-ope corpus build`. By default every step runs, but for speed-large and other-methods.
+# POOLS is a folder from `pfn-ope corpus build`. By default every step runs, but for speed-large, other-methods and run-peers.
 # Each step's output is in runs/measure. After a kill, the screening steps resume.
 # REFERENCES, SCORES and PAIRWISE name the folders of the other data, which by default are in POOLS (docs/corpus.md).
 # SYSRS names that peer's bai_algs.py, without which it is left out.
@@ -19,7 +19,7 @@ subset="--max-prompts 300 --max-systems 20"
 side_by_side="season runs equal-systems rank runs-equal bill mishaps history-8 sparse-history no-history best-candidate decide
     references season-references finetune pairwise sweep repeats changed-scorer judge unhelpful damaged winners gains signal peers"
 side_by_side=$(echo $side_by_side)
-alone="other-methods workers speed speed-large docs"
+alone="other-methods run-peers workers speed speed-large docs"
 
 measure() { pfn-ope benchmark "${@:2}" $subset --output "$results/$1.json"; }
 screen() { measure "$1" "$test" "${@:2}" --against $previous --baselines scored_mean history_ridge; }
@@ -65,6 +65,10 @@ step() {
         PATH=.venv/peers/bin:$PATH
         script peers tune "$test/../train" $subset
         script peers peers "$test" $subset
+        ;;
+    run-peers) # nor do these
+        PATH=${RUN_PEERS:-.venv/run-peers}/bin:$PATH
+        python benchmarks/run_peers.py "$scores/../train" "$scores"/{swebench,openhands,hal}_*.parquet --seasons 12 --output "$results/run-peers.json"
         ;;
     judge) measure more/judge "$test"/{elyza,humaneval}.parquet --judge --tasks 150 --against $previous --baselines logged_mean cje ;;
     unhelpful) measure more/unhelpful "$test/cje_arena.parquet" --systems base unhelpful --tasks 50 --baselines ;;

@@ -6,7 +6,10 @@ pools=$(realpath "$1")
 source "$(dirname "$0")/setup.sh"
 
 pfn-ope corpus build "$pools" "${@:2}"
+# It goes on from the weights of release 0.3, whose config is in tests/formats/0.3.0/configs.
+mkdir -p runs/release-0.3
+git archive f2df142:src/pfn_ope_hf/checkpoint | tar -x -C runs/release-0.3
 OMP_NUM_THREADS=1 python training/pretrain.py training/configs/default.toml --pools "$pools/train" \
-    --references "${REFERENCES:-$pools/references}/train" --output runs/default
-cp runs/default/checkpoint/{config.json,processor_config.json,training.json,model.safetensors} src/pfn_ope_hf/checkpoint
+    --references "${REFERENCES:-$pools/references}/train" --start-from runs/release-0.3 --output runs/default
+python scripts/install_checkpoint.py runs/default/checkpoint
 python scripts/make_reference.py

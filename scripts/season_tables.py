@@ -76,6 +76,13 @@ def more() -> str:
             f"- With a second, cheap scorer as a signal, it uses "
             f"{figure('season-signal', 'signal/labels_over_no_signal')} as many labels, on the "
             f"{len(read('more/season-signal')['pools'])} datasets where that was measured.",
+            f"- With reference answers, it uses "
+            f"{figure('season-references', 'references/labels_over_no_references')} "
+            f"as many labels, on {len(read('more/season-references')['pools'])} datasets that people or a judge scored.",
+            f"- After a change of scorer, it uses "
+            f"{figure('season-changed-scorer', 'changed_scorer/labels_over_no_earlier_scores')} of the labels that it "
+            f"would with no earlier scores, rechecks included, on {len(read('more/season-changed-scorer')['pools'])} "
+            "datasets.",
             f"- The forecast of `--dry-run` is within a factor of 2 of the labels used "
             f"{figure('season', 'forecast/within_a_factor_of_2')} of the time.",
         ]

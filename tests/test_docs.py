@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 import peer_tables
 import pytest
+import run_peer_tables
 import season_figure
 from markdown_it import MarkdownIt
 from PIL import Image
@@ -19,7 +20,7 @@ from pfn_ope_hf.protocol.tasks import Setting
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "hub_card" / "results"
-MINIATURE = RESULTS / "miniature.json"  # of networks of its own
+OF_OTHER_METHODS = {RESULTS / "miniature.json", RESULTS / "run-peers.json"}
 POOL = ROOT.parent / "shared" / "pools" / "test" / "elyza.parquet"
 PAGES = [ROOT / "README.md", ROOT / "hub_card" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -37,9 +38,10 @@ def test_the_readmes_figure_shows_the_results(tmp_path):
         assert shown.info["Description"] == drawn.info["Description"], "Run scripts/fill_docs.py."
 
 
-def test_the_figure_of_the_peers_shows_their_table():
-    with Image.open(peer_tables.FIGURE) as shown:
-        assert shown.info["Description"] == peer_tables.table(), "Run scripts/fill_docs.py."
+@pytest.mark.parametrize("peers", [peer_tables, run_peer_tables])
+def test_the_figure_of_the_peers_shows_their_table(peers):
+    with Image.open(peers.FIGURE) as shown:
+        assert shown.info["Description"] == peers.table(), "Run scripts/fill_docs.py."
 
 
 def blocks(page, language):
@@ -69,7 +71,7 @@ def test_a_pages_python_runs(example, capsys, page, printed):
     assert printed in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("path", sorted({*RESULTS.rglob("*.json")} - {MINIATURE}), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted({*RESULTS.rglob("*.json")} - OF_OTHER_METHODS), ids=lambda path: path.stem)
 def test_a_result_is_of_the_shipped_checkpoint(path, estimator):
     assert json.loads(path.read_bytes())["checkpoint_sha256"] == estimator.checkpoint_sha256, "Run scripts/measure.sh."
 

@@ -30,12 +30,15 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("config", type=Path)
     parser.add_argument("--pools", type=Path, default=Path("pools"), help="a folder of pools (default: pools)")
     parser.add_argument("--references", type=Path, help="a folder of the pools' reference answers")
+    parser.add_argument("--start-from", type=Path, metavar="CHECKPOINT", help="go on from its weights")
     parser.add_argument("--output", type=Path, help="where the run is kept and resumed (default: runs/CONFIG)")
     arguments = parser.parse_args(argv)
     torch.set_flush_denormal(True)  # a CPU is many times slower on numbers that are next to 0
     output = arguments.output or Path("runs") / arguments.config.stem
     try:
-        checkpoint = pretrain(RunConfig.read(arguments.config), arguments.pools, output, arguments.references)
+        checkpoint = pretrain(
+            RunConfig.read(arguments.config), arguments.pools, output, arguments.references, arguments.start_from
+        )
     except InputError as error:
         parser.exit(2, f"error: {error}\n")
     except FloatingPointError as error:

@@ -47,7 +47,7 @@ def test_a_sheet_of_comparisons_hides_the_systems_and_takes_a_correction(run):
         a, b = sheet.response_a == sheet.reference, sheet.response_b == sheet.reference
         assert 0.3 < a.mean() < 0.7 or len(sheet) < 20
         assert "write A if" in sheet.how_to_rate[0]
-        words = ["Tie" if first == second else " a" if first else "B" for first, second in zip(a, b, strict=True)]
+        words = ["Tie." if first == second else " a" if first else "B" for first, second in zip(a, b, strict=True)]
         sheet.assign(preference=words).to_csv("sheet.csv", index=False)
     assert done.code == 0
     assert all((line["preference"] == 1) == line["response"].startswith("it is") for line in saved())

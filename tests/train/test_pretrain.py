@@ -240,3 +240,14 @@ def test_a_run_of_an_earlier_release_yields_its_weights_and_does_not_go_on(confi
 def test_every_weight_is_trained(finished, config):
     start, end = new_model(RunConfig.read(config())).state_dict(), load_file(finished / "final.safetensors")
     assert [name for name, weight in start.items() if torch.equal(weight, end[f"network/{name}"])] == []
+
+
+def test_a_run_goes_on_from_a_checkpoint_with_further_inputs(finished, config, pools, tmp_path):
+    start = finished / "checkpoint"
+    further = config.changed(model={"extra_inputs": ["references"]}, training={"steps": 1, "learning_rate": 1e-9})
+    checkpoint = pretrain(further, pools, tmp_path / "further", start=start)
+    before, after = (load_file(folder / "model.safetensors") for folder in (start, checkpoint))
+    assert before.keys() < after.keys() and all(torch.allclose(before[name], after[name], atol=1e-6) for name in before)
+    assert json.loads((checkpoint / "training.json").read_bytes())["started_from"]["pools"]
+    with pytest.raises(InputError, match="another network"):
+        pretrain(config.changed(model={"hidden_size": 8}), pools, tmp_path / "other", start=start)

@@ -4,6 +4,7 @@ The first system has been run in full. The reference runs everything, and ships 
 prompts' means says so. A table of scores has no responses, so each run there comes with its reward.
 """
 
+import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -50,7 +51,8 @@ def read_score_table(path: Path) -> ScoreTable:
     def season(repeats: int) -> RunSeason:
         trials = rows[rows["trial"] < repeats].pivot(index="prompt_id", columns=["system", "trial"], values=reward)
         is_whole = repeats == trials.notna().T.groupby("system").sum().T
-        names = is_whole.columns[is_whole.mean() >= pools.ANSWERED]
+        # Many systems lack a trial here or there, and would leave few prompts to share.
+        names = is_whole.columns[is_whole.mean() >= (pools.ANSWERED if repeats == 1 else 1)]
         names = names if dates is None else dates[names].sort_values(kind="stable").index
         shared = trials[is_whole[names].all(axis=1)]
         varied = [name for name in names if len(shared) and np.ptp(shared[name].to_numpy())]
@@ -61,16 +63,20 @@ def read_score_table(path: Path) -> ScoreTable:
     return ScoreTable(season(1), repeated if repeated and is_large_enough(repeated) else None, bool(is_dated))
 
 
+def generator(path: Path, seed: int, part: int, season: int) -> Generator:
+    return np.random.default_rng([seed, part, season, zlib.crc32(path.stem.encode())])
+
+
 def is_large_enough(season: RunSeason) -> bool:
     return len(season.names) >= FEWEST_SYSTEMS and season.rewards.shape[1] >= FEWEST_PROMPTS
 
 
 def weeks(table: ScoreTable, network: Predictor, rng: Generator, question: Question) -> Scores:
-    season = _released(table.once, table.is_dated, rng)
+    season = released(table.once, table.is_dated, rng)
     for rule, predictor in (("network", network), ("rasch", rasch), ("no_model", without_a_model)):
         yield from _weeks(rule, season, question, predictor)
     if table.repeated:
-        yield from _weeks("repeats", _released(table.repeated, table.is_dated, rng), question, network)
+        yield from _weeks("repeats", released(table.repeated, table.is_dated, rng), question, network)
 
 
 def _weeks(rule: str, season: RunSeason, question: Question, predictor: Predictor) -> Scores:
@@ -81,7 +87,7 @@ def _weeks(rule: str, season: RunSeason, question: Question, predictor: Predicto
         yield from [(f"{rule}/losers_shipped", week.ships)] * (week.difference <= 0)
 
 
-def _released(season: RunSeason, is_dated: bool, rng: Generator) -> RunSeason:
+def released(season: RunSeason, is_dated: bool, rng: Generator) -> RunSeason:
     """Random systems, by their dates or else in the order of their means plus noise of the same size."""
     chosen = np.sort(rng.permutation(len(season.names))[: WEEKS + 1])
     means = season.rewards[chosen].mean((1, 2))

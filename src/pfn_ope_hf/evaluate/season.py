@@ -4,7 +4,6 @@ A pool's systems are released in the order of their means plus noise, and the fi
 scores every response, and ships if a one-sided paired t-test says so. Labels are counted with the rechecks.
 """
 
-import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -262,14 +261,14 @@ def season_benchmark(
         pool: {name: round(float(np.mean(own)), 4) for name, own in scores.items()} for pool, scores in by_pool.items()
     }
     counts = {name: sum(len(scores.get(name, ())) for scores in by_pool.values()) for name in _names(by_pool)}
-    return header | {"overall": _over_pools(by_pool, plan.seed), "counts": counts, "pools": means, "not_run": not_run}
+    return header | {"overall": over_pools(by_pool, plan.seed), "counts": counts, "pools": means, "not_run": not_run}
 
 
 def _of_a_score_table(path: Path, plan: SeasonPlan, network: Predictor) -> dict[str, list[float]]:
     table, scores = runs.read_score_table(path), defaultdict(list)
     for number, (part, trial) in enumerate(PARTS_OF_A_SCORE_TABLE.items()):
         for index in range(plan.seasons) if part in plan.parts and runs.is_large_enough(table.once) else ():
-            rng = np.random.default_rng([plan.seed, number, index, zlib.crc32(path.stem.encode())])
+            rng = runs.generator(path, plan.seed, number, index)
             for name, score in trial(table, network, rng, Question(seed=index)):
                 scores[name].append(float(score))
     return scores
@@ -279,7 +278,7 @@ def _names(by_pool: dict[str, dict[str, list[float]]]) -> list[str]:
     return list(dict.fromkeys(name for scores in by_pool.values() for name in scores))
 
 
-def _over_pools(by_pool: dict[str, dict[str, list[float]]], seed: int) -> dict[str, list[float]]:
+def over_pools(by_pool: dict[str, dict[str, list[float]]], seed: int) -> dict[str, list[float]]:
     """[estimate, low, high], by resampling the pools. Shares of labels take the geometric mean over pools."""
     count = len(by_pool)
     weights = (

@@ -13,7 +13,7 @@ import numpy as np
 from ..modeling.columns import numbered, unit_weights
 from ..modeling.table import Floats, Indices
 from ..stats.leaderboard import Means, Rows, estimate_means, gaps
-from ..stats.race import may_overtake
+from ..stats.race import close_rivals
 from ..stats.scale import FEWEST_TO_SHIP, NO_SCALE, Scale
 from ..stats.stopping import ROUNDING_DIGITS
 from ..stats.survey import draw_chances
@@ -43,16 +43,18 @@ class Race(Goal):
         own, shared = table.rewards[self.reward], table.shared_scores(self.reward)
         self._known = own.sign * np.where(np.isnan(own.scores), shared, own.scores)[every]
         self.is_open: Mask = np.isnan(self._known) & (self.failed < 1)
-        is_same = [self.cells == self.cells[:, [place]] for place in range(table.candidate_count)]
-        self._overlap = np.array([self._shares @ one for one in is_same])
-        self._authors: Floats = np.sum(is_same, 0)  # [m, K]: of each response
+        self._overlap, self._authors = np.empty((table.candidate_count,) * 2), np.zeros(self.cells.shape)
+        for place, cells in enumerate(self.cells.T):
+            is_same = self.cells == cells[:, None]
+            self._overlap[place] = self._shares @ is_same
+            self._authors += is_same  # of each response
 
         # The network's first column must be a system.
         self._order = sorted(table.candidates, key=lambda one: (table.failed[:, one].sum(), table.systems[one].name))
         read = table.of_systems([*self._order, *range(table.candidates.stop, len(table.systems))])
         self._read = with_predicted_signals(replace(read, candidate_count=len(self._order) - 1), self.reward, predictor)
         self._predicted, deviations = self._by_place(predictor(self._read, self.reward))
-        self._known_when_predicted = len(self.labels.seen(0))
+        self._known_when_predicted, self._has_learned = len(self.labels.seen(0)), False
         self.chances = self._draw_chances(deviations)
         queue = np.argsort(lots_of(units, draws_name) / self.chances, kind="stable")
         self._queues = [queue[is_open[queue]] for is_open in self.is_open.T]
@@ -105,7 +107,14 @@ class Race(Goal):
         expected = np.nan_to_num(np.where(self.is_open, self._predicted, self._known), nan=scale.mean)
         about = self._shares, self._clusters, self.chances
         return estimate_means(
-            Rows(*about, standardised(expected), self.is_open, standardised(self.observed), self._overlap)
+            Rows(
+                *about,
+                standardised(expected),
+                self.is_open,
+                standardised(self.observed),
+                self._overlap,
+                self._has_learned,
+            )
         )
 
     def record(
@@ -118,7 +127,7 @@ class Race(Goal):
         self.drawn[is_all_bought] = self._sizes[is_all_bought]
         if (known := len(self.labels.seen(0))) >= max(2 * self._known_when_predicted, FEWEST_TO_PREDICT_AGAIN):
             found = cross_fitted(self._predictor, self._read, self.reward, self.labels.rewards[0])
-            self._predicted, self._known_when_predicted = self._by_place(found)[0], known
+            self._predicted, self._known_when_predicted, self._has_learned = self._by_place(found)[0], known, True
         vars(self).pop("means", None)
 
     def labels_in_full(self) -> int:
@@ -150,7 +159,7 @@ class Race(Goal):
     def _close_pairs(self) -> Mask:
         """[K, K]: those of them in which it may."""
         gap, deviation = gaps(self.means.values, self.means.covariance)
-        return self._pairs_that_matter & may_overtake(gap, deviation, self.question.level, unit=1.0)
+        return close_rivals(np.where(self._pairs_that_matter, gap, -np.inf), deviation, self.question.level, unit=1.0)
 
     def in_doubt(self) -> Mask:
         """[K]: the systems whose further labels could change the answer. The network alone settles nothing."""

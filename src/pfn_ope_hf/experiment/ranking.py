@@ -112,9 +112,9 @@ def _unscored_shares(race: Race) -> Floats:
 def _advice(entries: list[Entry], top: int, is_settled: bool) -> str:
     best, chosen = entries[0], {entry.system for entry in entries[:top]}
     chance = min(best.chance_best, 0.99)
-    advice = f"{best.system} leads, and is the best of the {len(entries)} with a chance of {chance:.0%}."
-    if best.not_told_apart:
-        advice += f" It cannot be told apart from {len(best.not_told_apart)} other(s)."
+    advice = f"{best.system} leads, with a {chance:.0%} chance of being the best on these prompts."
+    if close := best.not_told_apart:
+        advice += f" {close[0]}{f' and {len(close) - 1} more' * (len(close) > 1)} cannot be told apart from it."
     if 1 < top < len(entries):
         advice += f" The top {top} are {', '.join(entry.system for entry in entries if entry.system in chosen)}."
     return advice + " The budget ended before the answer was clear." * (not is_settled)

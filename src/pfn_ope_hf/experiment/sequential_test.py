@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ..modeling.table import Floats
-from ..stats.race import chance_ahead, may_overtake
+from ..stats.race import chance_ahead, close_rivals
 from ..stats.scale import NO_SCALE, Scale
 from ..stats.stopping import PairedTest
 from ..table.table import BASELINE, Table
@@ -144,7 +144,7 @@ class SequentialTest(Goal):
         if not (passed := self.with_status(Status.PASSES)):
             return self._leading(self.with_status(Status.OPEN))
         leader, running = passed[0], self.with_status(Status.OPEN, Status.PASSES)
-        rivals = [place for place in running if place != leader and self._may_be_better(place, leader)]
+        rivals = self._may_be_better([place for place in running if place != leader], leader)
         # The leader needs more labels too, once a rival has as many as it has, or as it can get.
         have_caught_up = (
             self.candidates[place].drawn >= self.candidates[leader].drawn or not self.candidates[place].left
@@ -160,11 +160,12 @@ class SequentialTest(Goal):
             place for place in places[1:] if chance_ahead(*self._gap(place, places[0])) >= CLOSE_BEHIND
         ]
 
-    def _may_be_better(self, place: int, leader: int) -> bool:
+    def _may_be_better(self, places: list[int], leader: int) -> list[int]:
         """The network alone rules no candidate out."""
-        look, scale = self.standing(place).whole[0], self.labels.scale(0)
-        is_close = may_overtake(*self._gap(place, leader), self.question.level, scale.deviation if scale else 0)
-        return not look.rests_on_labels or bool(is_close)
+        tested, scale = [one for one in places if self.standing(one).whole[0].rests_on_labels], self.labels.scale(0)
+        gaps, deviations = np.reshape([self._gap(place, leader) for place in tested], (-1, 2)).T
+        is_close = close_rivals(gaps, deviations, self.question.level, scale.deviation if scale else 0)
+        return [place for place in places if place not in tested or is_close[tested.index(place)]]
 
     def _gap(self, place: int, leader: int) -> tuple[float, float]:
         """How far scoring everything would put a candidate above the leader, and the error to expect of that."""

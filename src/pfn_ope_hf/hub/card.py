@@ -67,7 +67,9 @@ def render_card(checkpoint: Path, repo_id: str, results: Sequence[Path], licence
             parameters=estimator.model.num_parameters(),
             processor=estimator.processor,
             record=record,
-            pools=list(trained_pools(record)),
+            pools=list(
+                {(name, info.get("fingerprint")): (name, info) for name, info in trained_pools(record)}.values()
+            ),
             benchmarks={name: found for name, found in measured.items() if "benchmark_version" in found},
             comparisons=[found for found in measured.values() if "comparison_version" in found],
             reproductions=[found for found in measured.values() if "reproduction_version" in found],

@@ -113,7 +113,7 @@ def serving(desk: Desk, task: RatingTask, labels: Path | None, host: str, port: 
         draft.write_text(json.dumps({"secret": secret, "port": port}))
     logging.getLogger("waitress").setLevel(logging.CRITICAL)  # its messages quote the address
     channels: dict[Any, Any] = {}
-    server = create_server(make_app(desk, task, secret), channels, sockets=[listener], threads=THREADS)
+    server: Any = create_server(make_app(desk, task, secret), channels, sockets=[listener], threads=THREADS)
     (thread := threading.Thread(target=server.run, daemon=True)).start()
     shown = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
     try:

@@ -27,9 +27,10 @@ _BY_DECIMAL_MARK = {".": re.compile(_NUMBER.format(",", ".")), ",": re.compile(_
 WordScores = Mapping[str, float]  # the user's own, by `word_key`
 NO_WORDS: WordScores = {}
 PREFERENCE_WORDS: WordScores = {  # of a comparison: 1 if the first response is better
-    **dict.fromkeys(["a", "first", "response a", "first response", "assistant a", "a is better", "left"], 1.0),
-    **dict.fromkeys(["b", "second", "response b", "second response", "assistant b", "b is better", "right"], 0.0),
-    **dict.fromkeys(["tie", "t", "draw", "equal", "same", "both", "neither", "="], 0.5),
+    **{"a": 1.0, "b": 0.0, "tie": 0.5},
+    **dict.fromkeys(["first", "response a", "first response", "assistant a", "a is better", "left"], 1.0),
+    **dict.fromkeys(["second", "response b", "second response", "assistant b", "b is better", "right"], 0.0),
+    **dict.fromkeys(["t", "draw", "equal", "same", "both", "neither", "="], 0.5),
 }
 
 
@@ -65,7 +66,7 @@ def _is_plain_number(text: str) -> bool:
 
 def word_key(value: Any) -> str:
     """The same in any case and spacing. Signs count, since B- is not B."""
-    return " ".join(_normalised(value).replace("_", " ").split())
+    return " ".join(_normalised(value).replace("_", " ").rstrip(".!").split())
 
 
 def _as_list(value: Any) -> list[Any] | None:
@@ -78,7 +79,7 @@ def _normalised(value: Any) -> str:
 
 
 def _word(text: str) -> float | None:
-    return _WORDS.get(_NOT_OF_A_WORD.sub("", text))
+    return _WORDS.get(_NOT_OF_A_WORD.sub("", text.rstrip(".!")))
 
 
 def _read_single_scores(cells: list[tuple[str, Any]], column: str, word_scores: WordScores) -> list[float]:
@@ -104,10 +105,11 @@ def _read_single_scores(cells: list[tuple[str, Any]], column: str, word_scores: 
     if unknown := [index for index, text in written.items() if not _is_plain_number(text)]:
         unstated = sorted([*unknown, *(index for index, scale in scale_of.items() if scale == "yes or no")])
         words = {word_key(cells[index][1]): str(cells[index][1]).strip() for index in unstated}
+        known = f"one of {show_all(list(word_scores), 3)}" if word_scores else "true/false, pass/fail or up/down"
         raise _fault(
             cells[unknown[0]],
             column,
-            "is not a finite number, true/false, pass/fail or up/down. Correct it, leave it blank, or give each of "
+            f"is not a finite number, {'or ' * bool(word_scores)}{known}. Correct it, leave it blank, or give each of "
             f"the column's words its score with --score-of WORDS N: {show_all(list(words.values()))}.",
         )
     mark = _decimal_mark(written, cells, column)

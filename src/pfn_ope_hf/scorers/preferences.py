@@ -1,11 +1,10 @@
 """The verdict in a judge's reply to a comparison. It is read only where the reply marks one, and is never guessed."""
 
-import json
 import re
 from functools import partial
 
 from ..readers.scores import PREFERENCE_WORDS, word_key
-from .replies import FENCED, without_thoughts
+from .replies import json_values, without_thoughts
 
 _pattern = partial(re.compile, flags=re.IGNORECASE | re.MULTILINE)
 _NAME = r"(?:final[ _])?(?:winner|verdict|better|preference|choice)"
@@ -22,19 +21,11 @@ def read_preference(reply: str, pattern: re.Pattern[str] | None = None) -> float
         return None
     if pattern:
         found = [_in_brackets(match[min(pattern.groups, 1)] or "") for match in pattern.finditer(answer)]
+    elif (values := json_values(answer, _pattern(_NAME))) is not None:
+        found = list(map(_word, values))
     else:
-        found = _in_json(answer) or _in_prose(answer)
+        found = _in_prose(answer)
     return found[0] if len(set(found)) == 1 else None
-
-
-def _in_json(answer: str) -> list[float | None]:
-    try:
-        fields = json.loads(fenced[1] if (fenced := FENCED.fullmatch(answer)) else answer, object_pairs_hook=tuple)
-    except (ValueError, RecursionError):
-        return []
-    if not isinstance(fields, tuple):
-        return []
-    return [_word(str(value)) for name, value in fields if _pattern(_NAME).fullmatch(name)] or [None]
 
 
 def _in_prose(answer: str) -> list[float | None]:

@@ -49,7 +49,7 @@ _SUPPOSING = _pattern(r"\d|\b(?:not|would|could|if|cannot)\b|n't")
 # Words before "score" that still mean the verdict, and those that surely do not.
 _OF_THE_WHOLE = {"", "final", "overall", "total", "my", "the", "a"}
 _NOT_A_VERDICT = {"maximum", "max", "minimum", "min", "highest", "lowest", "perfect", "possible", "confidence"}
-FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
+_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 _JSON_NAME = _pattern(rf"(?:(?:final|overall|total)[ _]?)?{_WORD}")
 _LOOK_BACK = 20  # characters
 
@@ -60,8 +60,10 @@ def read_score(reply: str, pattern: re.Pattern[str] | None = None) -> float | No
         return None
     if pattern:
         found = [_alone(match[min(pattern.groups, 1)] or "") for match in pattern.finditer(answer)]
+    elif (values := json_values(answer, _JSON_NAME)) is not None:  # scores further in are of single criteria
+        found = list(map(_alone, values))
     else:
-        found = _in_json(answer) or _in_prose(answer)
+        found = _in_prose(answer)
     return found[0] if len(set(found)) == 1 else None
 
 
@@ -70,15 +72,13 @@ def without_thoughts(reply: str) -> str | None:
     return None if "<think>" in (answer := reply.rpartition("</think>")[2].strip()) else answer
 
 
-def _in_json(answer: str) -> list[float | None]:
-    """The top level's score alone, where the reply is an object. Scores further in are of single criteria."""
+def json_values(answer: str, name: re.Pattern[str]) -> list[str] | None:
+    """Of the top level's fields with this name. None unless the reply is an object."""
     try:
-        fields = json.loads(fenced[1] if (fenced := FENCED.fullmatch(answer)) else answer, object_pairs_hook=tuple)
+        fields = json.loads(fenced[1] if (fenced := _FENCED.fullmatch(answer)) else answer, object_pairs_hook=tuple)
     except (ValueError, RecursionError):
-        return []
-    if not isinstance(fields, tuple):
-        return []
-    return [_alone(str(value)) for name, value in fields if _JSON_NAME.fullmatch(name)] or [None]
+        return None
+    return [str(value) for key, value in fields if name.fullmatch(key)] if isinstance(fields, tuple) else None
 
 
 def _in_prose(answer: str) -> list[float | None]:

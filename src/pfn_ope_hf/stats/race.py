@@ -18,13 +18,18 @@ def chance_ahead(gap: Floats | float, deviation: Floats | float) -> Floats:
     return np.where(deviation, ndtr(gap / np.maximum(deviation, LEAST_DEVIATION)), np.greater(gap, 0))
 
 
-def may_overtake(gap: Floats | float, deviation: Floats | float, level: float, unit: float) -> NDArray[np.bool_]:
-    """Whether a system may be ahead of the leader, by enough to matter. `unit` is the reward's deviation."""
-    distance = np.clip(gap / np.maximum(deviation, LEAST_DEVIATION), -40, 40)
-    regret = gap * (chance := chance_ahead(gap, deviation)) + deviation * np.exp(-(distance**2) / 2) / np.sqrt(
-        2 * np.pi
+def close_rivals(gaps: Floats, deviations: Floats, level: float, unit: float) -> NDArray[np.bool_]:
+    """Those that may be ahead of a leader, unless all together are unlikely to be, or only by too little to matter.
+
+    The rivals are on the first axis, and a gap of -inf is no rival. `unit` is the reward's deviation.
+    """
+    distances, chances = (
+        np.clip(gaps / np.maximum(deviations, LEAST_DEVIATION), -40, 40),
+        chance_ahead(gaps, deviations),
     )
-    return (chance > 1 - level) & (regret > NEGLIGIBLE_REGRET * unit)
+    regrets = np.nan_to_num(gaps) * chances + deviations * np.exp(-(distances**2) / 2) / np.sqrt(2 * np.pi)
+    is_unclear = (chances.sum(0) > 1 - level) & (regrets.sum(0) > NEGLIGIBLE_REGRET * unit)
+    return is_unclear & (chances * np.isfinite(gaps).sum(0) > 1 - level)
 
 
 def chances_of_being_best(means: Floats, deviations: Floats) -> Floats:

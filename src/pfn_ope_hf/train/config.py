@@ -25,6 +25,7 @@ FORMER_KEYS = {
 class DataConfig(ConfigSection):
     include: list[str] | None = None  # names of pools; by default, all but `validation.pools`
     without_prompts: dict[str, re.Pattern[str]] = Field(default={})  # by pool: matches the ids or texts to leave out
+    without_references: list[str] = Field(default=[])  # pools whose references are not read
     max_prompts: int | None = Field(default=None, ge=2)  # of each pool, chosen by hash
     max_systems: int | None = Field(default=None, ge=2)
     held_out_share: float = Field(default=0.2, ge=0, lt=1)  # of the prompts and of the systems

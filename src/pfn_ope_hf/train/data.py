@@ -22,6 +22,7 @@ def choose_pools(run: RunConfig, folder: Path) -> tuple[list[Path], list[Path]]:
     named = {
         "data.include": run.data.include or [],
         "data.without_prompts": list(run.data.without_prompts),
+        "data.without_references": run.data.without_references,
         "validation.pools": run.validation.pools,
     }
     for key, names in named.items():
@@ -46,7 +47,8 @@ def open_pools(run: RunConfig, paths: Sequence[Path], references: Path | None = 
         pool = embed_pool(run, path)
         if pattern := run.data.without_prompts.get(pool.name):
             pool = pool.select(~np.isin(pool.prompt_ids, _matching(path, pattern)), np.ones(len(pool.systems), bool))
-        pools.append(with_references(pool, references, partial(describe, encoder=run.encoder)))
+        own = None if pool.name in run.data.without_references else references
+        pools.append(with_references(pool, own, partial(describe, encoder=run.encoder)))
     return pools
 
 

@@ -23,10 +23,10 @@ def describe_pools(paths: list[Path]) -> dict[str, dict[str, Any]]:
 
 
 def trained_pools(record: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Those of a checkpoint, and of each that it was fine-tuned from."""
+    """Those of a checkpoint, and of each that it was fine-tuned or started from."""
     while record:
         yield from record.get("pools", {}).items()
-        record = record.get("base", {})
+        record = record.get("base") or record.get("started_from", {})
 
 
 def held_out_share(record: dict[str, Any]) -> float:

@@ -57,7 +57,7 @@ function drawScales() {
 function draw(state) {
   isFinished = state.is_finished;
   byId("who").textContent = rater;
-  byId("count").textContent = `${state.rated} rated.`;
+  byId("count").textContent = `has rated ${state.rated}.`;
   byId("instructions").textContent = state.instructions;
   byId("about").hidden = !state.instructions || isFinished;
   byId("state").textContent = isFinished ? "That was all. Thank you!" : "Waiting for the next item…";

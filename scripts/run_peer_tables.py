@@ -1,0 +1,55 @@
+"""The table and the figure of the peers for runs, from the results of benchmarks/run_peers.py."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from tables import ROOT, markdown, read, with_interval
+
+FIGURE = ROOT / "hub_card" / "figures" / "run-peers.png"
+PEERS = {
+    "n_score": ("N-SCORE", "#b45309"),
+    "middling": ("Middling tasks", "#7c3aed"),
+    "group_sequential": ("Group-sequential", "#2563eb"),
+}
+SCORES = {"runs": ".0%", "same_verdict": ".1%", "winners_shipped": ".0%"}
+
+
+def curve(name: str) -> np.ndarray:
+    """[settings, 2]: the runs and the agreement, from the cheapest up."""
+    found = read("run-peers")["overall"]
+    settings = (key.removesuffix("/runs") for key in found if key.startswith(name) and key.endswith("/runs"))
+    return np.array(sorted((found[f"{one}/runs"][0], found[f"{one}/same_verdict"][0]) for one in settings))
+
+
+def table() -> str:
+    ours, peers = read("more/runs")["overall"], read("run-peers")
+
+    def row(title: str, found: dict[str, list[float]], prefix: str) -> list[str]:
+        return [title, *(with_interval(found[f"{prefix}/{score}"], form) for score, form in SCORES.items())]
+
+    rows = [row("decide", ours, "network")]
+    rows += [row(title, peers["overall"], f"{name}/{peers['tuned'][name]}") for name, (title, _) in PEERS.items()]
+    runs, agreement = ours["network/runs"][0], ours["network/same_verdict"][0]
+    points = [(*point, title) for name, (title, _) in PEERS.items() for point in curve(name).tolist()]
+    cost, same, title = min(points, key=lambda point: (max(agreement - point[1], 0), point[0]))
+    reaches = "The cheapest setting that agrees as often" if same >= agreement else "None agrees as often. The closest"
+    return (
+        f"{markdown(['', 'Runs', 'Same verdict', 'Winners shipped'], rows)}\n\n{reaches} is one of {title}, with "
+        f"{same:.1%} for {cost:.0%} of the runs. `decide` takes {runs / cost:.2f} times as many."
+    )
+
+
+def draw(path: Path = FIGURE) -> None:
+    axes = (figure := Figure(figsize=(7, 4), dpi=110, layout="constrained")).subplots()
+    for name, (title, colour) in PEERS.items():
+        axes.plot(*100 * curve(name).T, "o-", color=colour, label=title)
+    x, y = (100 * np.array(read("more/runs")["overall"][f"network/{score}"]) for score in ("runs", "same_verdict"))
+    bars = {"xerr": np.abs(x[1:, None] - x[0]), "yerr": np.abs(y[1:, None] - y[0])}
+    axes.errorbar(x[0], y[0], **bars, color="#0b7a5b", marker="s", capsize=3, label="decide")
+    axes.set(xlim=(0, 100), xlabel="Runs, % of a full evaluation's", ylabel="Same verdict, %")
+    axes.legend(frameon=False, loc="lower right")
+    figure.savefig(path, metadata={"Description": table()})
+
+
+TABLES = {"run-peers": table}

@@ -1,0 +1,113 @@
+"""What the manual says of systems that are run on demand, of rankings and of preferences."""
+
+from collections.abc import Callable
+
+from season_tables import figure, rate
+from tables import markdown, read, with_interval
+
+RULES = {"no_model": "Early stopping alone", "rasch": "With a Rasch model", "network": "With the model (`decide`)"}
+EQUAL = {"plain": "One run of each prompt", "wrong_model": "A wrong model", "repeats": "With repeats"}
+PEERS = {"halving": "Halving", "sysrs": "SySRs", "wilcoxon": "`WilcoxonPruner`"}
+
+
+def whole_bill() -> str:
+    def row(title: str, file: str, prefix: str, spent: str) -> list[str]:
+        overall = read(f"more/{file}")["overall"]
+        alone = f"{overall[name][0]:.0%}" if (name := f"no_model/{spent}") in overall else ""
+        same, winners = (f"{overall[f'{prefix}/{score}'][0]:.0%}" for score in ("same_verdict", "winners_shipped"))
+        return [title, f"**{overall[f'{prefix}/{spent}'][0]:.0%}**", alone, same, winners]
+
+    rows = [
+        row("Runs, as with agents", "runs", "network", "runs"),
+        row("Scores, as with raters", "season", "network", "labels"),
+        row("Both alike", "season-bill", "bill", "runs_and_labels"),
+    ]
+    return markdown(["What costs most", "You pay", "Without the model", "Same verdict", "Winners shipped"], rows)
+
+
+def runs() -> str:
+    scores = {
+        "Runs made": ("runs", ".0%"),
+        "Same verdict": ("same_verdict", ".1%"),
+        "Winners shipped": ("winners_shipped", ".0%"),
+        "Shipped though no better": ("losers_shipped", ".1%"),
+    }
+    rows = (
+        [title, *(figure("runs", f"{rule}/{score}", form) for rule in RULES)] for title, (score, form) in scores.items()
+    )
+    results, workers = read("more/runs"), read("more/workers")
+    releases = f"{results['counts']['network/runs']} releases, {len(results['pools'])} leaderboards"
+    repeats = (f"{own['repeats/runs']:.0%} on `{name}`" for name, own in read("more/runs-repeats")["pools"].items())
+    equal = (f"{rate('runs-equal', f'equal_runs/{name}', '.1%')} ({title.lower()})" for name, title in EQUAL.items())
+    return "\n".join(
+        [
+            markdown([releases, *RULES.values()], rows),
+            "",
+            f"- The model takes {figure('runs', 'network/runs_over_rasch')} of the runs that a Rasch model does.",
+            f"- With up to five repeats, it makes {' and '.join(repeats)} of the runs, and reaches the same verdict in "
+            f"{rate('runs-repeats', 'repeats/same_verdict')}.",
+            f"- Equal systems ship in {', '.join(equal)}. The full run ships "
+            f"{rate('runs-equal', 'equal_runs/plain_in_full', '.1%')}.",
+            f"- On the datasets with texts, where a run costs as much as a score, it pays "
+            f"{figure('season-bill', 'bill/runs_and_labels')} of the bill: {figure('season-bill', 'bill/runs')} of the "
+            f"runs, and {figure('season-bill', 'bill/labels')} of the scores.",
+            f"- With runs of uneven length, {workers['workers']} workers are busy "
+            f"{with_interval(workers['busy'], '.0%')} of the time, for "
+            f"{with_interval(workers['extra_runs'], '.0f')} more runs. The checks were those of one "
+            f"worker in {workers['same_checks']} of {workers['trials']} trials.",
+        ]
+    )
+
+
+def ranking() -> str:
+    results = read("more/rank")
+    found, peers = results["overall"], [name for name in PEERS if f"0/60/{name}" in results["overall"]]
+
+    def row(scored: int, labels: int) -> list[str]:
+        regrets = (with_interval(found[f"{scored}/{labels}/{name}"], ".3f") for name in ("rank", *peers))
+        title = f"{labels} labels, {'four scored systems' if scored else 'no history'}"
+        return [title, *regrets, with_interval(found[f"{scored}/{labels}/over_the_best"], ".2f", "x")]
+
+    def loses(own: dict[str, float]) -> bool:
+        return own["0/60/rank"] + own["0/180/rank"] > own["0/60/halving"] + own["0/180/halving"]
+
+    header = [f"{results['tasks']} tasks, {len(results['pools'])} datasets", "`rank`", *map(PEERS.__getitem__, peers)]
+    taus = [with_interval(found[f"tau/{name}"], ".2f") for name in ("rank_350", "even_350", "even_500")]
+    alone = [with_interval(one["ratio"], ".2f", "x") for one in read("more/sweep")["settings"] if one["labels"] == 60]
+    losses = ", ".join(f"`{name}`" for name, own in results["pools"].items() if loses(own)) or "no dataset"
+    return "\n".join(
+        [
+            markdown([*header, "Over the best of those"], (row(s, n) for s in (0, 4) for n in (60, 180))),
+            "",
+            f"- With no history, halving does better on {losses}.",
+            f"- For the whole order, 350 labels give a Kendall's tau of {taus[0]}. Even sampling reaches {taus[1]} "
+            f"with 350, and {taus[2]} with 500.",
+            f"- The 90% intervals hold in {with_interval(found['intervals_hold'], '.0%')}, and the winner's in "
+            f"{with_interval(found['winners_interval_holds'], '.0%')}. The winner's mean is off by "
+            f"{with_interval(found['winners_error'], '+.2f')} standard deviations on average. It is given a "
+            f"{found['winners_chance'][0]:.0%} chance of being the best on average, and is the best in "
+            f"{with_interval(found['winner_is_best'], '.0%')}.",
+            f"- Halving by the network's means alone, with 60 labels, has {alone[0]} the regret of halving by the "
+            f"labels' means, and {alone[1]} with four scored systems.",
+        ]
+    )
+
+
+def preferences() -> str:
+    results = read("more/pairwise")
+    shown = {name: with_interval(own, ".1%" if "equal" in name else ".0%") for name, own in results["overall"].items()}
+    return (
+        f"Over {results['tasks']} tasks, `decide --pairwise` makes {shown['comparisons']} of the comparisons, reaches "
+        f"the same verdict in {shown['same_verdict']}, and ships {shown['winners_shipped']} of the winners. Under a "
+        f"judge that picks the second response {results['second_chosen']:.0%} of the time, equal systems ship in "
+        f"{shown['equal_ships']} of {results['equal_trials']} trials, and in {shown['equal_ships_in_full']} with every "
+        "comparison made."
+    )
+
+
+TABLES: dict[str, Callable[[], str]] = {
+    "whole-bill": whole_bill,
+    "runs": runs,
+    "ranking": ranking,
+    "preferences": preferences,
+}
