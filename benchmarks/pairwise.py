@@ -80,7 +80,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--output", type=Path, required=True)
     parser.add_argument("--tasks", type=int, default=60, help="for each file (default: 60)")
-    parser.add_argument("--equal-trials", type=int, default=600)
+    parser.add_argument("--equal-trials", type=int, default=400)
     a = parser.parse_args()
     estimator, rng, by_file = Estimator.from_pretrained(), np.random.default_rng(0), defaultdict(list)
     files = {path.stem: pd.read_parquet(path) for path in sorted(a.folder.glob("*.parquet"))}

@@ -14,13 +14,12 @@ Terms:
     novel               of a response: no duplicate of it is scored
     open                novel and unscored, so that its reward must be predicted
     ease                how far the other systems beat their own means on a prompt
-    reading             one of the network's several predictions of a cell's reward
-    level               what all of a system's responses gain or lose beyond their predictions
+    offset              what all of a system's responses gain or lose beyond their predictions
 
 Start at modeling_pfn_ope.py. Data passes through the files in this order:
 
     processing_pfn_ope  columns -> table; texts (with answers and the encoder) -> likeness -> features
-    modeling_pfn_ope    cells -> network: embedding (with keys) -> attention -> head (with levels) -> output
+    modeling_pfn_ope    cells -> network: embedding (with keys) -> attention -> head (with offsets) -> output
 
 paper.py has the paper's network, which a config can choose in place of ours. loss.py is for training, and
 track_record.py calls the model with a system's rewards hidden. The encoder reads its files through shipped_encoder.py,

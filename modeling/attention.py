@@ -18,7 +18,7 @@ PROMPT_HEADS = 4
 LEARNED_KEYS = 24
 # Where the least-squares heads start, from the first to the last: the logs of the prior deviation of a slope, and of
 # the number of rows that a system's mean is worth in the fit.
-SLOPE_START, SIGNAL_SLOPE_START, LEVEL_START = (-3.2, -1.8), (-1.5, -0.5), (1.5, 7.0)
+SLOPE_START, SIGNAL_SLOPE_START, OFFSET_START = (-3.2, -1.8), (-1.5, -0.5), (1.5, 7.0)
 REFERENCE_SLOPE_START = (-3.0, -1.6)
 INTERCEPT_PENALTY = 0.1
 
@@ -87,7 +87,7 @@ class LeastSquaresAttention(nn.Module):
         references: References | None = None,
     ) -> tuple[Tensor, ...]:
         """The fitted values [B, n, S, H], and the share of the values' variance that each fit explains [B, S, H]."""
-        penalties, level_rows = self._penalties(task, signals)
+        penalties, offset_rows = self._penalties(task, signals)
         if references and references.keys.shape[-1]:
             keys = torch.cat([references.keys, keys], -1)
             penalties = torch.cat([self._reference_penalties(task, references), penalties], -1)
@@ -98,7 +98,7 @@ class LeastSquaresAttention(nn.Module):
             counts, key_sums, value_sums = weights.sum(2), weighted.sum(2), (weights * values).sum(2)
 
             # A system may be better or worse for reasons that no key shows, so its mean counts as a few rows only.
-            discount = 1 / (counts[..., None] + level_rows[:, None])  # [B, S, H]
+            discount = 1 / (counts[..., None] + offset_rows[:, None])  # [B, S, H]
             discounted = discount[..., None] * key_sums[:, :, None]  # [B, S, H, D]
             grams = torch.addcmul(
                 (weighted.mT @ design)[:, :, None], -discounted[..., None], key_sums[:, :, None, None]
@@ -110,8 +110,8 @@ class LeastSquaresAttention(nn.Module):
             gram, moment = grams.sum(1, keepdim=True) + penalties.diag_embed()[:, None], moments.sum(1, keepdim=True)
             slopes = torch.linalg.solve(gram - grams, moment - moments)  # [B, S, H, D]
             explained = (slopes * (moment - moments)).sum(-1) / (_without_own(squares).clamp(min=0) + 2)
-            level_weights = 1 - discount * counts[..., None]
-            other_keys = _without_own(level_weights[..., None] * key_sums[:, :, None])
+            offset_weights = 1 - discount * counts[..., None]
+            other_keys = _without_own(offset_weights[..., None] * key_sums[:, :, None])
             centre = (other_keys * slopes).sum(-1) / (other_keys[..., -1] + 1e-4)  # the others' mean fit
             fitted = design @ slopes.mT - centre[:, :, None]  # [B, S, n, H]
 
@@ -124,15 +124,15 @@ class LeastSquaresAttention(nn.Module):
     def _penalties(self, task: Tensor, signals: Tensor) -> tuple[Tensor, Tensor]:
         """Of the slopes and the intercept [B, H, D + 1], and the rows that a system's mean is worth [B, H]."""
         learned = self.priors(task).float().unflatten(-1, (self.heads, -1))
-        slope, signal_slope, level = (
+        slope, signal_slope, offset = (
             torch.linspace(*ends, self.heads, device=task.device)[:, None]
-            for ends in (SLOPE_START, SIGNAL_SLOPE_START, LEVEL_START)
+            for ends in (SLOPE_START, SIGNAL_SLOPE_START, OFFSET_START)
         )
         signal_count = (signals.abs().amax((1, 2)) > 0).sum(-1).clamp(min=2)[:, None, None] / 2  # they share one prior
         of_signals = signal_count * (-2 * (signal_slope + learned[..., -2:-1])).exp()
         of_texts = (-2 * (slope + learned[..., :-2])).exp()
         penalties = torch.cat([of_texts, of_signals.expand(-1, -1, signals.shape[-1])], -1)
-        return F.pad(penalties, (0, 1), value=INTERCEPT_PENALTY), (level + learned[..., -1:])[..., 0].exp()
+        return F.pad(penalties, (0, 1), value=INTERCEPT_PENALTY), (offset + learned[..., -1:])[..., 0].exp()
 
     def _reference_penalties(self, task: Tensor, references: References) -> Tensor:
         """[B, H, L]"""
@@ -162,7 +162,7 @@ class TableBlock(nn.Module):
             self.signal_trust = ZeroLinear(width, 1)
 
     def forward(self, tokens: Tensor, context: Context, cells: Cells) -> tuple[Tensor, Tensor]:
-        """The new tokens, and readings of each cell's reward [B, n, S, H + 1]: a guess, and each head's revision."""
+        """The new tokens, and predictions of each cell's reward [B, n, S, H + 1]: a guess, and each head's revision."""
         update, attended = self.within(normed(tokens), context)
         tokens = tokens + update
 
@@ -177,8 +177,8 @@ class TableBlock(nn.Module):
         keys = torch.cat([self.key(states), 3 * attended, context.keys], -1)
         errors = cells.rewards - cells.origin - guess
         fitted, explained = self.across(keys, context.signal_keys, errors, weights, cells.task, context.references)
-        readings = torch.cat([guess[..., None], guess[..., None] + fitted], -1)
-        tokens = tokens + self.out(torch.cat([readings, 3 * explained[:, None].expand_as(fitted)], -1))
+        predictions = torch.cat([guess[..., None], guess[..., None] + fitted], -1)
+        tokens = tokens + self.out(torch.cat([predictions, 3 * explained[:, None].expand_as(fitted)], -1))
 
         tokens = tokens + self.summary(system_mean(states, cells.weights))[:, None]
-        return tokens + self.mlp(normed(tokens)), readings
+        return tokens + self.mlp(normed(tokens)), predictions

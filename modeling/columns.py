@@ -159,8 +159,10 @@ def as_list(name: str, column: Any, length: int | None = None) -> list[Any]:
 
 def as_numbers(name: str, column: Any, length: int) -> Floats:
     """Floats, with NaN for None, NaN and `pd.NA`. No column at all is a column of NaN."""
-    numbers = np.full(length, np.nan)
-    for row, item in enumerate([] if column is None else as_list(name, column, length)):
+    numbers, items = np.full(length, np.nan), [] if column is None else as_list(name, column, length)
+    if holds_numbers(column) and not (np.abs(plain := np.asarray(column, float)) > MAX_MAGNITUDE).any():
+        return plain.copy()
+    for row, item in enumerate(items):
         try:
             numbers[row] = math.nan if is_missing(item) else float(item)
         except (TypeError, ValueError, OverflowError):
@@ -173,6 +175,11 @@ def as_numbers(name: str, column: Any, length: int) -> Floats:
                 "Pass a finite number, or None where there is none."
             )
     return numbers
+
+
+def holds_numbers(column: Any) -> bool:
+    """Whether it is an array or a Series of plain numbers, whose items need no check."""
+    return isinstance(kind := getattr(column, "dtype", None), np.dtype) and kind.kind in "fiub" and column.ndim == 1
 
 
 def as_ids(column: Any, length: int, name: str = "prompt_ids") -> list[str]:

@@ -20,7 +20,7 @@ from .paper import SoftmaxNetwork
 class TableTokens(NamedTuple):
     tokens: Tensor  # [B, n, S, W]
     context: Context  # what every block reads beside them
-    readings: list[Tensor]  # each block's predictions of the cells
+    predictions: list[Tensor]  # each block's predictions of the cells
 
 
 class LeastSquaresNetwork(nn.Module):
@@ -37,17 +37,17 @@ class LeastSquaresNetwork(nn.Module):
 
     def embed_table(self, inputs: Mapping[str, Tensor], cells: Cells) -> TableTokens:
         tokens, context = self.embed(inputs, cells)
-        return TableTokens(tokens, context, readings=[])
+        return TableTokens(tokens, context, predictions=[])
 
     def run_blocks(self, embedded: TableTokens, cells: Cells) -> TableTokens:
-        tokens, readings = embedded.tokens, []
+        tokens, predictions = embedded.tokens, []
         for block in self.blocks:
             tokens, found = block(tokens, embedded.context, cells)
-            readings.append(found)
-        return TableTokens(tokens, embedded.context, readings)
+            predictions.append(found)
+        return TableTokens(tokens, embedded.context, predictions)
 
     def predict(self, last: TableTokens, cells: Cells) -> Prediction:
-        return self.head(last.tokens, torch.cat(last.readings, -1), last.context, cells)
+        return self.head(last.tokens, torch.cat(last.predictions, -1), last.context, cells)
 
 
 NETWORKS = {"least_squares": LeastSquaresNetwork, "softmax": SoftmaxNetwork}

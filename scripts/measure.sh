@@ -47,10 +47,10 @@ step() {
         ;;
     season-references) measure more/season-references $(with_references) --references "$references" --season references --seasons 8 ;;
     changed-scorer) measure more/season-changed-scorer "$test"/{elyza,humaneval,pfmt_finance_ja,wmt23_heen}.parquet --season changed-scorer --seasons 6 ;;
-    sweep) script sweep "$test" $subset --tasks 10 ;;
+    sweep) script sweep "$test" $subset --tasks 8 ;;
     rank) script rank "$test" "$scores"/{relevance_prompts_*,swebench_verified,hal_gaia}.parquet $subset --tasks 16 ${SYSRS:+--sysrs "$SYSRS"} ;;
     pairwise) script pairwise "$pairwise" ;;
-    finetune) script finetune "$test"/{elyza,wmt23_heen,zeroeval_math,simpeval,workbench}.parquet ;;
+    finetune) script finetune "$test"/{elyza,wmt23_heen,zeroeval_math}.parquet ;;
     signal) measure more/season-signal "$test"/{humaneval,pfmt_finance_ja,wmt23_heen}.parquet --season signal --seasons 6 ;;
     gains)
         measure more/season-gains-300 "$test"/{bfcl_simple,zeroeval_math}.parquet --season gains --seasons 4

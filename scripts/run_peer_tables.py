@@ -28,9 +28,9 @@ def table() -> str:
     def row(title: str, found: dict[str, list[float]], prefix: str) -> list[str]:
         return [title, *(with_interval(found[f"{prefix}/{score}"], form) for score, form in SCORES.items())]
 
-    rows = [row("decide", ours, "network")]
+    rows = [row("decide", ours, "rasch")]
     rows += [row(title, peers["overall"], f"{name}/{peers['tuned'][name]}") for name, (title, _) in PEERS.items()]
-    runs, agreement = ours["network/runs"][0], ours["network/same_verdict"][0]
+    runs, agreement = ours["rasch/runs"][0], ours["rasch/same_verdict"][0]
     points = [(*point, title) for name, (title, _) in PEERS.items() for point in curve(name).tolist()]
     cost, same, title = min(points, key=lambda point: (max(agreement - point[1], 0), point[0]))
     reaches = "The cheapest setting that agrees as often" if same >= agreement else "None agrees as often. The closest"
@@ -44,7 +44,7 @@ def draw(path: Path = FIGURE) -> None:
     axes = (figure := Figure(figsize=(7, 4), dpi=110, layout="constrained")).subplots()
     for name, (title, colour) in PEERS.items():
         axes.plot(*100 * curve(name).T, "o-", color=colour, label=title)
-    x, y = (100 * np.array(read("more/runs")["overall"][f"network/{score}"]) for score in ("runs", "same_verdict"))
+    x, y = (100 * np.array(read("more/runs")["overall"][f"rasch/{score}"]) for score in ("runs", "same_verdict"))
     bars = {"xerr": np.abs(x[1:, None] - x[0]), "yerr": np.abs(y[1:, None] - y[0])}
     axes.errorbar(x[0], y[0], **bars, color="#0b7a5b", marker="s", capsize=3, label="decide")
     axes.set(xlim=(0, 100), xlabel="Runs, % of a full evaluation's", ylabel="Same verdict, %")

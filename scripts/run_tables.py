@@ -5,7 +5,7 @@ from collections.abc import Callable
 from season_tables import figure, rate
 from tables import markdown, read, with_interval
 
-RULES = {"no_model": "Early stopping alone", "rasch": "With a Rasch model", "network": "With the model (`decide`)"}
+RULES = {"no_model": "Early stopping alone", "network": "With the network", "rasch": "With a Rasch model (`decide`)"}
 EQUAL = {"plain": "One run of each prompt", "wrong_model": "A wrong model", "repeats": "With repeats"}
 PEERS = {"halving": "Halving", "sysrs": "SySRs", "wilcoxon": "`WilcoxonPruner`"}
 
@@ -18,7 +18,7 @@ def whole_bill() -> str:
         return [title, f"**{overall[f'{prefix}/{spent}'][0]:.0%}**", alone, same, winners]
 
     rows = [
-        row("Runs, as with agents", "runs", "network", "runs"),
+        row("Runs, as with agents", "runs", "rasch", "runs"),
         row("Scores, as with raters", "season", "network", "labels"),
         row("Both alike", "season-bill", "bill", "runs_and_labels"),
     ]
@@ -43,7 +43,8 @@ def runs() -> str:
         [
             markdown([releases, *RULES.values()], rows),
             "",
-            f"- The model takes {figure('runs', 'network/runs_over_rasch')} of the runs that a Rasch model does.",
+            f"- The network takes {figure('runs', 'network/runs_over_rasch')} of the runs that a Rasch model does. On "
+            "the training leaderboards it took more, so `decide` uses the Rasch model where it cannot read responses.",
             f"- With up to five repeats, it makes {' and '.join(repeats)} of the runs, and reaches the same verdict in "
             f"{rate('runs-repeats', 'repeats/same_verdict')}.",
             f"- Equal systems ship in {', '.join(equal)}. The full run ships "

@@ -18,12 +18,11 @@ def system(skill):
     rewards = (RNG.random(N) < skill).astype(float)
     wrong = (" ".join(RNG.choice(WORDS, 3)) for _ in range(N))
     texts = [right if reward else other for right, other, reward in zip(REFERENCES, wrong, rewards, strict=True)]
-    return texts, rewards
+    return [RNG.choice(["{}", "It is {}.", "Try {}, I think."]).format(text) for text in texts], rewards
 
 
 OLD, OLD_REWARDS = system(0.4)
 NEW, NEW_REWARDS = system(0.85)
-NEW = [f"It is {text}." for text in NEW]
 COLUMNS = PROMPTS, OLD, OLD_REWARDS, NEW
 
 
@@ -72,7 +71,7 @@ def test_a_scorer_is_a_signal_and_is_called_once_on_each_response(estimator):
 
     assert miss(estimator.estimate(*COLUMNS, signals={"cheap": cheap}).value) < 0.04  # it is exact, on another scale
     estimator.estimate(*COLUMNS, signals={"cheap": cheap})
-    assert len(calls) == 2 * N
+    assert len(calls) == N + sum(old != new for old, new in zip(OLD, NEW, strict=True))
 
 
 def test_a_retired_scorers_scores_become_a_signal(estimator):
@@ -88,5 +87,5 @@ def test_the_network_predicts_cells_that_are_not_run_from_the_scores_alone(estim
     history = {name: (None, is_easy * (RNG.random(N) < 0.9)) for name in ("a", "b", "c")}
     candidates = {"new": lambda prompt: {"reward": 1}}
     test = estimator.experiment(PROMPTS, None, is_easy, candidates, history=history).goal
-    predicted, rows = test.candidates[0].predictions[0].rewards[:, 1], test.candidates[0].rows
-    assert predicted[is_easy[rows] == 1].mean() > predicted[is_easy[rows] == 0].mean() + 0.5 and not embedded
+    predicted = estimator.network.predict(test.table, "reward")[0].rewards[:, 1]
+    assert predicted[is_easy == 1].mean() > predicted[is_easy == 0].mean() + 0.5 and not embedded

@@ -7,7 +7,7 @@ import torch
 from pfn_ope_hf import PFNOPEConfig, PFNOPEModel, PFNOPEProcessor
 from pfn_ope_hf.modeling.attention import LeastSquaresAttention, normed
 from pfn_ope_hf.modeling.cells import TASK_FIGURES, Cells
-from pfn_ope_hf.modeling.levels import posterior
+from pfn_ope_hf.modeling.offsets import posterior
 from pfn_ope_hf.modeling.paper import SoftmaxBlock
 
 

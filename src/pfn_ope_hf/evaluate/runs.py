@@ -15,7 +15,7 @@ import pandas as pd
 from numpy.random import Generator
 
 from ..experiment.prediction import Predictor
-from ..experiment.predictor import without_a_model
+from ..experiment.predictor import Network, without_a_model
 from ..experiment.question import Question
 from ..experiment.rasch import rasch
 from ..experiment.run_season import RunSeason, play_runs, replay_runs
@@ -71,9 +71,9 @@ def is_large_enough(season: RunSeason) -> bool:
     return len(season.names) >= FEWEST_SYSTEMS and season.rewards.shape[1] >= FEWEST_PROMPTS
 
 
-def weeks(table: ScoreTable, network: Predictor, rng: Generator, question: Question) -> Scores:
+def weeks(table: ScoreTable, network: Network, rng: Generator, question: Question) -> Scores:
     season = released(table.once, table.is_dated, rng)
-    for rule, predictor in (("network", network), ("rasch", rasch), ("no_model", without_a_model)):
+    for rule, predictor in (("network", network.predict), ("rasch", rasch), ("no_model", without_a_model)):
         yield from _weeks(rule, season, question, predictor)
     if table.repeated:
         yield from _weeks("repeats", released(table.repeated, table.is_dated, rng), question, network)

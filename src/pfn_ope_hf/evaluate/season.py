@@ -17,7 +17,7 @@ from tqdm import tqdm
 from ..estimator import Estimator
 from ..experiment.forecast import expected_labels
 from ..experiment.prediction import Predictor
-from ..experiment.predictor import without_a_model
+from ..experiment.predictor import Network, without_a_model
 from ..experiment.question import Question, Requirement
 from ..experiment.season import Season, play, replay
 from ..modeling.errors import InputError
@@ -264,7 +264,7 @@ def season_benchmark(
     return header | {"overall": over_pools(by_pool, plan.seed), "counts": counts, "pools": means, "not_run": not_run}
 
 
-def _of_a_score_table(path: Path, plan: SeasonPlan, network: Predictor) -> dict[str, list[float]]:
+def _of_a_score_table(path: Path, plan: SeasonPlan, network: Network) -> dict[str, list[float]]:
     table, scores = runs.read_score_table(path), defaultdict(list)
     for number, (part, trial) in enumerate(PARTS_OF_A_SCORE_TABLE.items()):
         for index in range(plan.seasons) if part in plan.parts and runs.is_large_enough(table.once) else ():

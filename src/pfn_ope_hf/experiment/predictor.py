@@ -29,8 +29,11 @@ class Network:
         self._last: tuple[embedded.Table, Any] | None = None  # with its inputs
 
     def __call__(self, table: Table, reward: str) -> list[Prediction]:
-        if not (self._reads_absent_texts or can_be_read(table, reward)):
-            return rasch(table, reward)
+        """Without the texts, a Rasch model predicts better than the network: see docs/accuracy.md."""
+        return self.predict(table, reward) if can_be_read(table, reward) else rasch(table, reward)
+
+    def predict(self, table: Table, reward: str) -> list[Prediction]:
+        """By the network alone."""
         table = self._readable(table)
         found = [Prediction.blank(len(table.prompts)) for _ in table.candidates]
         is_scored = ~np.isnan(scores := table.rewards[reward].scores.copy())

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..modeling.columns import numbered, unit_weights
 from ..modeling.table import Floats, Indices
-from ..stats.leaderboard import Means, Rows, estimate_means, gaps
+from ..stats.leaderboard import Means, SharedRows, estimate_means, gaps
 from ..stats.race import close_rivals
 from ..stats.scale import FEWEST_TO_SHIP, NO_SCALE, Scale
 from ..stats.stopping import ROUNDING_DIGITS
@@ -107,7 +107,7 @@ class Race(Goal):
         expected = np.nan_to_num(np.where(self.is_open, self._predicted, self._known), nan=scale.mean)
         about = self._shares, self._clusters, self.chances
         return estimate_means(
-            Rows(
+            SharedRows(
                 *about,
                 standardised(expected),
                 self.is_open,

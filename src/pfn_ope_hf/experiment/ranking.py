@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 
 from ..modeling.errors import InputError
 from ..modeling.table import Floats
-from ..results.ranking import Entry, Ranking
+from ..results.ranking import RankedSystem, Ranking
 from ..stats.leaderboard import gaps
 from ..stats.race import chances_given
 from ..stats.survey import NETWORK_LABELS
@@ -70,7 +70,7 @@ def _to_ranking(race: Race, progress: Progress) -> Ranking:
     chances, order = chances_given(means.values, means.covariance), np.argsort(race.ranks).tolist()
     labels = Counter(label.system for label in progress.labels if not label.is_recheck)
     entries = [
-        Entry(
+        RankedSystem(
             system=names[place],
             mean=float(figures[1, place]),
             interval=(float(figures[0, place]), float(figures[2, place])),
@@ -109,7 +109,7 @@ def _unscored_shares(race: Race) -> Floats:
     return (race.is_drawn & np.isnan(race.observed)).sum(0) / np.maximum(race.drawn, 1) * race.is_open.mean(0)
 
 
-def _advice(entries: list[Entry], top: int, is_settled: bool) -> str:
+def _advice(entries: list[RankedSystem], top: int, is_settled: bool) -> str:
     best, chosen = entries[0], {entry.system for entry in entries[:top]}
     chance = min(best.chance_best, 0.99)
     advice = f"{best.system} leads, with a {chance:.0%} chance of being the best on these prompts."

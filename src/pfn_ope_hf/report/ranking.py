@@ -5,7 +5,7 @@ from datetime import date
 
 from rich.text import Text
 
-from ..results.ranking import Entry, Ranking
+from ..results.ranking import RankedSystem, Ranking
 from .console import plain_table, print_line, printing
 from .wording import number, one_line, percent
 
@@ -50,7 +50,7 @@ def titles(ranking: Ranking) -> list[str]:
     return [f"{ranking.level * 100:g}% interval" if title == "interval" else title for title in TITLES]
 
 
-def figures(ranking: Ranking, entry: Entry) -> list[str]:
+def figures(ranking: Ranking, entry: RankedSystem) -> list[str]:
     width = max(high - low for low, high in (one.interval for one in ranking.entries)) / 2
     ranks = [ranking.order.index(name) + 1 for name in entry.not_told_apart]
     return [

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Entry:
+class RankedSystem:
     """One system's line of the leaderboard, in the reward's own sign."""
 
     system: str
@@ -28,7 +28,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Ranking:
-    entries: list[Entry]  # from the best down
+    entries: list[RankedSystem]  # from the best down
     settled: bool  # False if the budget, the scorer, or raters who have yet to answer cut the loop short
     advice: str
     reward: str

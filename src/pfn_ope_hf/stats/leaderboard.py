@@ -19,7 +19,7 @@ COMMON_VARIANCE = 4.0  # of the offsets' mean
 LEAST_OWN_SHARE = 0.02  # of a system's variance, however many of its responses another system gives too
 
 
-class Rows(NamedTuple):
+class SharedRows(NamedTuple):
     shares: Floats  # [m]: of the mean
     clusters: Indices  # [m]: rows that are not independent, numbered from 0
     chances: Floats  # [m]: of each in one draw
@@ -36,7 +36,7 @@ class Means(NamedTuple):
     sampling_covariance: Floats  # [K, K]: of the full means themselves, over other prompts like these
 
 
-def estimate_means(rows: Rows) -> Means:
+def estimate_means(rows: SharedRows) -> Means:
     is_drawn = ~np.isnan(rows.observed)
     is_left, reach = rows.is_open & ~is_drawn, rows.chances / rows.shares  # likelier rows are those that differ more
     misses = (rows.observed - rows.predicted) / reach[:, None]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..modeling.columns import as_ids, as_list, as_numbers, as_past_system, as_range, is_missing
+from ..modeling.columns import as_ids, as_list, as_numbers, as_past_system, as_range, holds_numbers, is_missing
 from ..modeling.errors import InputError
 from ..modeling.limits import MAX_CANDIDATES
 from ..modeling.table import Floats
@@ -215,7 +215,9 @@ def _scores(given: Columns, reward: str, names: Sequence[str], n: int) -> Floats
     place, rewards = given.rewards_argument, given.rewards
     if isinstance(rewards, Mapping) or hasattr(rewards, "columns"):
         columns = {str(name): column for name, column in rewards.items()}
-    elif rewards is not None and any(isinstance(row, Mapping) for row in as_list(place, rewards, n)):
+    elif not (rewards is None or holds_numbers(rewards)) and any(
+        isinstance(row, Mapping) for row in as_list(place, rewards, n)
+    ):
         rows = [row if isinstance(row, Mapping) else {} for row in as_list(place, rewards, n)]
         columns = {str(name): [row.get(name) for row in rows] for name in {name for row in rows for name in row}}
     else:
