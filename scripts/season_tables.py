@@ -78,7 +78,7 @@ def more() -> str:
             f"{len(read('more/season-signal')['pools'])} datasets where that was measured.",
             f"- With reference answers, it uses "
             f"{figure('season-references', 'references/labels_over_no_references')} "
-            f"as many labels, on {len(read('more/season-references')['pools'])} datasets that people or a judge scored.",
+            f"as many labels, on {len(read('more/season-references')['pools'])} datasets scored by people or a judge.",
             f"- After a change of scorer, it uses "
             f"{figure('season-changed-scorer', 'changed_scorer/labels_over_no_earlier_scores')} of the labels that it "
             f"would with no earlier scores, rechecks included, on {len(read('more/season-changed-scorer')['pools'])} "

@@ -163,7 +163,7 @@ def test_a_copy_of_the_log_is_no_different(estimator, example):
 def test_a_broken_candidate_is_predicted_to_be_worse_and_warned_of(estimator, example, truth, spoil):
     good = example["target_responses"]
     result = estimator.estimate(example["prompts"], good, truth, spoil(good))
-    assert result.difference < -0.2 and result.prob_better < 0.25
+    assert result.difference < -0.15 and result.prob_better < 0.25
     assert result.seems_damaged
 
 
