@@ -16,12 +16,12 @@ from tqdm import tqdm
 
 from pfn_ope_hf import Estimator
 from pfn_ope_hf.evaluate import pool_seasons
+from pfn_ope_hf.evaluate.metrics import ROUNDING, bootstrap, resample, with_interval
 from pfn_ope_hf.experiment.prediction import Predictor
 from pfn_ope_hf.experiment.sequential_test import SequentialTest
 from pfn_ope_hf.modeling.table import Floats
 from pfn_ope_hf.pools.embed import load_pool_for
 from pfn_ope_hf.pools.table import find_pools
-from pfn_ope_hf.protocol.metrics import ROUNDING, bootstrap, resample, with_interval
 from pfn_ope_hf.storage.atomic import atomic_path
 
 SEEDS_APART = 10**6

@@ -12,16 +12,17 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from pfn_ope_hf import DEFAULT_CHECKPOINT, Estimator
+from pfn_ope_hf.baselines.answer import Baseline
+from pfn_ope_hf.evaluate.answers import answer_all, answer_with
+from pfn_ope_hf.evaluate.holdout import divide
+from pfn_ope_hf.evaluate.results import OURS, Results
+from pfn_ope_hf.evaluate.tasks import BenchmarkTask, Setting, draw_tasks
 from pfn_ope_hf.modeling.table import CANDIDATE, LOG
 from pfn_ope_hf.pools.embed import load_pool_for
 from pfn_ope_hf.pools.pool import Pool
-from pfn_ope_hf.protocol.answer import Baseline, answer_all, answer_with
-from pfn_ope_hf.protocol.results import OURS, Results
-from pfn_ope_hf.protocol.tasks import BenchmarkTask, Setting, draw_tasks
 from pfn_ope_hf.storage.atomic import atomic_path
 from pfn_ope_hf.train.finetune import HOLD_OUT_SALT, finetune
 from pfn_ope_hf.train.finetune_config import FinetuneConfig
-from pfn_ope_hf.train.holdout import divide
 
 HELD_OUT_SHARE, SCORED_SYSTEMS, LEVEL = 0.5, 8, 0.9
 

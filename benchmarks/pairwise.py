@@ -19,11 +19,11 @@ from scipy.stats import binomtest
 from tqdm import tqdm
 
 from pfn_ope_hf import Estimator
+from pfn_ope_hf.evaluate.metrics import RESAMPLES, with_interval
 from pfn_ope_hf.experiment.experiment import Experiment
 from pfn_ope_hf.experiment.prediction import Predictor
 from pfn_ope_hf.experiment.predictor import without_a_model
 from pfn_ope_hf.experiment.question import Question, Requirement
-from pfn_ope_hf.protocol.metrics import RESAMPLES, with_interval
 from pfn_ope_hf.storage.atomic import atomic_path
 from pfn_ope_hf.storage.labels import PREFERENCE
 from pfn_ope_hf.table.columns import decision_table

@@ -37,11 +37,11 @@ from tqdm import tqdm
 
 from pfn_ope_hf import Estimator
 from pfn_ope_hf.evaluate import pool_seasons
+from pfn_ope_hf.evaluate.metrics import bootstrap, resample, with_interval
 from pfn_ope_hf.modeling.table import Floats
 from pfn_ope_hf.pools.embed import load_pool_for
 from pfn_ope_hf.pools.pool import Pool
 from pfn_ope_hf.pools.table import find_pools
-from pfn_ope_hf.protocol.metrics import bootstrap, resample, with_interval
 from pfn_ope_hf.storage.atomic import atomic_path
 
 PEERS_VERSION = 1

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
+from pfn_ope_hf.evaluate.tasks import Setting, draw_tasks, eligible_systems
 from pfn_ope_hf.experiment.prediction import Prediction, Predictor
 from pfn_ope_hf.experiment.question import Question
 from pfn_ope_hf.experiment.season import Season, replay
 from pfn_ope_hf.experiment.sequential_test import SequentialTest
 from pfn_ope_hf.modeling.table import Floats, Indices
 from pfn_ope_hf.pools.pool import Pool
-from pfn_ope_hf.protocol.tasks import Setting, draw_tasks, eligible_systems
 from pfn_ope_hf.table.table import Table
 
 MOST_PROMPTS, FEWEST_PROMPTS = 300, 40

@@ -20,6 +20,7 @@ from tqdm import tqdm
 
 from pfn_ope_hf import Estimator, Ranking
 from pfn_ope_hf.evaluate import pool_seasons, runs
+from pfn_ope_hf.evaluate.metrics import RESAMPLES, with_interval
 from pfn_ope_hf.experiment.prediction import Predictor
 from pfn_ope_hf.experiment.question import Question
 from pfn_ope_hf.experiment.ranking import RankingExperiment
@@ -28,7 +29,6 @@ from pfn_ope_hf.experiment.season import Season
 from pfn_ope_hf.modeling.columns import numbered
 from pfn_ope_hf.pools.embed import load_pool_for
 from pfn_ope_hf.pools.table import find_pools
-from pfn_ope_hf.protocol.metrics import RESAMPLES, with_interval
 from pfn_ope_hf.storage.atomic import atomic_path
 from pfn_ope_hf.table.columns import NOBODY, decision_table
 from pfn_ope_hf.table.identity import has_text, not_run, score_alone

@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from pfn_ope_hf import Estimator
+from pfn_ope_hf.evaluate.metrics import RESAMPLES, with_interval
 from pfn_ope_hf.evaluate.pool_seasons import generator, whole_pool
 from pfn_ope_hf.modeling.table import Floats, Indices, Table, is_flat
 from pfn_ope_hf.pools.embed import load_pool_for
 from pfn_ope_hf.pools.table import find_pools
-from pfn_ope_hf.protocol.metrics import RESAMPLES, with_interval
 from pfn_ope_hf.storage.atomic import atomic_path
 
 SYSTEMS, PROMPTS, FEWEST_PROMPTS, BUDGETS, SCORED_SYSTEMS = 12, 200, 100, (60, 180), (0, 4)

@@ -13,11 +13,11 @@ import pandas as pd
 from tqdm import tqdm
 
 from pfn_ope_hf import DEFAULT_CHECKPOINT, PFNOPEProcessor
+from pfn_ope_hf.baselines.answer import Answer, scored_mean
 from pfn_ope_hf.baselines.pooled import Regression, regression
+from pfn_ope_hf.evaluate.tasks import Setting, draw_tasks
 from pfn_ope_hf.pools.embed import load_pool_for
 from pfn_ope_hf.pools.table import find_pools
-from pfn_ope_hf.protocol.answer import Answer, scored_mean
-from pfn_ope_hf.protocol.tasks import Setting, draw_tasks
 
 MAX_PROMPTS, MAX_SYSTEMS, SEED = 400, 25, 0  # the part of a pool that pretraining embeds
 SETTINGS = {

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from pfn_ope_hf import Estimator
-from pfn_ope_hf.protocol.metrics import RESAMPLES, with_interval
+from pfn_ope_hf.evaluate.metrics import RESAMPLES, with_interval
 from pfn_ope_hf.storage.atomic import atomic_path
 
 PROMPTS, WORKERS, GAINS = 500, 8, (0.0, 0.3, 1.0)  # the gains are in logits

@@ -5,7 +5,7 @@ from statistics import median
 
 from tables import OVERALL, figure, load, markdown, read, with_interval
 
-from pfn_ope_hf.protocol.results import OTHER, OURS
+from pfn_ope_hf.evaluate.results import OTHER, OURS
 
 EIGHT, SPARSE, ONE_LOG, BEST = "history-8", "sparse-history", "no-history", "more/best-candidate"
 SETTINGS = {EIGHT: "8 scored systems", SPARSE: "8 systems, 25 scores each", ONE_LOG: "The log alone"}

@@ -16,7 +16,7 @@ from PIL import Image
 import pfn_ope_hf
 from pfn_ope_hf.cli import main
 from pfn_ope_hf.evaluate.benchmark import BenchmarkPlan, benchmark
-from pfn_ope_hf.protocol.tasks import Setting
+from pfn_ope_hf.evaluate.tasks import Setting
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "hub_card" / "results"

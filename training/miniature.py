@@ -22,9 +22,9 @@ from pfn_ope_hf import InputError, cli
 from pfn_ope_hf.pools.prompts import choose_prompts, file_prompts
 from pfn_ope_hf.pools.table import read_table
 from pfn_ope_hf.storage.atomic import atomic_path, json_with, refuse_foreign
+from pfn_ope_hf.storage.training_record import read_versioned
 from pfn_ope_hf.train.config import RunConfig
 from pfn_ope_hf.train.pretrain import pretrain
-from pfn_ope_hf.train.record import read_versioned
 
 PLAN = Path(__file__).parent / "configs" / "miniature-plan.toml"
 PROGRESS_VERSION = 1

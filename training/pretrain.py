@@ -8,9 +8,9 @@ import torch
 
 from pfn_ope_hf import InputError
 from pfn_ope_hf.pools.shards import processes
+from pfn_ope_hf.storage.training_record import read_record
 from pfn_ope_hf.train.config import RunConfig
 from pfn_ope_hf.train.pretrain import pretrain
-from pfn_ope_hf.train.record import read_record
 
 
 def summary(validation: dict[str, list[dict[str, Any]]]) -> str:

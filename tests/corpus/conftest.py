@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from pfn_ope_hf.cli import main
-from pfn_ope_hf.corpus.converters.source import Source
-from pfn_ope_hf.corpus.recipe import read_recipes
+from pfn_ope_hf.pools.corpus.converters.source import Source
+from pfn_ope_hf.pools.corpus.recipe import read_recipes
 
 RECIPES = read_recipes()
 
@@ -40,7 +40,7 @@ class Handler(SimpleHTTPRequestHandler):
 
 @pytest.fixture
 def serve(monkeypatch):
-    monkeypatch.setattr("pfn_ope_hf.corpus.download.RETRIES", 0)
+    monkeypatch.setattr("pfn_ope_hf.pools.corpus.download.RETRIES", 0)
     servers = []
 
     def serve(folder):
@@ -82,7 +82,7 @@ def converted(tmp_path):
             if not isinstance(content, bytes):
                 content = (content if isinstance(content, str) else json.dumps(content)).encode()
             local[path].write_bytes(content)
-        converter = resolve_name(f"pfn_ope_hf.corpus.converters.{RECIPES[name].converter}")
+        converter = resolve_name(f"pfn_ope_hf.pools.corpus.converters.{RECIPES[name].converter}")
         return list(converter(Source(local, pd.DataFrame({"prompt_id": prompt_ids})), **RECIPES[name].options))
 
     return converted

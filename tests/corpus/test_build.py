@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from pfn_ope_hf.cli import main
-from pfn_ope_hf.corpus.rows import Row, digest
+from pfn_ope_hf.pools.corpus.rows import Row, digest
 from pfn_ope_hf.pools.table import read_info, read_table
 
 COMMIT = "c0ffee" + "0" * 34
@@ -27,7 +27,7 @@ ROWS = pd.DataFrame(
 @pytest.fixture
 def upstream(tmp_path, monkeypatch, serve):
     (recipes := tmp_path / "recipes").mkdir()
-    monkeypatch.setattr("pfn_ope_hf.corpus.recipe.RECIPES", recipes)
+    monkeypatch.setattr("pfn_ope_hf.pools.corpus.recipe.RECIPES", recipes)
     for name, (split, licence, permissive) in POOLS.items():
         (runs := tmp_path / "upstream" / "lab" / name / COMMIT / "runs").mkdir(parents=True)
         for guess, system in enumerate(SYSTEMS, start=2):
@@ -44,7 +44,7 @@ def upstream(tmp_path, monkeypatch, serve):
         (recipes / f"{name}.json").write_text(json.dumps(recipe))
     server = serve(tmp_path / "upstream")
     server.last_file = runs / f"{SYSTEMS[1]}.json"
-    monkeypatch.setattr("pfn_ope_hf.corpus.download.GITHUB", server.url)
+    monkeypatch.setattr("pfn_ope_hf.pools.corpus.download.GITHUB", server.url)
     return server
 
 
@@ -139,14 +139,14 @@ def test_after_a_failed_download_only_that_file_is_fetched(corpus, folder, upstr
 
 
 def test_a_passing_fault_is_tried_again(corpus, folder, upstream, monkeypatch):
-    monkeypatch.setattr("pfn_ope_hf.corpus.download.RETRIES", 1)
+    monkeypatch.setattr("pfn_ope_hf.pools.corpus.download.RETRIES", 1)
     upstream.fault = lambda path: 503 if len(upstream.requests) == 1 else None
     corpus("build", folder)
     assert written(folder) == TEST + TRAIN
 
 
 def test_a_wait_that_the_server_asks_for_is_sat_out_or_named(corpus, folder, upstream, monkeypatch):
-    monkeypatch.setattr("pfn_ope_hf.corpus.download.RETRIES", 1)
+    monkeypatch.setattr("pfn_ope_hf.pools.corpus.download.RETRIES", 1)
     monkeypatch.setattr("time.sleep", (waits := []).append)
     upstream.fault = lambda path: {"Retry-After": "3600"}
     assert "60 minutes" in corpus("build", folder, code=2) and len(upstream.requests) == 1
@@ -186,7 +186,9 @@ def test_a_users_file_is_not_replaced(corpus, folder, name, content):
 
 
 def test_rows_other_than_the_pinned_ones_are_a_crash_and_are_not_written(folder, monkeypatch, capsys):
-    monkeypatch.setattr("pfn_ope_hf.corpus.converters.zeroeval.maths", lambda source: [Row("a", "Q", "m", "A", {})])
+    monkeypatch.setattr(
+        "pfn_ope_hf.pools.corpus.converters.zeroeval.maths", lambda source: [Row("a", "Q", "m", "A", {})]
+    )
     assert main(["corpus", "build", str(folder)]) == 3
     assert "gave other rows" in capsys.readouterr().err
     assert written(folder) == []

@@ -7,7 +7,7 @@ from zipfile import ZipFile
 
 import pytest
 
-from pfn_ope_hf.corpus.recipe import read_recipes
+from pfn_ope_hf.pools.corpus.recipe import read_recipes
 
 RECIPES = read_recipes()
 

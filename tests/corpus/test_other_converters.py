@@ -6,8 +6,8 @@ from contextlib import closing
 
 import pandas as pd
 
-from pfn_ope_hf.corpus.converters.agents import PLANBENCH_PROMPTS
-from pfn_ope_hf.corpus.rows import Score, short_hash
+from pfn_ope_hf.pools.corpus.converters.agents import PLANBENCH_PROMPTS
+from pfn_ope_hf.pools.corpus.rows import Score, short_hash
 
 
 def test_a_references_id_is_a_field_its_hash_or_its_place(converted):

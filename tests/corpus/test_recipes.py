@@ -12,8 +12,8 @@ from pkgutil import resolve_name
 import pandas as pd
 import pytest
 
-from pfn_ope_hf.corpus.recipe import choose_recipes, read_recipes
-from pfn_ope_hf.corpus.rows import digest
+from pfn_ope_hf.pools.corpus.recipe import choose_recipes, read_recipes
+from pfn_ope_hf.pools.corpus.rows import digest
 
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
@@ -24,7 +24,9 @@ CONFIG = tomllib.loads((ROOT / "training" / "configs" / "default.toml").read_tex
 
 def test_every_table_is_pinned_and_has_a_converter_that_takes_its_options():
     for recipe in RECIPES.values():
-        signature(resolve_name(f"pfn_ope_hf.corpus.converters.{recipe.converter}")).bind("source", **recipe.options)
+        signature(resolve_name(f"pfn_ope_hf.pools.corpus.converters.{recipe.converter}")).bind(
+            "source", **recipe.options
+        )
         assert re.fullmatch("[0-9a-f]{40}", recipe.commit)
         assert all(re.fullmatch("[0-9a-f]{64}", sha) for sha in [recipe.rows_sha256, *recipe.files.values()])
 

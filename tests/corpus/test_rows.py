@@ -8,9 +8,9 @@ from itertools import product
 import pandas as pd
 import pytest
 
-from pfn_ope_hf.corpus.converters.metrics import chrf, rouge_l, sari, token_f1
-from pfn_ope_hf.corpus.recipe import read_recipes
-from pfn_ope_hf.corpus.rows import Row, Score, digest, make_pairwise, make_references, make_scores, make_table
+from pfn_ope_hf.pools.corpus.converters.metrics import chrf, rouge_l, sari, token_f1
+from pfn_ope_hf.pools.corpus.recipe import read_recipes
+from pfn_ope_hf.pools.corpus.rows import Row, Score, digest, make_pairwise, make_references, make_scores, make_table
 
 RECIPE = read_recipes()["gsm8k_openai"]  # it has no limits, and the one reward "correct"
 

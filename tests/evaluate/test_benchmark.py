@@ -8,12 +8,12 @@ import pytest
 from pfn_ope_hf import DEFAULT_CHECKPOINT
 from pfn_ope_hf.baselines import BASELINES, NotRun
 from pfn_ope_hf.cli import main
+from pfn_ope_hf.evaluate.answers import answer_with
+from pfn_ope_hf.evaluate.metrics import bootstrap, resample, task_scores, with_interval
+from pfn_ope_hf.evaluate.tasks import Setting, draw_tasks, eligible_systems
 from pfn_ope_hf.modeling.encoder import Encoder
 from pfn_ope_hf.modeling.table import CANDIDATE, LOG
 from pfn_ope_hf.pools.embed import load_pool
-from pfn_ope_hf.protocol.answer import answer_with
-from pfn_ope_hf.protocol.metrics import bootstrap, resample, task_scores, with_interval
-from pfn_ope_hf.protocol.tasks import Setting, draw_tasks, eligible_systems
 from pfn_ope_hf.storage.cache import cache_folder
 
 

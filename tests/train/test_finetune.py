@@ -8,11 +8,11 @@ from safetensors.numpy import load_file
 
 from pfn_ope_hf import Estimator
 from pfn_ope_hf.cli import main
+from pfn_ope_hf.evaluate.holdout import divide
 from pfn_ope_hf.hub.card import render_card
 from pfn_ope_hf.pools.embed import load_pool_for
 from pfn_ope_hf.train.before_after import whether_it_helped
 from pfn_ope_hf.train.finetune import HOLD_OUT_SALT
-from pfn_ope_hf.train.holdout import divide
 
 
 @pytest.fixture

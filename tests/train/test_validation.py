@@ -5,9 +5,9 @@ import pytest
 from accelerate import Accelerator
 
 from pfn_ope_hf import Estimator
+from pfn_ope_hf.evaluate.answers import answer_with
+from pfn_ope_hf.evaluate.tasks import Setting, draw_tasks
 from pfn_ope_hf.pools.embed import load_pool_for
-from pfn_ope_hf.protocol.answer import answer_with
-from pfn_ope_hf.protocol.tasks import Setting, draw_tasks
 from pfn_ope_hf.train import validation
 from pfn_ope_hf.train.config import ValidationConfig
 from pfn_ope_hf.train.validation import FACTOR_LIMITS, LEVEL, Trial, fit_width_factor, run_trials

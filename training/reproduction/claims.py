@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from scipy.stats import binomtest
 
-from pfn_ope_hf.protocol.table import Figure
+from pfn_ope_hf.evaluate.score_table import Figure
 
 from .experiments import Part
 

@@ -9,13 +9,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pfn_ope_hf import InputError
+from pfn_ope_hf.evaluate.metrics import RESAMPLES
 from pfn_ope_hf.evaluate.runner import Entrant, Runner
+from pfn_ope_hf.evaluate.score_table import BEST, lowest, resampled_means, score_tables
+from pfn_ope_hf.evaluate.tasks import BenchmarkTask, Setting, draw_tasks
 from pfn_ope_hf.modeling.encoder import Encoder
 from pfn_ope_hf.modeling.texts import surface_columns
 from pfn_ope_hf.pools.pool import Pool
-from pfn_ope_hf.protocol.metrics import RESAMPLES
-from pfn_ope_hf.protocol.table import BEST, lowest, resampled_means, score_tables
-from pfn_ope_hf.protocol.tasks import BenchmarkTask, Setting, draw_tasks
 
 from .plan import Plan
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from pfn_ope_hf import Estimator
 from pfn_ope_hf.evaluate.runner import Entrants
-from pfn_ope_hf.protocol.table import BEST, figure, figures
+from pfn_ope_hf.evaluate.score_table import BEST, figure, figures
 
 from .contest import Contest, Pair
 from .plan import FULL, NARROW, PRIORS, Network

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pfn_ope_hf.protocol.table import BEST
+from pfn_ope_hf.evaluate.score_table import BEST
 
 from .experiments import Part
 

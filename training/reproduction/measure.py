@@ -9,15 +9,16 @@ import pandas as pd
 from sklearn.linear_model import RidgeCV
 
 from pfn_ope_hf import Estimator, __version__
+from pfn_ope_hf.baselines.answer import Answer, point
 from pfn_ope_hf.baselines.direct import PENALTIES
+from pfn_ope_hf.evaluate.answers import answer_with
+from pfn_ope_hf.evaluate.metrics import RESAMPLES
 from pfn_ope_hf.evaluate.runner import Entrants, Method
+from pfn_ope_hf.evaluate.score_table import figures, lowest, resampled_means
 from pfn_ope_hf.modeling.table import CANDIDATE, LOG, Floats, Indices, Table
 from pfn_ope_hf.pools.embed import load_pool
 from pfn_ope_hf.pools.pool import Pool
 from pfn_ope_hf.prior import Prior
-from pfn_ope_hf.protocol.answer import Answer, answer_with, point
-from pfn_ope_hf.protocol.metrics import RESAMPLES
-from pfn_ope_hf.protocol.table import figures, lowest, resampled_means
 from pfn_ope_hf.train.config import RunConfig
 
 from . import plane

@@ -5,8 +5,8 @@ from typing import Annotated, Any, NamedTuple, Self
 from pydantic import Field, model_validator
 
 from pfn_ope_hf.baselines import BASELINES
+from pfn_ope_hf.evaluate.results import PAPERS_BASELINES
 from pfn_ope_hf.prior.config import ConfigSection
-from pfn_ope_hf.protocol.results import PAPERS_BASELINES
 from pfn_ope_hf.train.config import ConfigFile, RunConfig
 
 # The paper's 2 x 2: one reward or combined ones, and direct or tilted and routed policies.

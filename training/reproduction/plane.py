@@ -8,9 +8,9 @@ from scipy.spatial import KDTree
 
 from pfn_ope_hf import Estimator
 from pfn_ope_hf.baselines.direct import dm_ridge
+from pfn_ope_hf.evaluate.score_table import figure
 from pfn_ope_hf.modeling.table import CANDIDATE, LOG, Table
 from pfn_ope_hf.prior import Prior
-from pfn_ope_hf.protocol.table import figure
 
 from .contest import LEVEL, Contest, Pair
 from .experiments import Part, over_seeds

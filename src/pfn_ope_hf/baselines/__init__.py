@@ -1,6 +1,6 @@
 """Other estimators, behind one interface: `BASELINES[name](estimator.observe(prompts=..., ...), level)`."""
 
-from ..protocol.answer import Answer, Baseline, NotRun, scored_mean
+from .answer import Answer, Baseline, NotRun, scored_mean
 from .direct import dm_features, dm_kernel, dm_mlp, dm_ridge, dm_tabicl, dm_tabpfn, mips
 from .labelled import cje, label_mean, ppi
 from .pooled import history_boosting, history_ridge

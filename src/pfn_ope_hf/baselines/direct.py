@@ -15,7 +15,7 @@ from sklearn.neural_network import MLPRegressor
 
 from ..modeling.features import TRAITS, signal_features, text_features
 from ..modeling.table import CANDIDATE, LOG, Floats, Table, is_flat
-from ..protocol.answer import Answer, NotRun, point
+from .answer import Answer, NotRun, point
 
 PENALTIES = np.logspace(-2, 5, 15)
 TABULAR_COLUMNS = 32  # principal components given to the tabular models

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from ..modeling.table import CANDIDATE, LOG, Floats, Table
-from ..protocol.answer import Answer, NotRun, point
+from .answer import Answer, NotRun, point
 
 
 def label_mean(table: Table, level: float = 0.9) -> Answer:

@@ -14,7 +14,7 @@ from ..experiment.screening import shared_scores
 from ..modeling.features import TRAITS, text_features
 from ..modeling.likeness import LIKENESS
 from ..modeling.table import CANDIDATE, Floats, Table
-from ..protocol.answer import Answer, point
+from .answer import Answer, point
 
 # Chosen on the training pools, by benchmarks/tune_baselines.py.
 PENALTY = 30.0  # on the slopes of standardised features, as a number of cells

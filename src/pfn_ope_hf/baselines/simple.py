@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from ..modeling.table import CANDIDATE, LOG, Floats, Indices, Table
-from ..protocol.answer import Answer, NotRun, point
+from .answer import Answer, NotRun, point
 
 
 def logged_mean(table: Table, level: float = 0.9) -> Answer:

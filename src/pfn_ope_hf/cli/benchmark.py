@@ -58,8 +58,8 @@ def add_parser(subparsers: options.Subparsers) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from ..estimator import Estimator
     from ..evaluate.benchmark import BenchmarkPlan, benchmark
-    from ..protocol.results import PAPERS_BASELINES
-    from ..protocol.tasks import Setting
+    from ..evaluate.results import PAPERS_BASELINES
+    from ..evaluate.tasks import Setting
 
     a = arguments
     if a.season is not None:

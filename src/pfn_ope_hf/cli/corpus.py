@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from ..corpus.recipe import Recipe, choose_recipes
+from ..pools.corpus.recipe import Recipe, choose_recipes
 from ..report.wording import one_line
 from . import options
 
@@ -48,7 +48,7 @@ def _list(arguments: argparse.Namespace) -> None:
 
 def _build(arguments: argparse.Namespace) -> None:
     recipes = choose_recipes(arguments.table_names, arguments.permissive)
-    from ..corpus.build import build
+    from ..pools.corpus.build import build
 
     for recipe in recipes:
         print(_describe(recipe), flush=True)

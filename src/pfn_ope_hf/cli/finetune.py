@@ -60,7 +60,7 @@ def _describe(comparison: dict[str, Any]) -> str:
 def _table(estimators: dict[str, Any]) -> str:
     import pandas as pd
 
-    from ..protocol.results import OURS
+    from ..evaluate.results import OURS
 
     def cell(scores: dict[str, list[float]], score: str, form: str) -> str:
         return "{} [{}, {}]".format(*(format(number, form) for number in scores[score])) if score in scores else ""

@@ -196,17 +196,17 @@ def open_scorer(
 
 
 def _raters(arguments: argparse.Namespace, ranges: Mapping[str, tuple[float, float] | None], mode: int) -> "Scorer":
-    from ..raters.task import RatingTask
+    from ..scorers.raters.task import RatingTask
     from ..scorers.templates import read_prompt_file
 
     file = arguments.instructions
     instructions = read_prompt_file(file, options.encoding_of(arguments, file)).strip() if file else ""
     task = RatingTask(instructions, ranges, _is_pairwise(arguments))
     if arguments.serve:
-        from ..raters.page import RatersPage
+        from ..scorers.raters.page import RatersPage
 
         return RatersPage(task, arguments.host or LOOPBACK, arguments.port)
-    from ..raters.sheets import Sheets
+    from ..scorers.raters.sheets import Sheets
 
     usual = max(FEWEST_ON_A_SHEET, arguments.budget // SHEETS) if arguments.budget else ON_A_SHEET_WITHOUT_A_BUDGET
     encodings = {path: options.encoding_of(arguments, path) for path in arguments.sheets}

@@ -12,12 +12,12 @@ from ..pools.embed import load_pool_for
 from ..pools.pool import Pool
 from ..pools.references import with_references
 from ..pools.table import find_pools
-from ..protocol.results import OTHER, OURS, Results
-from ..protocol.table import Answers
-from ..protocol.tasks import BenchmarkTask, Setting, draw_tasks, eligible_systems
-from ..train.record import read_record
+from ..storage.training_record import read_record
+from .results import OTHER, OURS, Results
 from .runner import Entrants, Runner
+from .score_table import Answers
 from .split import split_for
+from .tasks import BenchmarkTask, Setting, draw_tasks, eligible_systems
 
 BENCHMARK_VERSION = 1
 WITHOUT = "without_references"

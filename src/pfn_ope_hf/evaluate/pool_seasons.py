@@ -13,8 +13,8 @@ from ..experiment.predictor import Network
 from ..experiment.season import Season
 from ..modeling.table import take
 from ..pools.pool import Pool
-from ..protocol.tasks import Setting, eligible_systems
 from ..table.table import BASELINE, Table
+from .tasks import Setting, eligible_systems
 
 REFERENCE_OF = "the reference of prompt "
 ANSWERED = 0.9  # of the pool's prompts, by a system that takes part

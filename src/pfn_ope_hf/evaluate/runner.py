@@ -14,13 +14,14 @@ from safetensors.numpy import load_file, save
 
 from .. import modeling
 from ..baselines import BASELINES
+from ..baselines.answer import Baseline, NotRun
 from ..estimator import Estimator
 from ..modeling.table import Floats
-from ..protocol.answer import Baseline, NotRun, answer_all, answer_with
-from ..protocol.table import Answers
-from ..protocol.tasks import BenchmarkTask
 from ..storage.atomic import atomic_path
 from ..storage.cache import cache_folder
+from .answers import answer_all, answer_with
+from .score_table import Answers
+from .tasks import BenchmarkTask
 
 PACKAGE = Path(__file__).parents[1]
 PEERS = ("numpy", "torch", "scipy", "scikit-learn", "ppi-python", "cje-eval", "tabpfn", "tabicl")

@@ -25,11 +25,11 @@ from ..modeling.table import Floats
 from ..pools.embed import load_pool_for
 from ..pools.references import with_references
 from ..pools.table import find_pools
-from ..protocol.metrics import RESAMPLES, with_interval
 from ..table.identity import Cell
 from ..table.table import Table
 from . import pool_seasons as pools
 from . import runs
+from .metrics import RESAMPLES, with_interval
 
 SEASON_VERSION = 1
 WEEKS, FEWEST_PROMPTS, FEWEST_SYSTEMS = 10, 150, 5

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from ..modeling.errors import InputError
-from ..pools.pool import Pool
-from ..train.holdout import divide
-from ..train.record import held_out_share
+from ..pools.pool import HELD_OUT_SHARE, Pool
+from .holdout import divide
 
 
 def split_for(pool: Pool, part: str, record: dict[str, Any]) -> Pool:
@@ -28,9 +27,16 @@ def split_for(pool: Pool, part: str, record: dict[str, Any]) -> Pool:
         record = record["base"]
     groups = {info["group"] for info in record.get("pools", {}).values()}
     if not fine_tuned or pool.info["group"] in groups:
-        prompts, systems = pool.held_out(held_out_share(record))
+        prompts, systems = pool.held_out(_held_out_share(record))
         new_prompts, new_systems = new_prompts & prompts, new_systems & systems
     return pool.select(new_prompts, new_systems if part == "unseen" else ~new_systems)
+
+
+def _held_out_share(record: dict[str, Any]) -> float:
+    """Of `Pool.split`, in pretraining. Fine-tuning holds out by another hash."""
+    if "base" in record:
+        return _held_out_share(record["base"])
+    return record["config"]["data"]["held_out_share"] if "config" in record else HELD_OUT_SHARE
 
 
 def _trained_on(pool: Pool, record: dict[str, Any]) -> bool:

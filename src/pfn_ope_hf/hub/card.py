@@ -15,13 +15,13 @@ from jinja2 import Environment, StrictUndefined, UndefinedError
 from ..baselines import BASELINES
 from ..estimator import Estimator
 from ..evaluate.benchmark import BENCHMARK_VERSION
+from ..evaluate.results import OURS
 from ..modeling.configuration_pfn_ope import FORMAT_VERSION
 from ..modeling.encoder import Encoder
 from ..modeling.errors import InputError
-from ..protocol.results import OURS
 from ..report.wording import one_line
+from ..storage.training_record import read_record, read_versioned, trained_pools
 from ..train.before_after import COMPARISON_VERSION, whether_it_helped
-from ..train.record import read_record, read_versioned, trained_pools
 
 TAGS = ["off-policy-evaluation", "llm-evaluation", "prior-fitted-network", "custom_code"]
 PIPELINE_TAG = "other"  # the Hub takes only its own list of tasks, and this one is not on it

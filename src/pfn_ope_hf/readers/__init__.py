@@ -1,5 +1,5 @@
-"""From users' files to rows that the estimator takes.
+"""From users' files to a `Table`.
 
-bytes -> records (`containers`) -> records with common names (`formats`) -> a `Log` of rows -> pairs (`join`).
-`study.load_study` runs all of it. Nothing here imports torch or pandas.
+bytes -> records (`containers`) -> records with common names (`formats`) -> a `Log` of rows -> aligned logs -> `tables`.
+`sources` reads all of a command's files. Nothing here imports torch or pandas.
 """

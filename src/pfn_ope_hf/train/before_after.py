@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from ..baselines.answer import Baseline, scored_mean
+from ..evaluate.answers import answer_all, answer_with
+from ..evaluate.results import OURS, Results
+from ..evaluate.tasks import Setting, draw_tasks
 from ..modeling.modeling_pfn_ope import PFNOPEModel
 from ..modeling.processing_pfn_ope import PFNOPEProcessor
 from ..pools.pool import Pool
-from ..protocol.answer import Baseline, answer_all, answer_with, scored_mean
-from ..protocol.results import OURS, Results
-from ..protocol.tasks import Setting, draw_tasks
 from .finetune_config import FinetuneConfig
 from .validation import LEVEL
 

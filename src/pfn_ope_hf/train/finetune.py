@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..estimator import Estimator
+from ..evaluate.holdout import divide
 from ..modeling.configuration_pfn_ope import FORMAT_VERSION
 from ..modeling.encoder import Encoder
 from ..modeling.errors import InputError
@@ -14,13 +15,13 @@ from ..pools.embed import load_pool
 from ..pools.pool import Pool
 from ..prior import Prior
 from ..storage.checkpoints import locate
+from ..storage.training_record import read_record
 from .before_after import compare_checkpoints
 from .config import DataConfig, ModelConfig, RunConfig
 from .finetune_config import FinetuneConfig
-from .holdout import divide
 from .loop import start_accelerator, train
 from .output import claim, save_checkpoint
-from .record import new_record, read_record
+from .record import new_record
 from .validation import Trial, fit_width_factor, run_trials
 
 FEWEST_PROMPTS = 20

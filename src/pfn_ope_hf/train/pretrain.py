@@ -13,11 +13,12 @@ from ..modeling.sentence_model import quiet_loading
 from ..pools.table import pool_fingerprint
 from ..prior import Prior
 from ..storage.checkpoints import checkpoint_sha256, locate
+from ..storage.training_record import read_record, trained_pools
 from .config import RunConfig
 from .data import choose_pools, open_pools
 from .loop import start_accelerator, train
 from .output import claim, save_checkpoint
-from .record import describe_pools, new_record, read_record, trained_pools
+from .record import describe_pools, new_record
 from .validation import fit_width_factor, run_trials
 
 

@@ -7,12 +7,13 @@ import numpy as np
 from accelerate import Accelerator
 from accelerate.utils import gather_object
 
+from ..baselines.answer import Answer, Baseline, scored_mean
+from ..evaluate.answers import answer_with
+from ..evaluate.tasks import BenchmarkTask, Setting, draw_tasks, eligible_systems
 from ..modeling.modeling_pfn_ope import PFNOPEModel
 from ..modeling.processing_pfn_ope import PFNOPEProcessor
 from ..modeling.table import Floats
 from ..pools.pool import Pool
-from ..protocol.answer import Answer, Baseline, answer_with, scored_mean
-from ..protocol.tasks import BenchmarkTask, Setting, draw_tasks, eligible_systems
 from .config import ValidationConfig
 
 LEVEL = 0.9

@@ -13,7 +13,7 @@ from tqdm import tqdm
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
-from ..modeling.errors import InputError
+from ...modeling.errors import InputError
 from .recipe import Recipe
 
 GITHUB = "https://raw.githubusercontent.com"

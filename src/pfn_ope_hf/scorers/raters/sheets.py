@@ -11,20 +11,20 @@ from pathlib import Path
 
 import numpy as np
 
-from ..experiment.loop import AnyLoop
-from ..experiment.question import Question
-from ..experiment.requests import Request, Score
-from ..modeling.errors import InputError
-from ..modeling.limits import is_outside
-from ..readers.columns import plain
-from ..readers.log import reading
-from ..readers.scores import PREFERENCE_WORDS, WordScores
-from ..readers.sheet import HOW_TO_RATE, RATERS_COLUMNS, SheetEntry, SheetRow, averaged, read_sheet, write_sheet
-from ..scorers.scorer import Scorer
-from ..storage.labels import PREFERENCE, SECOND, Rewards, rewards_on
-from ..storage.lines import Line
-from ..table.identity import BY_PEOPLE, OLDER_DECIDE_START
-from ..table.table import BASELINE
+from ...experiment.loop import AnyLoop
+from ...experiment.question import Question
+from ...experiment.requests import Request, Score
+from ...modeling.errors import InputError
+from ...modeling.limits import is_outside
+from ...readers.columns import plain
+from ...readers.log import reading
+from ...readers.scores import PREFERENCE_WORDS, WordScores
+from ...readers.sheet import HOW_TO_RATE, RATERS_COLUMNS, SheetEntry, SheetRow, averaged, read_sheet, write_sheet
+from ...storage.labels import PREFERENCE, SECOND, Rewards, rewards_on
+from ...storage.lines import Line
+from ...table.identity import BY_PEOPLE, OLDER_DECIDE_START
+from ...table.table import BASELINE
+from ..scorer import Scorer
 from .task import RatingTask
 
 COPY = "copy"  # the note of a rating that came from a rater's copy of the sheet, with that file's name

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..baselines.answer import scored_mean
 from ..modeling.table import CANDIDATE, LOG, is_flat
-from .answer import scored_mean
 from .metrics import bootstrap, resample
-from .table import BEST, Answers, Figure, figures, lowest, resampled_means, score_tables
+from .score_table import BEST, Answers, Figure, figures, lowest, resampled_means, score_tables
 from .tasks import BenchmarkTask
 
 OURS, OTHER = "pfn_ope", "other_checkpoint"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ..pools.table import TEXT_COLUMNS
+from ..table import TEXT_COLUMNS
 from .recipe import Recipe
 
 

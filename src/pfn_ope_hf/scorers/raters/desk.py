@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from ..experiment.loop import AnyLoop
-from ..experiment.requests import RUN, Request, Score
-from ..table.identity import first_id, has_text, repeat_id
+from ...experiment.loop import AnyLoop
+from ...experiment.requests import RUN, Request, Score
+from ...table.identity import first_id, has_text, repeat_id
 
 # In seconds.
 GONE_AFTER, GONE_AFTER_CLOSING = 30.0, 3.0  # without a sign from a rater's page; the second allows for a reload

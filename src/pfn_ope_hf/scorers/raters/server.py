@@ -17,9 +17,9 @@ from flask import Flask, Response, abort, request, send_from_directory
 from waitress import wasyncore
 from waitress.server import create_server
 
-from ..modeling.errors import InputError
-from ..storage.atomic import PRIVATE, atomic_path
-from ..storage.cache import cache_folder
+from ...modeling.errors import InputError
+from ...storage.atomic import PRIVATE, atomic_path
+from ...storage.cache import cache_folder
 from .desk import Desk
 from .items import read_ratings, to_item
 from .task import RatingTask

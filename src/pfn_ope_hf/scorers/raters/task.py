@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ..storage.labels import PREFERENCE
+from ...storage.labels import PREFERENCE
 
 
 class RatingTask(NamedTuple):

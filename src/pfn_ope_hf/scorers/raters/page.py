@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-from ..experiment.loop import AnyLoop
-from ..experiment.question import Question
-from ..experiment.requests import Request
-from ..scorers.scorer import Scorer
+from ...experiment.loop import AnyLoop
+from ...experiment.question import Question
+from ...experiment.requests import Request
+from ..scorer import Scorer
 from .desk import Desk
 from .items import check_scales
 from .server import serving

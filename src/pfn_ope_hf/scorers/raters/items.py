@@ -5,9 +5,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ..experiment.requests import COMPARE, Request
-from ..modeling.errors import InputError
-from ..table.cases import REFERENCE, SYSTEM_PROMPT, part_of, value_text
+from ...experiment.requests import COMPARE, Request
+from ...modeling.errors import InputError
+from ...table.cases import REFERENCE, SYSTEM_PROMPT, part_of, value_text
 from .task import RatingTask
 
 HIGHEST_KEY = 9  # a scale of whole numbers up to this has a key for each

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from ..pools.pool import Pool
 from ..pools.table import hashed
-from ..protocol.tasks import Setting, eligible_systems
+from .tasks import Setting, eligible_systems
 
 FEWEST_SYSTEMS = 4  # that can be divided, since each part needs a pair
 

@@ -9,9 +9,9 @@ from pkgutil import resolve_name
 import pandas as pd
 import pyarrow as pa
 
-from ..modeling.errors import InputError
-from ..pools.table import POOL_VERSION
-from ..storage.atomic import atomic_path, refuse_foreign
+from ...modeling.errors import InputError
+from ...storage.atomic import atomic_path, refuse_foreign
+from ..table import POOL_VERSION
 from . import converters
 from .converters.source import Source
 from .download import download

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..modeling.errors import InputError
+from ...modeling.errors import InputError
 
 RECIPES = Path(__file__).parent / "recipes"
 # A kind of table -> its folder. They are built in this order, since references are made for a pool that is built.
