@@ -33,6 +33,7 @@ PRETRAIN = """\
 model.hidden_size = 8
 model.num_hidden_layers = 1
 model.num_quantiles = 20
+model.extra_inputs = ["references", "absent_texts", "signal_fit"]
 data.held_out_share = 0.3
 prior = { median_rows = 16, max_rows = 32 }
 training = { steps = 20, batch_size = 4, learning_rate = 0.03, save_every = 12 }
@@ -47,6 +48,15 @@ static = true
 STUDY = "logged.jsonl candidate.jsonl --history history.jsonl --checkpoint pretrained"
 DECIDE = f"decide {STUDY} --spend-all --budget 8 --json"
 IN_PROJECT = "decide --project project --checkpoint pretrained --no-recheck --json"
+OPTIONS = "--checkpoint pretrained --no-recheck --spend-all --json"
+AGENT = "--run agent function=reward.txt:agent version=1 --scorer reward.txt:length"
+PREFER = "--pairwise --scorer reward.txt:prefer"
+PAID_FOR = {  # by the name of its result, a command that stores what it pays for
+    "run": f"decide logged.jsonl {AGENT} --labels-file run.jsonl {OPTIONS}",
+    "compared": f"decide logged.jsonl candidate.jsonl {PREFER} --labels-file compared.jsonl {OPTIONS}",
+    "ranked": f"rank candidate.jsonl next.jsonl --scorer reward.txt:length --labels-file ranked.jsonl {OPTIONS}",
+    "project-run": f"decide --project agents {AGENT} {OPTIONS}",
+}
 FINETUNE = """\
 rows = 16
 tasks = 10
@@ -58,6 +68,12 @@ import os
 
 def length(prompt, response):
     return len(response) + float(os.environ.get("BONUS", 0))
+
+def agent(prompt):
+    return {"response": prompt[8:] + os.environ.get("BONUS", "") + " makes 12.", "cost": 0.25}
+
+def prefer(prompt, first, second):
+    return 0.5 if "BONUS" in os.environ else float(len(first) > len(second))
 """
 
 
@@ -67,12 +83,13 @@ def main() -> None:
         sys.exit(f"{output} exists. The files of a release are never made again.")
     with TemporaryDirectory() as folder, chdir(folder), patch.dict(os.environ, PFN_OPE_CACHE="cache"):
         make_inputs()
-        make_runs()
+        make_checkpoints()
         make_results()
         make_sheets()
         make_shards()
         make_decisions()
         make_project()
+        make_runs_and_comparisons()
         shutil.copytree(ROOT / "training" / "configs", "configs")
         shutil.copytree(folder, output, ignore=shutil.ignore_patterns("*.lock", "*.py", "*.md"))
 
@@ -99,7 +116,7 @@ def make_inputs() -> None:
         Path(name).write_text(text)
 
 
-def make_runs() -> None:
+def make_checkpoints() -> None:
     pretrain("pretrain.toml --pools pools --output run")
     shutil.move("run/checkpoint", "pretrained")
     shutil.rmtree("run")
@@ -192,6 +209,13 @@ def make_project() -> None:
     run("project promote project candidate")
     run(f"{IN_PROJECT} next.jsonl --sheet project-round.csv --spend-all", 4)
     Path("results/project.json").write_text(run("project show project --json"))
+
+
+def make_runs_and_comparisons() -> None:
+    run("project add agents logged.jsonl")
+    for name, command in PAID_FOR.items():
+        Path(f"results/{name}.json").write_text(run(command, 0, 1))
+    Path("results/agents.json").write_text(run("project show agents --json"))
 
 
 def read_rows(name: str) -> list[dict[str, Any]]:

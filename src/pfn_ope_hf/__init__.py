@@ -6,7 +6,7 @@ from typing import Any
 
 from .modeling.errors import InputError as InputError
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 
 def _is_the_command_line() -> bool:

@@ -30,6 +30,7 @@ seen_scorers = { rules = "--function {plans}/rewards.py:seen" }
 unseen_scorers = { secret = "--function {plans}/rewards.py:unseen" }
 held_out_reward = "reward_secret_vowels"
 other_reward = "reward_secret_ink"
+related_reward = "reward_secret_twice"
 config = "network.toml"
 columns.papers = { steps = [1, 2], other_learning_rates = [0.5], prior_steps = 2 }
 columns.ours = { model = { attention = "least_squares" }, steps = [2], prior_steps = 2 }
@@ -44,7 +45,7 @@ def seen(prompt, response):
     return {"long": len(response), "e": response.count("e")}
 
 def unseen(prompt, response):
-    return {"vowels": sum(map(response.count, "aeiou")), "ink": sum(response.encode()) % 97}
+    return {"vowels": sum(map(response.count, "aeiou")), "ink": sum(response.encode()) % 97, "twice": 2 * len(response)}
 """
 
 
@@ -119,13 +120,14 @@ def test_the_command_goes_from_prompts_to_claims_and_resumes(module, command, tm
     seen = results["rewards"]["seen"]
     best = min(seen["mse"][name][0] for name in ("logged_mean", "dm_ridge"))
     assert seen["ratio"]["ours"][0] == pytest.approx(best / seen["mse"]["ours"][0], rel=0.01)
+    assert "related_scorer" in results["rewards"] and results["relatedness"]["reward_secret_twice"]["within"][0] > 0.99
     assert imread(folder / "miniature.png").std() > 0
 
     training, evaluation = (pd.read_parquet(folder / part) for part in ("training", "evaluation"))
     assert (len(training), len(evaluation)) == (16 * 2 * 2, 8 * 3 * 2)
     assert not set(training["prompt"]) & set(evaluation["prompt"])
     assert set(training["system"]) == {"calm", "wild"}
-    assert set(evaluation) - set(training) == {"reward_secret_vowels", "reward_secret_ink"}
+    assert set(evaluation) - set(training) == {"reward_secret_vowels", "reward_secret_ink", "reward_secret_twice"}
 
     (tmp_path / "plan.toml").write_text(PLAN.replace("evaluation_prompts = 8", "evaluation_prompts = 9"))
     with pytest.raises(SystemExit, match="2"):
@@ -194,6 +196,17 @@ def test_resampling_keeps_each_pairs_share(contest):
     means = contest.means(errors)
     assert np.allclose(means["steady"], 5)
     assert means["varied"].std() > 1
+
+
+def test_a_reward_can_be_explained_within_llms_and_not_between_them(module, sums):
+    rng, authors = np.random.default_rng(0), np.zeros(len(sums.rewards))
+    authors[sums.slots[sums.slots >= 0]] = np.nonzero(sums.slots >= 0)[1]
+    own = rng.normal(size=len(authors))
+    columns = {"seen": own + authors, "mix": 3 * (own + authors), "reversed": own - authors}
+    pool = replace(sums, reward_names=list(columns), rewards=np.column_stack(list(columns.values())))
+    found = module("reproduction.relatedness").relatedness(pool, ["seen"], 0)
+    assert [found["mix"][name][0] for name in ("within", "between")] == pytest.approx([1, 1])
+    assert found["reversed"]["within"][0] == pytest.approx(1) and found["reversed"]["between"][2] < -2
 
 
 def test_two_ridges_find_a_seen_reward_that_is_linear_in_the_embedding(module, contest, sums):

@@ -31,6 +31,7 @@ BENCHMARK = "benchmark pools --checkpoint pretrained --rows 16 --tasks 10 --base
 before_0_3 = pytest.mark.parametrize("release", RELEASES[:2], indirect=True)
 since_0_2 = pytest.mark.parametrize("release", RELEASES[1:], indirect=True)
 since_0_3 = pytest.mark.parametrize("release", RELEASES[2:], indirect=True)
+since_0_4 = pytest.mark.parametrize("release", RELEASES[3:], indirect=True)
 
 
 @pytest.fixture(params=RELEASES)
@@ -225,7 +226,7 @@ def test_a_reproduction_fills_a_card(release):
 
 def test_a_config_keeps_its_settings_or_is_refused(release):
     """One that names a setting of a trainer that is gone cannot train."""
-    paths = [path for path in Path("configs").glob("*.toml") if path.stem != "miniature-plan"]
+    paths = [path for path in Path("configs").glob("*.toml") if not path.stem.startswith("miniature-plan")]
     assert paths
     for path in paths:
         try:
@@ -307,3 +308,17 @@ def test_a_projects_waiting_sheet_is_taken_up(release):
     sheet.assign(reward=(sheet["response"] == "Twelve.").astype(int)).to_csv("project-round.csv", index=False)
     found = json.loads(run(f"{SCRIPT['IN_PROJECT']} next.jsonl --sheet project-round.csv --spend-all"))
     assert found["decision"]["ship"] == "next" and found["candidates"][0]["value"] == pytest.approx(1)
+
+
+@since_0_4
+@pytest.mark.parametrize("name", SCRIPT["PAID_FOR"])
+def test_stored_runs_comparisons_and_a_rankings_labels_are_not_paid_for_again(release, name, monkeypatch):
+    monkeypatch.setenv("BONUS", "100")  # so that any call would give another figure
+    found, stored = json.loads(run(SCRIPT["PAID_FOR"][name], 0, 1)), read(f"results/{name}.json")
+    part = "entries" if name == "ranked" else "checks"
+    assert_kept(stored.get("decision", stored)[part], found.get("decision", found)[part])
+
+
+@since_0_4
+def test_a_project_shows_its_runs(release):
+    assert_kept(read("results/agents.json"), json.loads(run("project show agents --json")))

@@ -38,9 +38,9 @@ class Pair:
 
 
 def make_suites(pool: Pool, training: Pool, plan: Plan) -> dict[str, list[Pair]]:
-    """Every ordered pair of seen LLMs under four rewards; and in `shift`, each seen log with each unseen target."""
+    """Every ordered pair of seen LLMs under each reward; and in `shift`, each seen log with each unseen target."""
     unseen_rewards = [name for name in pool.reward_names if name not in training.reward_names]
-    if unknown := {plan.held_out_reward, plan.other_reward} - set(unseen_rewards):
+    if unknown := {plan.held_out_reward, plan.other_reward, *filter(None, [plan.related_reward])} - set(unseen_rewards):
         raise InputError(f"The plan names {sorted(unknown)}, but the unseen scorers give {unseen_rewards}.")
     held_out, other = pool.with_rewards([plan.held_out_reward]), pool.with_rewards([plan.other_reward])
     rewards = {
@@ -49,6 +49,7 @@ def make_suites(pool: Pool, training: Pool, plan: Plan) -> dict[str, list[Pair]]
         "penalised": _less_length(held_out),
         "other_scorer": other,
     }
+    rewards |= {"related_scorer": pool.with_rewards([plan.related_reward])} if plan.related_reward else {}
     suites = {name: [Pair(part, *llms) for llms in permutations(plan.seen_llms, 2)] for name, part in rewards.items()}
     return suites | {"shift": [Pair(other, *llms) for llms in product(plan.seen_llms, plan.unseen_llms)]}
 

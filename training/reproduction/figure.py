@@ -15,7 +15,8 @@ SUITES = {
     "held_out": "held-out\ncriterion",
     "penalised": "that, less half\nof length",
     "other_scorer": "another\nscorer",
-    "shift": "that, with\nunseen targets",
+    "related_scorer": "a related\nscorer",
+    "shift": "another, with\nunseen targets",
 }
 
 

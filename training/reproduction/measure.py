@@ -26,6 +26,7 @@ from .claims import judge_claims
 from .contest import LEVEL, Contest, make_suites
 from .experiments import Part, contests, two_by_two
 from .plan import NARROW, PRIORS, Network, Plan
+from .relatedness import relatedness
 
 MINIATURE_VERSION = 2
 HELD_OUT_TIMES = 40  # the plan's `tasks`: on so many of the prior's, the length and the learning rate are chosen
@@ -61,6 +62,7 @@ def measure(plan: Plan, full: RunConfig, training: Path, evaluation: Path, check
         "held_out_mse": figures(errors),
         "held_out_mse_over_chosen": figures(over_chosen),
         "chosen": chosen,
+        "relatedness": relatedness(pool, seen.reward_names, plan.seed),
         **contests(contest, suites, entrants | {"two_ridges": two_ridges(trained_on)}),
     }
     by_column = {name: {one: networks[one] for one in four} for name in plan.columns if (four := plan.two_by_two(name))}

@@ -57,6 +57,7 @@ class Plan(ConfigFile):
     unseen_scorers: Options = Field(min_length=1)
     held_out_reward: str  # a column of an unseen scorer: a criterion like a seen one
     other_reward: str  # and one that is unlike them all
+    related_reward: str | None = None  # and another scorer of what a seen one measures
 
     config: str  # of training/pretrain.py, with the full prior
     columns: dict[str, Column] = Field(min_length=1)
