@@ -59,7 +59,8 @@ class PromptAttention(nn.Module):
         """The update of the tokens, and each head's mean of the surprises [B, n, S, H]."""
         queries = self.query(tokens).unflatten(-1, (PROMPT_HEADS, -1))  # [B, n, S, H, P]
         scores = queries @ context.pairs.mT / queries.shape[-1] ** 0.5  # [B, n, S, H, M]
-        attention = (scores + context.bias[:, :, :, None]).softmax(-1)
+        scores = (scores + context.bias[:, :, :, None]).movedim(-1, 0)  # a softmax over a short last axis is slow
+        attention = scores.softmax(0).movedim(0, -1)
         return self.out((attention @ context.pairs).flatten(-2)), (attention * context.surprises[:, :, :, None]).sum(-1)
 
 

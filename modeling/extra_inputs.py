@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .cells import TINY, Cells, in_float32, of_others, task_mean
+from .cells import LARGEST_REWARD, TINY, Cells, in_float32, of_others, task_mean
 from .features import LARGEST_Z
 from .references import MEASURES
 
@@ -19,6 +19,8 @@ REFERENCE_FIGURES = 3  # of a task
 REFERENCE_TOKEN = 2 * len(MEASURES) + 1 + REFERENCE_FIGURES
 LEAST_DEVIATION = 0.05  # so that a nearly constant measure is not blown up
 HALF_TRUSTED = 15  # scored cells at which a measure's correlation with the reward counts half
+USUAL_MEASURES = [MEASURES.index(name) for name in ("characters_precision", "characters_recall")]
+USUAL_LOG_ODDS, EVIDENCE_CELLS = 5.0, 64  # their head start; the cells that a measure's fit is taken to rest on
 SLOPE_PENALTY, CURVE_PENALTY = 0.3, 3.0  # on a signal and on its square, as numbers of cells
 
 
@@ -28,6 +30,53 @@ class References(NamedTuple):
     figures: Tensor  # [B, REFERENCE_FIGURES]: how many cells have one, and how well the best measures fit the rewards
 
 
+class ReferenceFit(NamedTuple):
+    measures: Tensor  # [L, B, n, S]
+    z_scores: Tensor  # [L, B, n, S]
+    correlations: Tensor  # [L, B, 1, 1]: with the reward, shrunk where few cells are scored
+
+
+def _fit_references(inputs: Mapping[str, Tensor]) -> ReferenceFit:
+    given, has = inputs["reference_likeness"], inputs["has_reference"].float()
+    measures = F.pad(given, (0, len(MEASURES) - given.shape[-1])).movedim(-1, 0)
+    z_scores, scored_weights = _z_scores(measures, inputs, LEAST_DEVIATION), inputs["weights"] * inputs["scored"] * has
+    rewards = inputs["rewards"].clamp(-LARGEST_REWARD, LARGEST_REWARD)
+    x, y = (values - task_mean(values, scored_weights) for values in (z_scores, rewards))
+    count = scored_weights.sum((1, 2), keepdim=True)
+    spread = (task_mean(x * x, scored_weights) * task_mean(y * y, scored_weights) + LEAST_DEVIATION**2).sqrt()
+    return ReferenceFit(measures, z_scores, task_mean(x * y, scored_weights) / spread * count / (count + HALF_TRUSTED))
+
+
+def _z_scores(values: Tensor, inputs: Mapping[str, Tensor], least_deviation: float) -> Tensor:
+    """[..., B, n, S], over the cells that have a reference, and 0 in the others."""
+    weights = inputs["weights"] * inputs["has_reference"]
+    centred = (values - task_mean(values, weights)) * inputs["has_reference"]
+    return (centred / (task_mean(centred**2, weights).sqrt() + least_deviation)).clamp(-LARGEST_Z, LARGEST_Z)
+
+
+def with_reference_signals(inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Adds two signals: the precision and the recall of a response's characters against its reference.
+
+    Each gives way to a measure that fits the rewards far better, such as having the same final answer.
+    """
+    if not inputs["reference_likeness"].shape[-1]:
+        return inputs
+    _, z_scores, correlations = _fit_references(inputs)
+    evidence = -EVIDENCE_CELLS / 2 * (1 - correlations.clamp(min=0) ** 2).log()  # [L, B, 1, 1]
+    signals = []
+    for usual in USUAL_MEASURES:
+        log_odds = evidence.clone()
+        log_odds[USUAL_MEASURES] = -torch.inf
+        log_odds[usual] = evidence[USUAL_MEASURES].amax(0) + USUAL_LOG_ODDS
+        signals.append(_z_scores((log_odds.softmax(0) * z_scores).sum(0), inputs, TINY))
+    added = torch.stack(signals, -1)
+    has_added = inputs["has_reference"][..., None] & (added != 0).flatten(1, 2).any(1)[:, None, None]
+    return inputs | {
+        "signals": torch.cat([inputs["signals"], added], -1),
+        "has_signals": torch.cat([inputs["has_signals"], has_added], -1),
+    }
+
+
 def read_references(inputs: Mapping[str, Tensor], cells: Cells, needs_keys: bool) -> References:
     """A reference counts as far as the scored cells bear it out."""
     given, has = inputs["reference_likeness"], inputs["has_reference"].float()
@@ -35,15 +84,7 @@ def read_references(inputs: Mapping[str, Tensor], cells: Cells, needs_keys: bool
         return References(
             has.new_zeros(len(has), 1, 1, REFERENCE_TOKEN), given, has.new_zeros(len(has), REFERENCE_FIGURES)
         )
-    measures = F.pad(given, (0, len(MEASURES) - given.shape[-1])).movedim(-1, 0)  # [L, B, n, S]
-    weights, scored_weights = cells.weights * has, cells.scored_weights * has
-    centred = (measures - task_mean(measures, weights)) * has
-    z_scores = (centred / (task_mean(centred**2, weights).sqrt() + LEAST_DEVIATION)).clamp(-LARGEST_Z, LARGEST_Z)
-
-    x, y = (values - task_mean(values, scored_weights) for values in (z_scores, cells.rewards))
-    count = scored_weights.sum((1, 2), keepdim=True)
-    spread = (task_mean(x * x, scored_weights) * task_mean(y * y, scored_weights) + LEAST_DEVIATION**2).sqrt()
-    correlations = task_mean(x * y, scored_weights) / spread * count / (count + HALF_TRUSTED)  # [L, B, 1, 1]
+    measures, z_scores, correlations = _fit_references(inputs)
     best = correlations.amax(0)
     figures = torch.cat([task_mean(has, cells.weights), 2 * best, -(1 - best**2).log()], 1)[..., 0]
 

@@ -16,6 +16,7 @@ from .attention import ZeroLinear
 from .cells import Cells
 from .configuration_pfn_ope import FORMAT_VERSION, PFNOPEConfig
 from .errors import InputError
+from .extra_inputs import REFERENCES, with_reference_signals
 from .features import feature_widths
 from .loss import training_loss
 from .network import NETWORKS
@@ -49,6 +50,9 @@ class PFNOPEModel(CheckedModel):
         **inputs: Tensor,
     ) -> Any:
         inputs = {name: item.to(self.device) for name, item in inputs.items()}
+        # Not in training: under the prior's made-up scorers, it learns to trust them less than real ones deserve.
+        if REFERENCES in self.config.extra_inputs and not self.training:
+            inputs = with_reference_signals(inputs)
         cells = Cells(inputs)
         with torch.autocast(self.device.type, self.dtype) if self.dtype.itemsize < 4 else nullcontext():
             tokens = self.network.embed_table(inputs, cells)
