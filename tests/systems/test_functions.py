@@ -211,6 +211,30 @@ def test_a_version_follows_code_and_settings_and_not_state():
     assert version_of(used) == version_of(Model("a")) != version_of(Model("b"))
 
 
+def test_a_version_follows_lists_and_dicts_of_settings_and_not_those_that_it_fills():
+    def agent_with(settings):
+        calls, cache, count = [], {}, {"n": [0]}
+
+        def agent(prompt, seen=[]):  # noqa: B006
+            calls.append(prompt)
+            seen.append(prompt)
+            cache[prompt] = settings["model"]
+            count["n"][0] += 1
+
+        return agent
+
+    (used := agent_with({"model": "a", "stop": ["."]}))("x")
+    assert version_of(used) == version_of(agent_with({"stop": ["."], "model": "a"}))
+    edited = [agent_with({"model": "b", "stop": ["."]}), agent_with({"model": "a", "stop": ["!"]})]
+    assert len(set(map(version_of, [used, *edited]))) == 3
+
+    def ask(calls, settings, prompt):
+        calls.append(prompt)
+
+    (used := partial(ask, [], {"model": "a"}))("x")
+    assert version_of(used) == version_of(partial(ask, [], {"model": "a"})) != version_of(partial(ask, [], {}))
+
+
 def test_repeats_are_tested_on_the_prompts_means_and_show_the_flaky_ones(estimator):
     turns = Counter()
 

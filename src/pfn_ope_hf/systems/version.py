@@ -12,6 +12,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 _CONSTANTS = (str, bytes, int, float, PurePath, type(None))
+_CHANGING_METHODS = {"append", "extend", "insert", "pop", "popitem", "remove", "clear", "update", "setdefault", "sort"}
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
 
@@ -22,7 +23,7 @@ def digest(*settings: object) -> str:
 def version_of(function: Any) -> str:
     """Its own `version`, if it has one. Or else its code, with that of the user's functions and constants that it uses.
 
-    Lists, dicts and variables that it assigns to are left out, since they mostly hold its state.
+    What it assigns to or changes, such as a list that it appends to, is its state, and is left out.
     """
     own = getattr(function, "version", None)
     return digest(own if isinstance(own, str | int) else list(_parts(function, set())))
@@ -40,7 +41,13 @@ def _parts(item: Any, seen: set[int]) -> Iterator[object]:
 
 def _ingredients(item: Any) -> tuple[Any, ...]:
     if isinstance(item, partial):
-        return item.func, item.args, tuple(sorted(item.keywords.items()))
+        code = getattr(item.func, "__code__", None)
+        names = [*(code.co_varnames[: code.co_argcount] if code else ()), *map(str, range(len(item.args)))]
+        return item.func, *_settings(dict(zip(names, item.args, strict=False)) | item.keywords, [code] if code else [])
+    if isinstance(item, list):
+        return tuple(item)
+    if isinstance(item, dict):
+        return tuple(sorted(item.items(), key=lambda pair: ascii(pair[0])))
     if isinstance(item, MethodType):
         return item.__func__, item.__self__
     if isinstance(item, CodeType):
@@ -50,14 +57,21 @@ def _ingredients(item: Any) -> tuple[Any, ...]:
     if isinstance(item, FunctionType):
         if item.__code__.co_filename.startswith(_INSTALLED):
             return item.__qualname__, getattr(item, "__wrapped__", None)
-        return item.__code__, item.__defaults__, tuple((item.__kwdefaults__ or {}).items()), *_variables(item)
+        parameters = inspect.signature(item, follow_wrapped=False).parameters.values()
+        defaults = {one.name: one.default for one in parameters if one.default is not one.empty}
+        return item.__code__, *_settings(defaults, [item.__code__]), *_variables(item)
     kind = item if isinstance(item, type) else type(item)
     methods = [one for base in kind.__mro__ for one in vars(base).values() if _is_the_users(one)]
     if not methods or isinstance(item, ModuleType):
         return ()
-    state = {name for method in methods if method.__name__ != "__init__" for name in _assigned(method.__code__)}
-    settings = {} if item is kind else getattr(item, "__dict__", {})
-    return *methods, *(setting for setting in settings.items() if setting[0] not in state)
+    attributes = {} if item is kind else getattr(item, "__dict__", {})
+    return *methods, *_settings(attributes, [one.__code__ for one in methods if one.__name__ != "__init__"])
+
+
+def _settings(by_name: dict[str, Any], users: list[CodeType]) -> list[tuple[str, Any]]:
+    """Those that this code does not change."""
+    state = {name for code in users for name in _changed(code)}
+    return [(name, by_name[name]) for name in sorted(by_name.keys() - state)]
 
 
 def _variables(function: FunctionType) -> Iterator[Any]:
@@ -69,19 +83,36 @@ def _variables(function: FunctionType) -> Iterator[Any]:
     steps = list(_steps(code))
     read = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF")}
     attributes = sorted({step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")})
-    for name in sorted(read & variables.keys() - _assigned(code)):
+    for name in sorted(read & variables.keys() - (state := _changed(code))):
         if not inspect.ismodule(found := variables[name]):
             yield found
         elif not (getattr(found, "__file__", None) or _INSTALLED[0]).startswith(_INSTALLED):
-            yield tuple(vars(found).get(attribute) for attribute in attributes)
+            yield tuple(vars(found).get(attribute) for attribute in attributes if attribute not in state)
 
 
 def _is_the_users(item: Any) -> bool:
     return isinstance(item, FunctionType) and not item.__code__.co_filename.startswith((*_INSTALLED, "<frozen"))
 
 
-def _assigned(code: CodeType) -> set[str]:
-    return {step.argval for step in _steps(code) if step.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")}
+def _changed(code: CodeType) -> set[str]:
+    """The names that it assigns to, and those in `name[key] = value` or in a call such as `name.append(value)`."""
+
+    def start(step: dis.Instruction) -> object:
+        return step.positions and (step.positions.lineno, step.positions.col_offset)
+
+    steps = list(_steps(code))
+    changes = {
+        start(step)
+        for step in steps
+        if step.opname in ("STORE_SUBSCR", "DELETE_SUBSCR")
+        or (step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval in _CHANGING_METHODS)
+    }
+    return {
+        step.argval
+        for step in steps
+        if step.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")
+        or (step.opname.startswith("LOAD_") and isinstance(step.argval, str) and start(step) in changes)
+    }
 
 
 def _steps(code: CodeType) -> Iterator[dis.Instruction]:
