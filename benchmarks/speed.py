@@ -40,7 +40,7 @@ cap, *command = sys.argv[1:]
 if int(cap):
     resource.setrlimit(resource.RLIMIT_DATA, (int(cap), int(cap)))
 start = time.perf_counter()
-subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+assert subprocess.run(command, stdout=subprocess.DEVNULL).returncode in (0, 1, 4)  # any verdict, or a sheet
 seconds, usage = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
 print(json.dumps([seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024]))
 """

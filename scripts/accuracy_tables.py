@@ -23,12 +23,6 @@ MISHAPS = {
     "A tenth of the candidate's rewards are zeros, unlike the log's; equal": "Equal means, but one has rare zeros",
     "Ten templates that move together, and are not named; equal": "Equal systems, on prompts from ten templates",
 }
-SPEED_PARTS = {
-    "long-history": "long histories",
-    "project": "large projects",
-    "judge": "a slow judge",
-    "million": "files of a million rows",
-}
 
 
 def over_pools(file: str, name: str, score: str) -> str:
@@ -189,8 +183,13 @@ def speed() -> str:
 
     parts = read("more/speed")["parts"]
     rows = (row(job, runs) for part in parts.values() for job, runs in part.items())
-    untimed = ", ".join(title for part, title in SPEED_PARTS.items() if part not in parts)
-    return markdown(["Job", "Seconds", "Peak memory"], rows) + (f"\n\nNot timed: {untimed}." if untimed else "")
+    return markdown(["Job", "Seconds", "Peak memory"], rows)
+
+
+def features() -> str:
+    by_size = read("more/features")["seconds"]
+    rows = ([job, *(f"{own[job]:.2g}" for own in by_size.values())] for job in next(iter(by_size.values())))
+    return markdown(["Seconds", *(f"{int(size):,} prompts" for size in by_size)], rows)
 
 
 TABLES: dict[str, Callable[[], str]] = {
@@ -202,4 +201,5 @@ TABLES: dict[str, Callable[[], str]] = {
     "labels": labels,
     "mishaps": mishaps,
     "speed": speed,
+    "features": features,
 }

@@ -19,7 +19,7 @@ subset="--max-prompts 300 --max-systems 20"
 side_by_side="season runs equal-systems rank runs-equal bill mishaps history-8 sparse-history no-history best-candidate decide
     references season-references finetune pairwise sweep repeats changed-scorer judge unhelpful damaged winners gains signal peers"
 side_by_side=$(echo $side_by_side)
-alone="other-methods run-peers workers speed speed-large docs"
+alone="other-methods run-peers workers speed features speed-large docs"
 
 measure() { pfn-ope benchmark "${@:2}" $subset --output "$results/$1.json"; }
 screen() { measure "$1" "$test" "${@:2}" --against $previous --baselines scored_mean history_ridge; }
@@ -41,6 +41,7 @@ step() {
     repeats) measure more/runs-repeats "$scores"/{terminalbench2_trials,mcpmark}.parquet --season weeks --seasons 12 ;;
     bill) measure more/season-bill "$test" --season bill --seasons 5 ;;
     workers) script workers ;;
+    features) script features ;;
     references)
         measure more/references-8 $(with_references) --references "$references" --history 8 --scored-each 30 --tasks 60 --baselines
         measure more/references-1 $(with_references) --references "$references" --history 1 --tasks 60 --baselines
@@ -94,7 +95,7 @@ logged() {
 two_at_a_time() { echo "$@" | OMP_NUM_THREADS=1 xargs -n 1 -P 2 bash -c 'logged "$0"'; }
 asked_among() { for name in $1; do [[ " $asked " != *" $name "* ]] || echo "$name"; done; }
 
-asked=${*:-$side_by_side workers speed docs}
+asked=${*:-$side_by_side workers speed features docs}
 for name in $asked; do
     [[ " $side_by_side $alone " == *" $name "* ]] || { echo "No step is called $name. Choose from: $side_by_side $alone" >&2; exit 2; }
 done

@@ -35,7 +35,7 @@ def test_a_function_compares_and_every_output_gives_the_win_rate(run):
     found = done.json["decision"]["preferences"]["new"]
     assert done.code == 0 and found["interval"][0] > 0.5 and not done.json["warnings"]
     for text in (Path("page.html").read_text(), Path("summary.md").read_text(), run(*DECIDE[:-1], *flags).out):
-        assert f"{found['wins']} win(s)" in text
+        assert f"{found['wins']} wins" in text
     assert run("decide", "new.jsonl", "old.jsonl", *flags).code == 1
     assert run(*DECIDE, "--pairwise", "--dry-run").json["labels_in_full"] == N
 

@@ -35,7 +35,7 @@ def test_a_clear_preference_takes_few_comparisons(estimator, gain, verdict):
     assert decision.verdicts == {"new": verdict} and decision.labels_used < N / 3 and decision.labels_in_full == N
     assert found.interval[0] < win_rate(responses(gain)) < found.interval[1]
     assert found.wins + found.ties + found.losses == decision.labels_used
-    assert "win(s)" in str(decision) and json.dumps(decision.to_dict(), allow_nan=False)
+    assert " wins, " in str(decision) and json.dumps(decision.to_dict(), allow_nan=False)
 
 
 def test_ties_count_half_and_identical_responses_are_free(estimator):

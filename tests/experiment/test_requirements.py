@@ -158,7 +158,7 @@ def test_the_forecast_is_near_what_the_decision_takes_and_backtests_the_history(
     assert decision.labels_used / 2 <= found.labels <= 2 * decision.labels_used and found.chance_to_ship > 0.7
     assert 0.05 < found.detectable_gain < 0.2 and found.labels_in_full == decision.labels_in_full
     assert [week.candidate for week in found.backtest] == [*list(history)[1:], "the log"]
-    assert "Backtest: your 4 past release(s)" in str(found) and json.dumps(found.to_dict(), allow_nan=False)
+    assert "Backtest: your 4 past releases" in str(found) and json.dumps(found.to_dict(), allow_nan=False)
 
 
 def test_a_forecast_needs_no_scores(estimator):

@@ -1,6 +1,7 @@
 """The network as a `Predictor`, and how a predictor is given an experiment's labels."""
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,10 @@ class Network:
     """The `Predictor` that reads the texts, and the only caller of the model."""
 
     def __init__(self, model: Any, processor: Any, describe: Describe) -> None:
-        self.model, self.processor, self._describe = model, processor, describe
+        self.model, self.processor = model, processor
+        # An experiment predicts again as its labels grow, from the same responses and references.
+        recent = lru_cache(maxsize=2)(lambda texts: describe(list(texts)))
+        self._describe: Describe = lambda texts: recent(tuple(texts))
         extra_inputs = getattr(model.config, "extra_inputs", ())  # a checkpoint of 0.1 or 0.2 has none
         self._reads_absent_texts = ABSENT_TEXTS in extra_inputs
         self._reading = Reading(processor.cuts_boilerplate, REFERENCES in extra_inputs)

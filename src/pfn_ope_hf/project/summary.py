@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from ..readers.records import show_all
-from ..results.money import money
+from ..results.amounts import money
 from ..storage.labels import PAID, PREFERENCE
 from ..storage.runs import read_runs
 from ..warning_codes import Code

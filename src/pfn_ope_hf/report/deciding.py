@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from ..readers.records import show
+from ..results.amounts import counted
 from ..results.decision import Check, Decision
 from . import wording
 from .comparison import Comparison
@@ -51,9 +52,9 @@ def test_line(comparison: Comparison) -> str:
 
 def spending_line(decision: Decision) -> str:
     of = "" if decision.budget is None else f" of {decision.budget:,}"
-    line = f"{decision.labels_used:,}{of} labels were used, in {decision.rounds:,} round(s)"
+    line = f"{decision.labels_used:,}{of} labels were used, in {counted(decision.rounds, 'round')}"
     if rechecks := sum(label.is_recheck for label in decision.labels):
-        line += f" and {min(rechecks, decision.labels_used):,} recheck(s)"
+        line += f" and {counted(min(rechecks, decision.labels_used), 'recheck')}"
     line += f", where scoring everything would take {decision.labels_in_full:,}."
     line = (
         f"{line * bool(decision.labels_in_full or decision.labels_used or not decision.bill)} {decision.bill}".strip()
@@ -90,8 +91,8 @@ def preference_lines(decision: Decision) -> list[str]:
 def changes_line(decision: Decision, name: str) -> str:
     counts = decision.change_counts[name]
     return " ".join(
-        f"{f'On {reward}, of' if len(counts) > 1 else 'Of'} {own.compared:,} changed response(s) with both scores, "
-        f"{own.gains:,} improved and {own.losses:,} got worse."
+        f"{f'On {reward}, of' if len(counts) > 1 else 'Of'} {counted(own.compared, 'changed response')} "
+        f"with both scores, {own.gains:,} improved and {own.losses:,} got worse."
         for reward, own in counts.items()
     )
 

@@ -5,7 +5,7 @@ import textwrap
 from rich.text import Text
 
 from ..project.summary import DecisionSummary, Summary, SystemScore
-from ..results.money import money
+from ..results.amounts import money
 from .console import plain_table, print_line, printing
 from .wording import number, one_line
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..storage.lines import Line
 from ..table.identity import first_id
+from .amounts import counted
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,8 @@ class Agreement:
     def __str__(self) -> str:
         alpha = "" if self.alpha is None else f"; Krippendorff's alpha is {self.alpha:.2f}"
         return (
-            f"On {self.items:,} item(s) with a second rater, {self.same:.0%} of the ratings of {self.reward} were the "
-            f"same, and they differed by {self.mean_gap:.2g} on average{alpha}."
+            f"On {counted(self.items, 'item')} with a second rater, {self.same:.0%} of the ratings of "
+            f"{self.reward} were the same, and they differed by {self.mean_gap:.2g} on average{alpha}."
         )
 
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from ..table.identity import Cell
 from .agreement import Agreement
+from .amounts import bill_in_words, counted
 from .estimate import Estimate
-from .money import bill_in_words
 
 
 @dataclass(frozen=True)
@@ -126,13 +126,14 @@ class Preferences:
     first_chosen: float | None  # the share of the wins and losses that went to the response that was shown first
 
     def __str__(self) -> str:
-        identical = f" On {self.identical:,} more row(s) the responses are identical, and tie." * bool(self.identical)
+        identical = f" On {counted(self.identical, 'more row')} the responses are identical, and tie."
         order = (
             "" if self.first_chosen is None else f" The response shown first won {self.first_chosen:.0%} of the time."
         )
         return (
-            f"wins {self.win_rate:.0%} ({self.interval[0]:.0%} to {self.interval[1]:.0%}), by {self.wins:,} win(s), "
-            f"{self.ties:,} tie(s) and {self.losses:,} loss(es).{identical}{order}"
+            f"wins {self.win_rate:.0%} ({self.interval[0]:.0%} to {self.interval[1]:.0%}), "
+            f"by {counted(self.wins, 'win')}, {counted(self.ties, 'tie')} and {counted(self.losses, 'loss')}."
+            f"{identical * bool(self.identical)}{order}"
         )
 
 

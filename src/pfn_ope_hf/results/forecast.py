@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
-from .money import money
+from .amounts import counted, money
 
 POWER = 0.8  # with which a gain is said to be detected
 
@@ -84,8 +84,8 @@ class Forecast:
         )
         changed = [week for week in self.backtest if week.ships != week.ships_in_full]
         lines = [
-            f"Backtest: your {len(self.backtest)} past release(s) would have taken {used:,} of {in_full:,} {noun} "
-            f"({used / in_full:.0%}), and {len(changed) or 'no'} verdict(s) would have changed."
+            f"Backtest: your {counted(len(self.backtest), 'past release')} would have taken {used:,} of "
+            f"{in_full:,} {noun} ({used / in_full:.0%}), and {counted(len(changed), 'verdict')} would have changed."
         ]
         for week in self.backtest:
             note = f"; scoring everything would {'not ' * week.ships}ship it" * (week in changed)

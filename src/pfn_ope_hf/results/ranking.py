@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from .agreement import Agreement
+from .amounts import bill_in_words
 from .decision import Label
-from .money import bill_in_words
 
 if TYPE_CHECKING:
     import pandas as pd

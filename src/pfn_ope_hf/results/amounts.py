@@ -1,4 +1,9 @@
-"""An amount of money in words. The currency is the user's own, so none is shown."""
+"""Counts and money in words. The currency is the user's own, so none is shown."""
+
+
+def counted(count: int, noun: str) -> str:
+    plural = f"{noun}es" if noun.endswith("s") else f"{noun}s"
+    return f"{count:,} {noun if count == 1 else plural}"
 
 
 def money(amount: float) -> str:
