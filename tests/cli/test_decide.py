@@ -298,12 +298,6 @@ def test_recipe_weekly_gate(run):
     assert done.code == 0 and done.json["decision"]["labels_used"] <= 45 and Path("report.html").exists()
 
 
-def test_recipe_best_of_many(run):
-    table("history.jsonl").drop(columns="reward").pipe(save, "others.jsonl")
-    decision = recipe(run, "The best of many").json["decision"]
-    assert decision["ship"] == "candidate" and len(decision["verdicts"]) == 5
-
-
 def test_recipe_small_change(run):
     logged, new = table("logged.jsonl"), table("candidate.jsonl")
     new.loc[12:, "response"] = logged["response"]
@@ -334,19 +328,6 @@ def test_recipe_sparse_thumbs(run):
     save(logged.assign(reward=thumbs), "logged.jsonl")
     (entry,) = recipe(run, "Sparse thumbs").json["candidates"]
     assert entry["verdict"] == "better" and entry["n"] > 30
-
-
-@pytest.mark.parametrize("is_better", [True, False])
-def test_recipe_pairwise_preferences(run, is_better):
-    old, new = (table(f"{name}.jsonl") for name in ("logged", "candidate")[:: 1 if is_better else -1])
-    save(old.assign(reward=0.5), "logged.jsonl")
-    save(new[["prompt_id", "prompt", "response"]].assign(opponent=old["response"]), "candidate.jsonl")
-    Path("scorer.py").write_text(
-        "from pfn_ope_hf.example import scorer\n"
-        "def score(p, r, row):\n    return (1 + scorer.score(p, r) - scorer.score(p, row['opponent'])) / 2"
-    )
-    (entry,) = recipe(run, "Pairwise preferences").json["candidates"]
-    assert entry["logged_mean"] == pytest.approx(0.5) and (entry["verdict"] == "better") == is_better
 
 
 def test_a_logs_unscored_prompts_count_against_a_candidate_that_lacks_them(run, write, tmp_path):

@@ -116,11 +116,9 @@ def test_two_raters_reach_a_decision_by_keyboard_through_a_reload_and_a_restart(
                     press(page, right_key(page))
         assert all(url.startswith(link) for url in fetched)
     decision = json.loads(process.communicate(timeout=30)[0])["decision"]
-    assert (
-        process.returncode == 0
-        and decision["ship"] == "july"
-        and decision["labels_used"] == len({line["label_id"] for line in saved()}) < 2 * N
-    )
+    assert process.returncode == 0 and decision["ship"] == "july" and decision["labels_used"] < 2 * N
+    late = len({line["label_id"] for line in saved()}) - decision["labels_used"]
+    assert late in (0, 1)  # the other rater's last item may come after the result, and is kept
     assert decision["agreement"]["items"] >= 3 and decision["agreement"]["same"] == 1
     assert not any(line.get("skipped") for line in saved())  # the other rater took it
 

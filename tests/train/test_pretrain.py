@@ -244,10 +244,11 @@ def test_every_weight_is_trained(finished, config):
 
 def test_a_run_goes_on_from_a_checkpoint_with_further_inputs(finished, config, pools, tmp_path):
     start = finished / "checkpoint"
-    further = config.changed(model={"extra_inputs": ["references"]}, training={"steps": 1, "learning_rate": 1e-9})
+    run = RunConfig.read(config())
+    further = run.changed(model={"extra_inputs": ["references"]}, training={"steps": 1, "learning_rate": 1e-9})
     checkpoint = pretrain(further, pools, tmp_path / "further", start=start)
     before, after = (load_file(folder / "model.safetensors") for folder in (start, checkpoint))
     assert before.keys() < after.keys() and all(torch.allclose(before[name], after[name], atol=1e-6) for name in before)
     assert json.loads((checkpoint / "training.json").read_bytes())["started_from"]["pools"]
     with pytest.raises(InputError, match="another network"):
-        pretrain(config.changed(model={"hidden_size": 8}), pools, tmp_path / "other", start=start)
+        pretrain(run.changed(model={"hidden_size": 2 * run.model.hidden_size}), pools, tmp_path / "other", start=start)
