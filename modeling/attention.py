@@ -58,9 +58,8 @@ class PromptAttention(nn.Module):
     def forward(self, tokens: Tensor, context: Context) -> tuple[Tensor, Tensor]:
         """The update of the tokens, and each head's mean of the surprises [B, n, S, H]."""
         queries = self.query(tokens).unflatten(-1, (PROMPT_HEADS, -1))  # [B, n, S, H, P]
-        scores = queries @ context.pairs.mT / queries.shape[-1] ** 0.5  # [B, n, S, H, M]
-        scores = (scores + context.bias[:, :, :, None]).movedim(-1, 0)  # a softmax over a short last axis is slow
-        attention = scores.softmax(0).movedim(0, -1)
+        scores = queries @ context.pairs.mT / queries.shape[-1] ** 0.5 + context.bias[:, :, :, None]  # [B, n, S, H, M]
+        attention = scores.movedim(-1, 0).softmax(0).movedim(0, -1)  # over a short last axis, it is slow
         return self.out((attention @ context.pairs).flatten(-2)), (attention * context.surprises[:, :, :, None]).sum(-1)
 
 

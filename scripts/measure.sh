@@ -17,7 +17,7 @@ work=runs/measure
 previous=$work/release-0.3
 subset="--max-prompts 300 --max-systems 20"
 side_by_side="season runs equal-systems rank runs-equal bill mishaps history-8 sparse-history no-history best-candidate decide
-    references season-references finetune pairwise sweep repeats changed-scorer judge unhelpful damaged winners gains signal peers"
+    references season-references finetune pairwise sweep repeats repeats-equal changed-scorer judge unhelpful damaged winners gains signal peers"
 side_by_side=$(echo $side_by_side)
 alone="other-methods run-peers workers speed features speed-large docs"
 
@@ -38,6 +38,7 @@ step() {
     equal-systems) measure more/season-equal "$test" --season equal --seasons 6 ;;
     runs) measure more/runs "$scores"/{swebench,openhands,hal}_*.parquet --season weeks --seasons 12 ;;
     runs-equal) measure more/runs-equal "$scores"/{swebench_*,openhands_*,hal_*,terminalbench2_trials,mcpmark}.parquet --season equal --seasons 6 ;;
+    repeats-equal) measure more/repeats-equal "$scores"/{terminalbench2_trials,mcpmark}.parquet --season equal --seasons 60 ;;
     repeats) measure more/runs-repeats "$scores"/{terminalbench2_trials,mcpmark}.parquet --season weeks --seasons 12 ;;
     bill) measure more/season-bill "$test" --season bill --seasons 5 ;;
     workers) script workers ;;

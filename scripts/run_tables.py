@@ -6,7 +6,6 @@ from season_tables import figure, rate
 from tables import markdown, read, with_interval
 
 RULES = {"no_model": "Early stopping alone", "network": "With the network", "rasch": "With a Rasch model (`decide`)"}
-EQUAL = {"plain": "One run of each prompt", "wrong_model": "A wrong model", "repeats": "With repeats"}
 PEERS = {"halving": "Halving", "sysrs": "SySRs", "wilcoxon": "`WilcoxonPruner`"}
 
 
@@ -38,7 +37,10 @@ def runs() -> str:
     results, workers = read("more/runs"), read("more/workers")
     releases = f"{results['counts']['network/runs']} releases, {len(results['pools'])} leaderboards"
     repeats = (f"{own['repeats/runs']:.0%} on `{name}`" for name, own in read("more/runs-repeats")["pools"].items())
-    equal = (f"{rate('runs-equal', f'equal_runs/{name}', '.1%')} ({title.lower()})" for name, title in EQUAL.items())
+    plain, wrong, in_full, repeated, repeated_in_full = (
+        rate("repeats-equal" if "repeats" in name else "runs-equal", f"equal_runs/{name}", ".1%")
+        for name in ("plain", "wrong_model", "plain_in_full", "repeats", "repeats_in_full")
+    )
     return "\n".join(
         [
             markdown([releases, *RULES.values()], rows),
@@ -47,8 +49,8 @@ def runs() -> str:
             "the training leaderboards it took more, so `decide` uses the Rasch model where it cannot read responses.",
             f"- With up to five repeats, it makes {' and '.join(repeats)} of the runs, and reaches the same verdict in "
             f"{rate('runs-repeats', 'repeats/same_verdict')}.",
-            f"- Equal systems ship in {', '.join(equal)}. The full run ships "
-            f"{rate('runs-equal', 'equal_runs/plain_in_full', '.1%')}.",
+            f"- Equal systems ship in {plain}, and in {wrong} with a wrong model, where the full run ships {in_full}. "
+            f"With repeats they ship in {repeated}, against {repeated_in_full}.",
             f"- On the datasets with texts, where a run costs as much as a score, it pays "
             f"{figure('season-bill', 'bill/runs_and_labels')} of the bill: {figure('season-bill', 'bill/runs')} of the "
             f"runs, and {figure('season-bill', 'bill/labels')} of the scores.",

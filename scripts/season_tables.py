@@ -60,6 +60,10 @@ def more() -> str:
     costlier = [f"`{pool}`" for pool, found in pools.items() if found["network/labels"] > found["no_model/labels"]]
     loss = f" It uses more on {', '.join(costlier)}." if costlier else ""
     worst = min(pools, key=lambda pool: pools[pool].get("network/winners_shipped", 1))
+    retired, changed = (
+        figure("season-changed-scorer", f"{kind}_scorer/labels_over_no_earlier_scores")
+        for kind in ("retired", "changed")
+    )
     missed = read("more/winners")["missed"]
     clear, barely = (with_interval(missed[kind]["share"], ".1%") for kind in ("clear", "barely_clear"))
     return "\n".join(
@@ -79,10 +83,9 @@ def more() -> str:
             f"- With reference answers, it uses "
             f"{figure('season-references', 'references/labels_over_no_references')} "
             f"as many labels, on {len(read('more/season-references')['pools'])} datasets scored by people or a judge.",
-            f"- After a change of scorer, it uses "
-            f"{figure('season-changed-scorer', 'changed_scorer/labels_over_no_earlier_scores')} of the labels that it "
-            f"would with no earlier scores, rechecks included, on {len(read('more/season-changed-scorer')['pools'])} "
-            "datasets.",
+            f"- With a retired scorer's scores as a signal, it uses {retired} of the labels that it would with no "
+            f"earlier scores, on {len(read('more/season-changed-scorer')['pools'])} datasets. Where rechecks must "
+            f"first find the change, it uses {changed}.",
             f"- The forecast of `--dry-run` is within a factor of 2 of the labels used "
             f"{figure('season', 'forecast/within_a_factor_of_2')} of the time.",
         ]

@@ -204,9 +204,7 @@ def test_the_planned_number_of_labels_gives_about_the_width(estimator, example, 
     wanted = (width(start.difference_interval) + width(full.difference_interval)) / 2
     count = start.labels_needed(wanted)
     planned = estimator.estimate(**example, target_rewards=truth[:count] + [None] * (120 - count))
-    assert (
-        2 / 3 * wanted < width(planned.difference_interval) < 1.1 * wanted
-    )  # it varies less than was expected
+    assert 2 / 3 * wanted < width(planned.difference_interval) < 1.1 * wanted  # it varies less than was expected
     assert (start.labels_needed(10), start.labels_needed(0.001)) == (0, None)
 
 

@@ -110,8 +110,15 @@ def after_a_change_of_scorer(trial: Trial) -> Scores:
             earlier * np.sign(np.nansum(earlier * season.rewards)), season.rewards.min(), season.rewards.max()
         )
         earlier[1], season = np.nan, replace(season, signal=None)
-        for rule, known in (("changed_scorer", earlier), ("no_earlier_scores", np.nan * earlier)):
-            experiment = replay(_first_two(season, known), trial.question, trial.network, season.lookup())
+        unnoticed = _first_two(season, earlier)
+        scores = unnoticed.rewards["reward"].scores
+        tables = {
+            "changed_scorer": unnoticed,  # rechecks must find the change
+            "retired_scorer": replace(unnoticed.with_scores("reward", np.nan * scores), signals={"earlier": scores}),
+            "no_earlier_scores": _first_two(season, np.nan * earlier),
+        }
+        for rule, table in tables.items():
+            experiment = replay(table, trial.question, trial.network, season.lookup())
             yield f"{rule}/labels", experiment.used / 2 / len(season.prompts)
             yield f"{rule}/same_verdict", (experiment.ship is not None) == season.ships_in_full(0, 1, trial.question)
             yield f"{rule}/stops", bool(experiment.fault)
@@ -209,6 +216,7 @@ RATIOS = {  # by name, the two rules whose labels or runs it compares
     "signal/labels_over_no_signal": ("signal/labels", "no_signal/labels"),
     "references/labels_over_no_references": ("references/labels", "no_references/labels"),
     "changed_scorer/labels_over_no_earlier_scores": ("changed_scorer/labels", "no_earlier_scores/labels"),
+    "retired_scorer/labels_over_no_earlier_scores": ("retired_scorer/labels", "no_earlier_scores/labels"),
     "network/runs_over_rasch": ("network/runs", "rasch/runs"),
 }
 PARTS_OF_A_SCORE_TABLE = {"weeks": runs.weeks, "equal": runs.equal_systems}
