@@ -124,13 +124,18 @@ def with_labels(table: Table, reward: str, labels: Floats, is_shown: Mask) -> Ta
     return table.with_scores(reward, scores)
 
 
+def in_the_first_half(table: Table) -> Mask:
+    """[n]: every other prompt."""
+    compared = sorted({table.units[row] for row in np.flatnonzero(table.is_compared).tolist()})
+    first_half = set(compared[::2])
+    return np.array([unit in first_half for unit in table.units])
+
+
 def cross_fitted(predictor: Predictor, table: Table, reward: str, labels: Floats) -> list[Prediction]:
     """A label must not shape the prediction that it is to check. So each half of the prompts is predicted with the
     labels of the other half alone: cross-fitting (Chernozhukov et al. 2018).
     """
-    compared = sorted({table.units[row] for row in np.flatnonzero(table.is_compared).tolist()})
-    first_half = set(compared[::2])
-    is_first = np.array([unit in first_half for unit in table.units])
+    is_first = in_the_first_half(table)
     of_second, of_first = (
         predictor(with_labels(table, reward, labels, half), reward) for half in (is_first, ~is_first)
     )

@@ -21,7 +21,7 @@ from ..table.table import BASELINE, NO_CELL, Mask, Table
 from .earlier_scores import with_predicted_signals
 from .goal import FEWEST_TO_PREDICT_AGAIN, FIRST_LOOK, GROWTH, Cost, Draw, Goal, lots_of
 from .prediction import Prediction, Predictor
-from .predictor import cross_fitted
+from .predictor import cross_fitted, in_the_first_half
 from .question import Question
 
 LEAST_DISAGREEMENT = 0.05  # the share of a row's pairs of systems that is taken to differ
@@ -54,7 +54,7 @@ class Race(Goal):
         read = table.of_systems([*self._order, *range(table.candidates.stop, len(table.systems))])
         self._read = with_predicted_signals(replace(read, candidate_count=len(self._order) - 1), self.reward, predictor)
         self._predicted, deviations = self._by_place(predictor(self._read, self.reward))
-        self._known_when_predicted, self._has_learned = len(self.labels.seen(0)), False
+        self._first_predicted, self._known_when_predicted = self._predicted, len(self.labels.seen(0))
         self.chances = self._draw_chances(deviations)
         queue = np.argsort(lots_of(units, draws_name) / self.chances, kind="stable")
         self._queues = [queue[is_open[queue]] for is_open in self.is_open.T]
@@ -113,7 +113,6 @@ class Race(Goal):
                 self.is_open,
                 standardised(self.observed),
                 self._overlap,
-                self._has_learned,
             )
         )
 
@@ -126,9 +125,20 @@ class Race(Goal):
         is_all_bought = (self.labels.was_asked[self.cells] | ~self.is_open).all(0)
         self.drawn[is_all_bought] = self._sizes[is_all_bought]
         if (known := len(self.labels.seen(0))) >= max(2 * self._known_when_predicted, FEWEST_TO_PREDICT_AGAIN):
-            found = cross_fitted(self._predictor, self._read, self.reward, self.labels.rewards[0])
-            self._predicted, self._known_when_predicted, self._has_learned = self._by_place(found)[0], known, True
+            self._predicted, self._known_when_predicted = self._predicted_again(), known
         vars(self).pop("means", None)
+
+    def _predicted_again(self) -> Floats:
+        """From the labels, it learns only which rows are better. Each system keeps its first predicted mean.
+
+        A mean that followed the labels would hold their noise, and `estimate_means` would then count them twice.
+        """
+        found = self._by_place(cross_fitted(self._predictor, self._read, self.reward, self.labels.rewards[0]))[0]
+        first, found = (np.nan_to_num(one, nan=self.scale.mean) for one in (self._first_predicted, found))
+        is_first = in_the_first_half(self._read)[self.rows]
+        for half in (half for half in (is_first, ~is_first) if half.any()):
+            found[half] += (first[half] - found[half]).mean(0)
+        return found
 
     def labels_in_full(self) -> int:
         lacks_own = np.isnan(self.table.rewards[self.reward].scores[self.rows][:, self.table.candidates])

@@ -27,7 +27,6 @@ class SharedRows(NamedTuple):
     is_open: np.ndarray  # [m, K]
     observed: Floats  # [m, K]: NaN unless the cell was open and drawn
     overlap: Floats  # [K, K]: the share of the rows on which two systems give the same response
-    has_learned: bool  # whether the predictions have seen other rows' labels of these systems
 
 
 class Means(NamedTuple):
@@ -43,7 +42,7 @@ def estimate_means(rows: SharedRows) -> Means:
     alike = (1 - LEAST_OWN_SHARE) * rows.overlap + LEAST_OWN_SHARE * np.eye(len(rows.overlap))
     of_the_row, of_the_response = _variances(misses, alike)
     in_a_row = of_the_row + of_the_response * alike
-    offsets, offset_covariance = _offsets(misses, in_a_row, alike, rows.has_learned)
+    offsets, offset_covariance = _offsets(misses, in_a_row, alike)
 
     filled = np.where(is_drawn, rows.observed, rows.predicted + is_left * reach[:, None] * offsets)
     left = is_left * rows.chances[:, None]
@@ -68,12 +67,8 @@ def _variances(misses: Floats, alike: Floats) -> tuple[float, float]:
     return max(float(whole - own), 0), float(own)
 
 
-def _offsets(misses: Floats, in_a_row: Floats, alike: Floats, has_learned: bool) -> tuple[Floats, Floats]:
-    """Their mean and covariance, by generalised least squares under each of the priors, weighed by the evidence.
-
-    Predictions that have learned from the labels leave small offsets, and hold the labels' noise themselves. So that
-    is no evidence of a small error, and the widest prior gives it.
-    """
+def _offsets(misses: Floats, in_a_row: Floats, alike: Floats) -> tuple[Floats, Floats]:
+    """Their mean and covariance, by generalised least squares under each of the priors, weighed by the evidence."""
     is_drawn, systems = ~np.isnan(misses), len(alike)
     precision, totals = np.zeros((systems, systems)), np.zeros(systems)
     patterns, of_row = np.unique(is_drawn[is_drawn.any(1)], axis=0, return_inverse=True)
@@ -89,8 +84,7 @@ def _offsets(misses: Floats, in_a_row: Floats, alike: Floats, has_learned: bool)
     means = covariances @ totals
     weights = softmax((means @ totals + np.linalg.slogdet(covariances)[1] - np.linalg.slogdet(priors)[1]) / 2)
     apart = means - weights @ means
-    within = covariances[-1] if has_learned else np.tensordot(weights, covariances, 1)
-    return weights @ means, within + (apart.T * weights) @ apart
+    return weights @ means, np.tensordot(weights, covariances, 1) + (apart.T * weights) @ apart
 
 
 def gaps(values: Floats, covariance: Floats) -> tuple[Floats, Floats]:
