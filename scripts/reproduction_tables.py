@@ -7,13 +7,6 @@ from tables import figure, markdown, read, with_interval
 
 SCORES = {"ratio": "ratio", "share": "coverage", "mse": "mse"}  # by kind of claim, a score that is written alike
 COLUMNS = {"papers": "The paper's network", "ours": "Our network", "ours_wider": "Ours, on a wider prior"}
-SUITES = {
-    "seen": "Seen reward",
-    "held_out": "Held-out criterion",
-    "penalised": "That, less half of length",
-    "other_scorer": "Another scorer",
-    "shift": "That, with unseen targets",
-}
 
 
 def _claims() -> list[dict[str, Any]]:
@@ -41,32 +34,37 @@ def claims_held() -> str:
     )
 
 
-def gains() -> str:
-    found = read("miniature")["rewards"]
-    rows = (
-        [title, *(with_interval(found[suite]["ratio"][name], ".2f", "x") for suite in SUITES)]
-        for name, title in (COLUMNS | {"two_ridges": "Two ridge regressions"}).items()
-    )
-    return markdown(["", *SUITES.values()], rows)
-
-
-def trials() -> str:
+def networks() -> str:
     results = read("miniature")
 
-    def row(name: str) -> list[str]:
-        column, network = name.split("-")[0], results["networks"][name]
-        settings = [f"{network['parameters']:,}", f"{network['learning_rate']:g}", f"{network['steps']:,}"]
-        ratio = with_interval(results["held_out_mse_over_chosen"][name], ".2f", "x")
-        error = with_interval(results["held_out_mse"][name], ".2f")
-        return [COLUMNS[column], *settings, error, "chosen" if results["chosen"][column] == name else ratio]
+    def sentence(column: str, name: str) -> str:
+        network, error = results["networks"][name], with_interval(results["held_out_mse"][name], ".2f")
+        return f"- {COLUMNS[column]}: {network['parameters']:,} weights, {network['steps']:,} steps, MSE {error}."
 
-    header = ["", "Weights", "Learning rate", "Steps", "MSE", "Over the chosen one's"]
-    return markdown(header, map(row, results["held_out_mse"]))
+    return "\n".join(sentence(*chosen) for chosen in results["chosen"].items())
+
+
+def relatedness() -> str:
+    results = read("miniature-short")
+
+    def row(title: str, suite: str, key: str) -> list[str]:
+        found = results["relatedness"][results["plan"][key]]
+        ratios = (with_interval(results["rewards"][suite]["ratio"][name], ".2f", "x") for name in results["chosen"])
+        shares = (with_interval(found[name], ".0%") for name in ("within", "between"))
+        return [title, *shares, *ratios]
+
+    rewards = [
+        ("Held-out criterion", "held_out", "held_out_reward"),
+        ("A related scorer", "related_scorer", "related_reward"),
+        ("Another scorer", "other_scorer", "other_reward"),
+    ]
+    header = ["", "Explained within LLMs", "Explained between LLMs", *map(COLUMNS.__getitem__, results["chosen"])]
+    return markdown(header, (row(*one) for one in rewards))
 
 
 TABLES: dict[str, Callable[[], str]] = {
     "claims": claims,
     "claims-held": claims_held,
-    "miniature-gains": gains,
-    "miniature-trials": trials,
+    "miniature-networks": networks,
+    "miniature-relatedness": relatedness,
 }

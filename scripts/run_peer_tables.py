@@ -36,7 +36,7 @@ def table() -> str:
     reaches = "The cheapest setting that agrees as often" if same >= agreement else "None agrees as often. The closest"
     return (
         f"{markdown(['', 'Runs', 'Same verdict', 'Winners shipped'], rows)}\n\n{reaches} is one of {title}, with "
-        f"{same:.1%} for {cost:.0%} of the runs. `decide` takes {runs / cost:.2f} times as many."
+        f"{same:.1%} for {cost:.0%} of the runs. `decide` takes {runs / cost:.0%} of that."
     )
 
 

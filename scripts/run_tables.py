@@ -47,8 +47,8 @@ def runs() -> str:
             "",
             f"- The network takes {figure('runs', 'network/runs_over_rasch')} of the runs that a Rasch model does. On "
             "the training leaderboards it took more, so `decide` uses the Rasch model where it cannot read responses.",
-            f"- With up to five repeats, it makes {' and '.join(repeats)} of the runs, and reaches the same verdict in "
-            f"{rate('runs-repeats', 'repeats/same_verdict')}.",
+            f"- With up to five repeats, its share of the runs is {' and '.join(repeats)}. It reaches "
+            f"the same verdict in {rate('runs-repeats', 'repeats/same_verdict')}.",
             f"- Equal systems ship in {plain}, and in {wrong} with a wrong model, where the full run ships {in_full}. "
             f"With repeats they ship in {repeated}, against {repeated_in_full}.",
             f"- On the datasets with texts, where a run costs as much as a score, it pays "
@@ -74,6 +74,7 @@ def ranking() -> str:
     def loses(own: dict[str, float]) -> bool:
         return own["0/60/rank"] + own["0/180/rank"] > own["0/60/halving"] + own["0/180/halving"]
 
+    behind = [f"`{name}`" for name, own in results["pools"].items() if own["tau/rank_350"] < own["tau/even_350"]]
     header = [f"{results['tasks']} tasks, {len(results['pools'])} datasets", "`rank`", *map(PEERS.__getitem__, peers)]
     taus = [with_interval(found[f"tau/{name}"], ".2f") for name in ("rank_350", "even_350", "even_500")]
     alone = [with_interval(one["ratio"], ".2f", "x") for one in read("more/sweep")["settings"] if one["labels"] == 60]
@@ -84,7 +85,7 @@ def ranking() -> str:
             "",
             f"- With no history, halving does better on {losses}.",
             f"- For the whole order, 350 labels give a Kendall's tau of {taus[0]}. Even sampling reaches {taus[1]} "
-            f"with 350, and {taus[2]} with 500.",
+            f"with 350, and {taus[2]} with 500. With 350 it does better on {', '.join(behind) or 'no dataset'}.",
             f"- The 90% intervals hold in {with_interval(found['intervals_hold'], '.0%')}, and the winner's in "
             f"{with_interval(found['winners_interval_holds'], '.0%')}. The winner's mean is off by "
             f"{with_interval(found['winners_error'], '+.2f')} standard deviations on average. It is given a "

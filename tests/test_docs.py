@@ -20,7 +20,7 @@ from pfn_ope_hf.evaluate.tasks import Setting
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "hub_card" / "results"
-OF_OTHER_METHODS = {RESULTS / "miniature.json", RESULTS / "run-peers.json"}
+OF_OTHER_METHODS = {RESULTS / f"{name}.json" for name in ("miniature", "miniature-short", "run-peers")}
 POOL = ROOT.parent / "shared" / "pools" / "test" / "elyza.parquet"
 PAGES = [ROOT / "README.md", ROOT / "hub_card" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

@@ -2,7 +2,6 @@
 
 import math
 import os
-import sys
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,12 +10,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from ..modeling.errors import InputError
 from ..storage.atomic import PRIVATE, atomic_path
 from ..storage.labels import FIRST, LABELS_VERSION, OWN_FIELDS, PAID, SECOND, Rewards, read_labels, rewards_on
 from ..storage.lines import Line, append_lines
+from ..storage.locks import wait_for
 from ..table.identity import IN_PYTHON, OLDER_DECIDE_START, draw_code, is_another_version, may_be_one_scorer, read_draws
 from .recheck import DoubtedScores
 from .requests import COMPARE, Request
@@ -67,11 +67,7 @@ class LabelLog:
         if not self._lock.is_locked:
             with self._explaining("cannot keep the labels", "Name another file."):
                 append_lines(self.path, [], self._mode)
-        try:
-            self._lock.acquire(blocking=False)
-        except Timeout:
-            print(f"Waiting for another run that uses {self.path}.", file=sys.stderr)
-            self._lock.acquire()
+        wait_for(self._lock, self.path)
         try:
             yield
         finally:

@@ -4,7 +4,6 @@ So two git branches only ever add files, and their merge is a project too. The e
 """
 
 import json
-import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,10 +11,11 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from ..modeling.errors import InputError
 from ..storage.atomic import atomic_path, mode_like
+from ..storage.locks import wait_for
 
 PROJECT_VERSION = 1
 MARKER, EVENTS, SYSTEMS, LABELS, SOURCES, RUNS = "project.json", "events", "systems", "labels", "sources", "runs"
@@ -92,11 +92,7 @@ class Journal:
     def locked(self) -> Iterator[None]:
         """A second run waits, and then starts from what this one has bought."""
         with self.writing():
-            try:
-                self._lock.acquire(blocking=False)
-            except Timeout:
-                print(f"Waiting for another run that uses {self.folder}.", file=sys.stderr)
-                self._lock.acquire()
+            wait_for(self._lock, self.folder)
         try:
             yield
         finally:
