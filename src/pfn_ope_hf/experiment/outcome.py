@@ -100,7 +100,7 @@ def advise_to_keep(checks: dict[str, list[Check]], baseline: str) -> str:
 def _gain_left_open(check: Check) -> str:
     low, high = check.interval or (0, 0)
     most = -low if check.lower_is_better else high
-    return f" One of up to {most:.2g} is not ruled out." * (most > 0)
+    return f" A gain of up to {most:.2g} is not ruled out." * (most > 0)
 
 
 def _what_holds_it_up(test: SequentialTest, progress: Progress) -> str:

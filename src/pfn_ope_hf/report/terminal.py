@@ -28,8 +28,8 @@ def _draw_decision(console: Console, comparison: Comparison) -> None:
     table = plain_table()
     for title in ("candidate", "requirement", "outcome"):
         table.add_column(title, overflow="fold")
-    for title in ("baseline\ncandidate", f"difference\n{decision.level * 100:g}% interval", "prompts\ndrawn"):
-        table.add_column(title, justify="right", overflow="fold")
+    for title in ("baseline", "mean", f"difference\n({decision.level * 100:g}% interval)", "prompts\ndrawn"):
+        table.add_column(title, justify="right", overflow="fold", no_wrap="interval" in title)
     for name, checks in deciding.by_candidate(decision).items():
         verdict = decision.verdicts[name]
         for check in checks:
@@ -40,9 +40,10 @@ def _draw_decision(console: Console, comparison: Comparison) -> None:
                 else "",
                 Text(one_line(check.asks)),
                 Text(check.outcome, _GATE_STYLES[deciding.STATES[check.passed]]),
-                Text(f"{figures['baseline']}\n{figures['candidate']}"),
-                Text.assemble((figures["difference"], "bold"), f"\n{figures['interval']}"),
-                Text(f"{figures['prompts']}\n{figures['drawn']}"),
+                Text(figures["baseline"]),
+                Text(figures["candidate"]),
+                _with_interval(figures["difference"], figures["interval"]),
+                Text(f"{figures['drawn']} of {figures['prompts']}"),
             )
     console.print(table)
     _draw_warnings(console, deciding.all_warnings(comparison))
@@ -90,18 +91,24 @@ def _draw_warnings(console: Console, warnings: list[tuple[str, str]]) -> None:
 
 def _table(section: Section, level: float) -> Table:
     table = plain_table()
-    interval = f"{level * 100:g}% interval"
-    table.add_column("candidate", overflow="fold")
-    for title in ("verdict\nP(better)", f"estimate\n{interval}", f"difference\n{interval}", "logged\nmean", "prompts"):
-        table.add_column(title, justify="right", overflow="fold")
+    interval = f"({level * 100:g}% interval)"
+    for title in ("candidate", "verdict"):
+        table.add_column(title, overflow="fold")
+    for title in ("chance\nbetter", f"estimate\n{interval}", f"difference\n{interval}", "logged\nmean", "prompts"):
+        table.add_column(title, justify="right", overflow="fold", no_wrap=interval in title)
     for finding in section.best_first:
         figures = wording.finding_figures(section, finding)
         table.add_row(
             Text(one_line(finding.name)),
-            Text.assemble((figures["verdict"], _STYLES.get(finding.verdict, "bold")), f"\n{figures['chance']}"),
-            Text.assemble((figures["value"], "bold"), f"\n{figures['interval']}"),
-            Text.assemble((figures["difference"], "bold"), f"\n{figures['difference_interval']}"),
+            Text(figures["verdict"], _STYLES.get(finding.verdict, "bold")),
+            Text(figures["chance"]),
+            _with_interval(figures["value"], figures["interval"]),
+            _with_interval(figures["difference"], figures["difference_interval"]),
             Text(figures["logged_mean"]),
             Text(figures["prompts"] + (f"\n{figures['labelled']} labelled" if finding.estimate.n_labelled else "")),
         )
     return table
+
+
+def _with_interval(figure: str, interval: str) -> Text:
+    return Text.assemble((figure, "bold"), f"\n({interval})" * bool(interval))

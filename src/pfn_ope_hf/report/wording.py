@@ -4,6 +4,8 @@ import math
 import re
 from typing import TYPE_CHECKING
 
+from ..results.amounts import counted
+
 if TYPE_CHECKING:
     from ..results.gate import GateCheck
     from .comparison import Comparison, Finding, Section
@@ -74,7 +76,7 @@ def history_line(comparison: "Comparison") -> str:
         return ""
     fewest, most = (extreme(past.prompts for past in history) for extreme in (min, max))
     prompts = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
-    line = f"History: {len(history)} past system(s), on {prompts} of the log's prompts."
+    line = f"History: {counted(len(history), 'past system')}, on {prompts} of the log's prompts."
     if comparison.decision and (elsewhere := sum(past.scored_elsewhere for past in history)):
         line += f" {elsewhere:,} of their scores are on other prompts, and only teach the model."
     elif unused := sum(past.unused_rows for past in history):
