@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import pfn_ope_hf
+from pfn_ope_hf.modeling.extra_inputs import with_reference_signals
 
 N = 80
 WORDS = "amber birch cedar delta ember fjord grove heron inlet jetty knoll larch maple north otter pearl".split()  # noqa: SIM905
@@ -50,6 +51,16 @@ def test_references_may_be_several_missing_or_useless(estimator):
     assert miss(value([one if row % 4 else None for row, one in enumerate(REFERENCES)])) < miss(without)
     assert value([None] * N) == pytest.approx(without)
     assert value(REFERENCES[::-1]) == pytest.approx(without, abs=0.1)
+
+
+def test_the_measure_of_likeness_that_fits_the_rewards_becomes_a_signal(estimator):
+    """Here the characters are mostly those of the reasoning, and only the final answer counts."""
+    answers, rewards = [f"{7919 * row % 1000}" for row in range(N)], np.arange(N) % 2
+    texts = [f"{OLD[row]} " * 3 + f"The answer is {answers[row - 1 + rewards[row]]}." for row in range(N)]
+    references = [f"{REFERENCES[row]} The answer is {answers[row]}." for row in range(N)]
+    inputs = dict(estimator.processor(PROMPTS, texts, rewards, NEW, references=references))
+    signals = with_reference_signals(inputs)["signals"][0, :, 0]
+    assert signals.shape == (N, 2) and all(np.corrcoef(signal, rewards)[0, 1] > 0.95 for signal in signals.T)
 
 
 def test_a_projects_references_save_labels(estimator, tmp_path):
