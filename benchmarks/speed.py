@@ -194,8 +194,9 @@ class SlowJudge(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         self.calls.append(time.perf_counter())
         asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][0]["content"]
+        response = asked.splitlines()[0]
         time.sleep(1)
-        body = json.dumps({"choices": [{"message": {"content": f"Score: {1 - int(asked[-1]) % 2}"}}]}).encode()
+        body = json.dumps({"choices": [{"message": {"content": f"Score: {1 - int(response[-1]) % 2}"}}]}).encode()
         self.send_response(200)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
