@@ -24,6 +24,7 @@ from pfn_ope_hf.storage.atomic import atomic_path
 from pfn_ope_hf.storage.checkpoints import checkpoint_sha256
 
 SYSTEMS, RATINGS = 12, 30
+ANY_VERDICT_OR_A_SHEET = (0, 1, 4)  # exit codes
 SCORER = """\
 import zlib
 
@@ -103,7 +104,8 @@ def main() -> None:
             write_files(prompts)
             costs = {"Importing torch and the model class": measure(IMPORT)}
             for title, command in JOBS.items():
-                print(prompts, title, costs.setdefault(title, measure([COMMAND, *shlex.split(command)])), flush=True)
+                costs[title] = measure([COMMAND, *shlex.split(command)], exit_codes=ANY_VERDICT_OR_A_SHEET)
+                print(prompts, title, costs[title], flush=True)
             found[prompts] = {title: cost.seconds for title, cost in costs.items()}
             found[prompts]["The slowest of a rater's waits on the page"] = max(seconds_to_rate())
     header = {"features_version": 1, "checkpoint_sha256": checkpoint_sha256(Path(DEFAULT_CHECKPOINT))}

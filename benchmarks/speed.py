@@ -36,11 +36,11 @@ MILLION_ROWS_CAP = 6 * 10**9  # bytes
 # A child's peak memory starts from its parent's, so a small process in between does the measuring.
 MEASURE = """
 import json, resource, subprocess, sys, time
-cap, *command = sys.argv[1:]
+cap, exit_codes, *command = sys.argv[1:]
 if int(cap):
     resource.setrlimit(resource.RLIMIT_DATA, (int(cap), int(cap)))
 start = time.perf_counter()
-assert subprocess.run(command, stdout=subprocess.DEVNULL).returncode in (0, 1, 4)  # any verdict, or a sheet
+assert subprocess.run(command, stdout=subprocess.DEVNULL).returncode in json.loads(exit_codes)
 seconds, usage = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
 print(json.dumps([seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024]))
 """
@@ -64,8 +64,9 @@ def timed(action: Callable[[], object], repeats: int) -> list[Cost]:
     return costs
 
 
-def measure(command: list[str], cap_bytes: int = 0) -> Cost:
-    done = subprocess.run([sys.executable, "-S", "-c", MEASURE, str(cap_bytes), *command], capture_output=True)
+def measure(command: list[str], cap_bytes: int = 0, exit_codes: tuple[int, ...] = (0,)) -> Cost:
+    arguments = [str(cap_bytes), json.dumps(exit_codes), *command]
+    done = subprocess.run([sys.executable, "-S", "-c", MEASURE, *arguments], capture_output=True)
     if done.returncode:
         sys.exit(done.stderr.decode()[-2000:])
     return Cost(*json.loads(done.stdout))
