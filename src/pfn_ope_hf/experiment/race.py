@@ -136,8 +136,9 @@ class Race(Goal):
         found = self._by_place(cross_fitted(self._predictor, self._read, self.reward, self.labels.rewards[0]))[0]
         first, found = (np.nan_to_num(one, nan=self.scale.mean) for one in (self._first_predicted, found))
         is_first = in_the_first_half(self._read)[self.rows]
-        for half in (half for half in (is_first, ~is_first) if half.any()):
-            found[half] += (first[half] - found[half]).mean(0)
+        for half in (is_first, ~is_first):
+            if half.any():
+                found[half] += (first[half] - found[half]).mean(0)
         return found
 
     def labels_in_full(self) -> int:

@@ -83,7 +83,8 @@ def _variables(function: FunctionType) -> Iterator[Any]:
     steps = list(_steps(code))
     read = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF")}
     attributes = sorted({step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")})
-    for name in sorted(read & variables.keys() - (state := _changed(code))):
+    state = _changed(code)
+    for name in sorted(read & variables.keys() - state):
         if not inspect.ismodule(found := variables[name]):
             yield found
         elif not (getattr(found, "__file__", None) or _INSTALLED[0]).startswith(_INSTALLED):
