@@ -10,6 +10,7 @@ import warnings
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -41,10 +42,8 @@ PEERS_TRIES = {"halving": 10, "sysrs": 10, "wilcoxon": 2}  # for each task
 def tasks(estimator: Estimator, path: Path, count: int, subset: tuple[int, int]) -> Iterator[tuple[Season, Predictor]]:
     predictor: Predictor = estimator.network
     if runs.is_a_score_table(path):
-        table = runs.read_score_table(path).once
-        n = table.rewards.shape[1] if table.names else 0
-        placeholders = [[not_run(name, "", 0)] * n for name in table.names]
-        whole = Season(table.names, [""] * n, placeholders, table.rewards.reshape(len(table.names), n))
+        whole = runs.read_score_table(path).once
+        whole = replace(whole, responses=[[not_run(name, "", 0)] * len(whole.prompts) for name in whole.names])
     else:
         pool = load_pool_for(estimator.processor, path, *subset, damage=False)
         whole, predictor = pool_seasons.whole_pool(pool, 0).with_one_score_each(), pool_seasons.network(estimator, pool)

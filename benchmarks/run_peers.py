@@ -20,9 +20,10 @@ from tqdm import tqdm
 
 from pfn_ope_hf.evaluate import runs
 from pfn_ope_hf.evaluate.season import over_pools
-from pfn_ope_hf.experiment.question import Question
-from pfn_ope_hf.experiment.run_season import RunSeason
+from pfn_ope_hf.evaluate.week_scores import scores_of_a_week
+from pfn_ope_hf.experiment.season import Season
 from pfn_ope_hf.modeling.table import Floats, Indices
+from pfn_ope_hf.results.forecast import Week
 from pfn_ope_hf.storage.atomic import atomic_path
 
 AGREEMENT, TAIL, TRAINING_PROMPTS = 0.97, 0.05, 500
@@ -86,18 +87,15 @@ def group_sequential(gain: float) -> Peer:
     return peer
 
 
-def weeks(season: RunSeason, peer: Peer, rng: Generator) -> Iterator[tuple[str, float]]:
-    rewards = (season.rewards[..., 0] - season.rewards.min()) / np.ptp(season.rewards)
+def weeks(season: Season, peer: Peer, rng: Generator) -> Iterator[Week]:
+    rewards = (season.rewards - season.rewards.min()) / np.ptp(season.rewards)
     known, baseline = np.full_like(rewards, np.nan), 0
     known[0] = rewards[0]
     for week in range(1, len(rewards)):
         rows, ships = peer(rewards[baseline], rewards[week], known, rng)
-        cells, ships_in_full = (
-            np.ix_(np.array([baseline, week]), rows),
-            season.ships_in_full(baseline, week, Question()),
-        )
-        yield from (("runs", np.isnan(known[cells]).sum() / rewards.shape[1]), ("same_verdict", ships == ships_in_full))
-        yield from [("winners_shipped", ships)] * ships_in_full
+        cells, differences = np.ix_(np.array([baseline, week]), rows), rewards[week] - rewards[baseline]
+        names, made = (season.names[week], season.names[baseline]), int(np.isnan(known[cells]).sum())
+        yield Week(*names, 0, ships, passes(differences), differences.mean(), made)
         known[cells], baseline = rewards[cells], week if ships else baseline
 
 
@@ -109,10 +107,11 @@ def measure(
         table = runs.read_score_table(path)
         for index in range(seasons) if runs.is_large_enough(table.once) else ():
             season = runs.released(table.once, table.is_dated, rng := runs.generator(path, 0, 0, index))
-            season = RunSeason(season.names, season.rewards[:, :most_prompts])
+            season = Season.of_scores(season.names, season.rewards[:, :most_prompts])
             for name, peer in peers.items():
-                for score, figure in weeks(season, peer, rng):
-                    by_table.setdefault(path.stem, {}).setdefault(f"{name}/{score}", []).append(float(figure))
+                for week in weeks(season, peer, rng):
+                    for score, figure in scores_of_a_week(name, week, season):
+                        by_table.setdefault(path.stem, {}).setdefault(score, []).append(float(figure))
     return over_pools(by_table, 0)
 
 

@@ -50,10 +50,14 @@ def of_systems(season: Season, places: Sequence[int]) -> Season:
 
 
 def improving(season: Season, count: int, rng: Generator) -> Season:
-    """Random systems, in the order of their means plus noise of the same size."""
-    chosen = rng.permutation(len(season.names))[:count]
-    means = season.rewards[chosen].mean(1)
-    return of_systems(season, chosen[np.argsort(means + means.std() * rng.standard_normal(len(means)))].tolist())
+    """So many random systems, roughly from the worst to the best."""
+    return roughly_improving(of_systems(season, rng.permutation(len(season.names))[:count].tolist()), rng)
+
+
+def roughly_improving(season: Season, rng: Generator) -> Season:
+    """In the order of the systems' means plus noise of the same size."""
+    means = season.rewards.mean(1)
+    return of_systems(season, np.argsort(means + means.std() * rng.standard_normal(len(means))).tolist())
 
 
 def made_equal(season: Season, count: int, history: int, rng: Generator) -> Season:

@@ -5,8 +5,9 @@ scores every response, and ships if a one-sided paired t-test says so. Labels ar
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,6 +31,7 @@ from ..table.table import Table
 from . import pool_seasons as pools
 from . import runs
 from .metrics import RESAMPLES, with_interval
+from .week_scores import Scores, scores_of_a_week
 
 SEASON_VERSION = 1
 WEEKS, FEWEST_PROMPTS, FEWEST_SYSTEMS = 10, 150, 5
@@ -40,8 +42,6 @@ FORECAST_SIMULATIONS = 20
 EQUAL_TRIALS, FEWER_EQUAL_TRIALS = 15, 6  # for each season; the second for the settings that are slow
 PAST_SYSTEMS, NOISE, WIDE_MARGIN = 3, 0.5, 0.5  # the last two in standard deviations
 GAINS = (2, 5, 10)  # points of a reward that is pass or fail
-
-Scores = Iterator[tuple[str, float]]
 
 
 class Trial(NamedTuple):
@@ -66,15 +66,13 @@ def weeks(trial: Trial) -> Scores:
     }
     for rule, (own, predictor, asked) in rules.items():
         for week, table in play(own, asked, predictor):
-            share = week.labels / len(season.prompts)
-            yield from ((f"{rule}/labels", share), (f"{rule}/same_verdict", week.ships == week.ships_in_full))
-            yield from [(f"{rule}/winners_shipped", week.ships)] * week.ships_in_full
-            yield from [(f"{rule}/losers_shipped", week.ships)] * (week.difference <= 0)
-            yield from [(f"{rule}/close_call_labels", share)] * (abs(week.difference) < CLOSE_CALL)
+            yield from scores_of_a_week(rule, week, season)
+            if abs(week.difference) < CLOSE_CALL:
+                yield f"{rule}/close_call_labels", week.labels / len(season.prompts)
             if rule == "network":
                 sides = season.names.index(week.baseline), season.names.index(week.candidate)
-                is_clear = season.with_one_score_each().ships_in_full(*sides, replace(asked, level=CLEAR_LEVEL))
-                yield from [("network/clear_winners_shipped", week.ships)] * is_clear
+                if season.with_one_score_each().ships_in_full(*sides, replace(asked, level=CLEAR_LEVEL)):
+                    yield "network/clear_winners_shipped", week.ships
                 expected = expected_labels(table, asked, predictor, FORECAST_SIMULATIONS)
                 yield "forecast/within_a_factor_of_2", week.labels / 2 <= expected <= 2 * week.labels
 
@@ -82,21 +80,28 @@ def weeks(trial: Trial) -> Scores:
 def with_a_signal(trial: Trial) -> Scores:
     """The same season with and without the pool's second reward on every response."""
     season = pools.improving(trial.pool, WEEKS + 1, trial.rng)
-    for rule, own in (
-        {"signal": season, "no_signal": replace(season, signal=None)}.items() if season.signal is not None else ()
-    ):
-        for week, _ in play(own, trial.question, trial.network):
-            yield f"{rule}/labels", week.labels / len(season.prompts)
-            yield f"{rule}/same_verdict", week.ships == week.ships_in_full
+    if season.signal is not None:
+        yield from _played("signal", season, trial)
+        yield from _played("no_signal", replace(season, signal=None), trial)
 
 
 def with_and_without_references(trial: Trial) -> Scores:
     season = pools.improving(trial.pool, WEEKS + 1, trial.rng)
-    rules = {"references": season, "no_references": replace(season, references=None)} if season.references else {}
-    for rule, own in rules.items():
-        for week, _ in play(own, trial.question, trial.network):
-            yield f"{rule}/labels", week.labels / len(season.prompts)
-            yield f"{rule}/same_verdict", week.ships == week.ships_in_full
+    if season.references:
+        yield from _played("references", season, trial)
+        yield from _played("no_references", replace(season, references=None), trial)
+
+
+def whole_bill(trial: Trial) -> Scores:
+    """Each system is run on demand, and then scored. A run costs as much as a score."""
+    season = replace(pools.improving(trial.pool, WEEKS + 1, trial.rng), is_run_on_demand=True)
+    yield from _played("bill", season, trial)
+    yield from _played("bill_no_model", pools.with_texts_unread(season), trial._replace(network=without_a_model))
+
+
+def _played(rule: str, season: Season, trial: Trial) -> Scores:
+    for week, _ in play(season, trial.question, trial.network):
+        yield from scores_of_a_week(rule, week, season)
 
 
 def after_a_change_of_scorer(trial: Trial) -> Scores:
@@ -135,8 +140,9 @@ def equal_systems(trial: Trial) -> Scores:
         known, true_reward = season.rewards + noise * rng.standard_normal(season.rewards.shape), season.lookup()
         known[1 : 1 + candidates] = np.nan
         known[0, rng.random(n) < rng.choice([0, 2 / 3])] = np.nan
-        widened = (np.nanmin(known) - 1, np.nanmax(known) + 1) if noise else None
-        table = season.table(known, 0, range(1, 1 + candidates), range(1 + candidates, len(known)), widened)
+        if noise:
+            season = replace(season, reward_range=(np.nanmin(known) - 1, np.nanmax(known) + 1))
+        table = season.table(known, 0, range(1, 1 + candidates), range(1 + candidates, len(known)))
         others = [Requirement(f"other {number}", WIDE_MARGIN) for number in range(1, rewards)]  # which are surely met
         question = replace(trial.question, requirements=(Requirement("reward"), *others), seed=int(rng.integers(2**31)))
 
@@ -149,7 +155,8 @@ def equal_systems(trial: Trial) -> Scores:
         yield f"equal/{setting}", experiment.ship is not None
         if candidates == 1 and not noise:
             yield f"equal/{setting}_in_full", season.ships_in_full(0, 1, trial.question)
-        yield from [("equal/interval_holds", low <= 0 <= high)] * (setting == "plain")
+        if setting == "plain":
+            yield "equal/interval_holds", low <= 0 <= high
 
     for _ in range(EQUAL_TRIALS):
         yield from ships("plain")
@@ -169,30 +176,24 @@ def from_no_scores(trial: Trial) -> Scores:
         ):
             experiment = replay(_first_two(own, np.nan * own.rewards), trial.question, predictor, own.lookup())
             yield f"from_no_scores_{rule}/labels", experiment.used / 2 / len(season.prompts)
-            yield (
-                f"from_no_scores_{rule}/same_verdict",
-                (experiment.ship is not None) == season.ships_in_full(0, 1, trial.question),
-            )
+            in_full = season.ships_in_full(0, 1, trial.question)
+            yield f"from_no_scores_{rule}/same_verdict", (experiment.ship is not None) == in_full
 
 
 def gains(trial: Trial) -> Scores:
     """On a reward that is pass or fail: two systems trade responses, until the candidate gains so many points."""
-    for points in GAINS if len(np.unique(trial.pool.rewards)) == 2 else ():
-        for _ in range(WEEKS // 2):
-            if season := pools.with_a_gain(
-                pools.made_equal(trial.pool, 2, PAST_SYSTEMS, trial.rng), points / 100, trial.rng
-            ):
-                known = np.where(np.arange(len(season.names))[:, None] == 1, np.nan, season.rewards)
-                question = replace(trial.question, seed=int(trial.rng.integers(2**31)))
-                experiment = replay(_first_two(season, known), question, trial.network, season.lookup())
-                yield from (
-                    (f"gain_{points}/label_count", experiment.used),
-                    (f"gain_{points}/prompts", len(season.prompts)),
-                )
-                yield from (
-                    (f"gain_{points}/shipped", experiment.ship is not None),
-                    (f"gain_{points}/shipped_in_full", season.ships_in_full(0, 1, question)),
-                )
+    if len(np.unique(trial.pool.rewards)) != 2:
+        return
+    for points, _ in product(GAINS, range(WEEKS // 2)):
+        equal = pools.made_equal(trial.pool, 2, PAST_SYSTEMS, trial.rng)
+        if season := pools.with_a_gain(equal, points / 100, trial.rng):
+            known = np.where(np.arange(len(season.names))[:, None] == 1, np.nan, season.rewards)
+            question = replace(trial.question, seed=int(trial.rng.integers(2**31)))
+            experiment = replay(_first_two(season, known), question, trial.network, season.lookup())
+            yield f"gain_{points}/label_count", experiment.used
+            yield f"gain_{points}/prompts", len(season.prompts)
+            yield f"gain_{points}/shipped", experiment.ship is not None
+            yield f"gain_{points}/shipped_in_full", season.ships_in_full(0, 1, question)
 
 
 def _first_two(season: Season, known: Floats) -> Table:
@@ -205,9 +206,7 @@ PARTS: dict[str, Callable[[Trial], Scores]] = {
     "no-scores": from_no_scores,
     "gains": gains,
     "signal": with_a_signal,
-    "bill": lambda trial: runs.whole_bill(
-        pools.improving(trial.pool, WEEKS + 1, trial.rng), trial.question, trial.network
-    ),
+    "bill": whole_bill,
     "references": with_and_without_references,
     "changed-scorer": after_a_change_of_scorer,
 }
@@ -250,13 +249,9 @@ def season_benchmark(
             not_run[pool.name] = f"it has no {FEWEST_SYSTEMS} systems that share {FEWEST_PROMPTS} prompts"
             continue
         for part in plan.parts:
+            own = pools.whole_pool(pool, plan.seed, with_signal=part in ("signal", "changed-scorer"))
             for index in range(plan.seasons):
                 rng = pools.generator(pool, plan.seed, list(PARTS).index(part), index)
-                own = (
-                    pools.whole_pool(pool, plan.seed, with_signal=True)
-                    if part in ("signal", "changed-scorer")
-                    else whole
-                )
                 for name, score in PARTS[part](Trial(own, pools.network(estimator, pool), rng, Question(seed=index))):
                     scores[name].append(float(score))
         by_pool |= {pool.name: scores} if scores else {}

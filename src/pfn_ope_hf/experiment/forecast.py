@@ -23,7 +23,6 @@ from .look import Status
 from .on_demand import check_answerable
 from .prediction import Predictor
 from .question import Question, Requirement
-from .run_season import RunSeason, play_runs
 from .runs import Runs
 from .season import Season, play
 from .sequential_test import SequentialTest
@@ -201,13 +200,14 @@ def with_backtest(
     shared = one_each[is_scored[:, systems].all(1)].tolist()
     if len(names) < 2 or len(shared) < FEWEST_TO_BACKTEST:
         return found
-    responses = [[table.cell(row, column).response for row in shared] for column in systems]
-    season = Season(names, [table.prompts[row] for row in shared], responses, reward.gains[np.ix_(shared, systems)].T)
+    gains = reward.gains[np.ix_(shared, systems)].T
+    if table.lacks_text[:, [*systems, *table.candidates]].any():
+        season = Season.of_scores(names, gains)
+    else:
+        responses = [[table.cell(row, column).response for row in shared] for column in systems]
+        season = Season(names, [table.prompts[row] for row in shared], responses, gains)
+    season = replace(season, reward_range=reward.range_of_gains)
     requirement = Requirement("reward", question.requirements[0].margin)
     asked = Question((requirement,), question.level, question.scope, seed=question.seed)
-    if table.lacks_text[:, [*systems, *table.candidates]].any():
-        weeks = list(play_runs(RunSeason(names, season.rewards[..., None]), asked, predictor))
-    else:
-        weeks = [week for week, _ in play(season, asked, predictor)]
-    weeks = [week._replace(difference=reward.sign * week.difference) for week in weeks]
+    weeks = [week._replace(difference=reward.sign * week.difference) for week, _ in play(season, asked, predictor)]
     return replace(found, backtest=weeks, backtest_prompts=len(shared))
