@@ -1,8 +1,7 @@
-"""Other ways to save runs, on the season of runs: python benchmarks/run_peers.py TRAIN_FOLDER TABLE... --output FILE
+"""Other ways to save runs, on the season of runs: python benchmarks/run_peers.py TABLE... --output FILE
 
 It needs the environment from scripts/setup_run_peers.sh. Each peer meets the seasons that `decide` does, under each of
-its settings. Its tuned setting is the cheapest that agrees with the full run in 97% of the training tables' weeks, or
-else the one that agrees most.
+its settings.
 """
 
 import argparse
@@ -29,6 +28,8 @@ from pfn_ope_hf.storage.atomic import atomic_path
 AGREEMENT, TAIL, TRAINING_PROMPTS = 0.97, 0.05, 500
 FIRST_LOOK, LOOKS = 30, 10  # of the group-sequential test, which takes no smaller batch
 GRADES = 3  # into which N-SCORE sorts rewards that are not pass or fail
+# Chosen with --tune-on, on training leaderboards that `corpus build` does not offer.
+TUNED = {"n_score": 0.2, "middling": 0.2, "group_sequential": 1.0}
 
 # From the baseline's rewards, the candidate's, and all that is known [S, n]: the rows that it ran, and if it ships.
 Peer = Callable[[Floats, Floats, Floats, Generator], tuple[Indices, bool]]
@@ -115,30 +116,38 @@ def measure(
     return over_pools(by_table, 0)
 
 
+def tune(folder: Path, settings: dict[str, dict[float, Peer]]) -> dict[str, float]:
+    """Each peer's cheapest setting that agrees with the full run in 97% of the weeks, or else that agrees most."""
+    found, tuned = measure(sorted(folder.glob("*.parquet")), by_name(settings), 1, TRAINING_PROMPTS), {}
+    for name, own in settings.items():
+        same, cost = (
+            {value: found[f"{name}/{value}/{score}"][0] for value in own} for score in ("same_verdict", "runs")
+        )
+        tuned[name] = min(own, key=lambda value: (max(AGREEMENT - same[value], 0), cost[value]))
+    return tuned
+
+
+def by_name(settings: dict[str, dict[float, Peer]]) -> dict[str, Peer]:
+    return {f"{name}/{value}": peer for name, own in settings.items() for value, peer in own.items()}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("train", type=Path)
     parser.add_argument("tables", nargs="+", type=Path)
     parser.add_argument("--output", type=Path, required=True)
+    parser.add_argument("--tune-on", type=Path, metavar="FOLDER", help="choose the peers' settings on these tables")
     parser.add_argument("--seasons", type=int, default=4, help="for each table (default: 4)")
     a = parser.parse_args()
     settings: dict[str, dict[float, Peer]] = {
         "n_score": {alpha: partial(n_score, alpha) for alpha in (0.05, 0.2, 0.4)},
         "middling": {reach: partial(middling, reach) for reach in (0.2, 0.35, 0.49)},
-        "group_sequential": {gain: group_sequential(gain) for gain in (0.7, 1.0, 1.5, 2.0)},
+        "group_sequential": {gain: group_sequential(gain) for gain in (0.7, 0.85, 1.0, 1.5, 2.0)},
     }
-    peers = {f"{name}/{value}": peer for name, own in settings.items() for value, peer in own.items()}
-    trained, tuned = measure(sorted(a.train.glob("*.parquet")), peers, 1, TRAINING_PROMPTS), {}
-    for name, own in settings.items():
-        same, cost = (
-            {value: trained[f"{name}/{value}/{score}"][0] for value in own} for score in ("same_verdict", "runs")
-        )
-        tuned[name] = min(own, key=lambda value: (max(AGREEMENT - same[value], 0), cost[value]))
     found = {
         "run_peers_version": 1,
         "seasons": a.seasons,
-        "tuned": tuned,
-        "overall": measure(a.tables, peers, a.seasons),
+        "tuned": tune(a.tune_on, settings) if a.tune_on else TUNED,
+        "overall": measure(a.tables, by_name(settings), a.seasons),
     }
     with atomic_path(a.output) as temporary:
         temporary.write_text(json.dumps(found) + "\n")

@@ -113,7 +113,8 @@ def _reference_texts(given: Any) -> Iterator[str]:
         yield from (text for one in given for text in _reference_texts(one))
     elif not is_missing(given):
         text = str(int(given) if isinstance(given, float) and given.is_integer() else given)
-        yield from [text.encode(errors="replace").decode()] * bool(text.strip())
+        if text.strip():
+            yield text.encode(errors="replace").decode()
 
 
 def check_scope(scope: str) -> None:

@@ -44,10 +44,8 @@ def text_keys(z_scores: Tensor, others: Neighbours, cells: Cells) -> Tensor:
 
 def _likeness_keys(likeness: Tensor, exists: Tensor, scored: Tensor, surprises: Tensor) -> Tensor:
     """[B, n, S, 3 L]"""
-    evenly, by_reward = (
-        exists / exists.sum(-1, keepdim=True).clamp(min=1),
-        surprises / (scored.sum(-1, keepdim=True) + 1),
-    )
+    evenly = exists / exists.sum(-1, keepdim=True).clamp(min=1)
+    by_reward = surprises / (scored.sum(-1, keepdim=True) + 1)
     means = (torch.stack([evenly, by_reward], 3) @ likeness).flatten(3)
     surprise, weight = (torch.stack([surprises, scored], 3) @ (SHARPNESS * likeness).exp_()).unbind(3)
     return torch.cat([means, surprise / (weight + NO_SURPRISE)], -1)

@@ -83,10 +83,8 @@ class Table:
         """Without the cells that lack a text, and the systems that then have none."""
         if self.lacks_text is None:
             return self
-        responses, rewards = (
-            np.where(self.lacks_text, NO_RESPONSE, self.responses),
-            np.where(self.lacks_text, np.nan, self.rewards),
-        )
+        responses = np.where(self.lacks_text, NO_RESPONSE, self.responses)
+        rewards = np.where(self.lacks_text, np.nan, self.rewards)
         kept = np.flatnonzero(self.has_text.any(0)).tolist()
         return replace(self, responses=responses, rewards=rewards, lacks_text=None).of_systems(kept)
 

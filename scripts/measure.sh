@@ -70,7 +70,7 @@ step() {
         ;;
     run-peers) # nor do these
         PATH=${RUN_PEERS:-.venv/run-peers}/bin:$PATH
-        python benchmarks/run_peers.py "$scores/../train" "$scores"/{swebench,openhands,hal}_*.parquet --seasons 12 --output "$results/run-peers.json"
+        python benchmarks/run_peers.py "$scores"/{swebench,openhands,hal}_*.parquet --seasons 12 --output "$results/run-peers.json"
         ;;
     judge) measure more/judge "$test"/{elyza,humaneval}.parquet --judge --tasks 150 --against $previous --baselines logged_mean cje ;;
     unhelpful) measure more/unhelpful "$test/cje_arena.parquet" --systems base unhelpful --tasks 50 --baselines ;;

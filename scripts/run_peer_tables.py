@@ -31,12 +31,12 @@ def table() -> str:
     rows = [row("decide", ours, "rasch")]
     rows += [row(title, peers["overall"], f"{name}/{peers['tuned'][name]}") for name, (title, _) in PEERS.items()]
     runs, agreement = ours["rasch/runs"][0], ours["rasch/same_verdict"][0]
-    points = [(*point, title) for name, (title, _) in PEERS.items() for point in curve(name).tolist()]
-    cost, same, title = min(points, key=lambda point: (max(agreement - point[1], 0), point[0]))
-    reaches = "The cheapest setting that agrees as often" if same >= agreement else "None agrees as often. The closest"
+    # Between two of a peer's settings, its runs are read off the straight line.
+    reaching = {title: points for name, (title, _) in PEERS.items() if (points := curve(name))[:, 1].max() >= agreement}
+    cost, title = min((np.interp(agreement, points[:, 1], points[:, 0]), title) for title, points in reaching.items())
     return (
-        f"{markdown(['', 'Runs', 'Same verdict', 'Winners shipped'], rows)}\n\n{reaches} is one of {title}, with "
-        f"{same:.1%} for {cost:.0%} of the runs. `decide` takes {runs / cost:.0%} of that."
+        f"{markdown(['', 'Runs', 'Same verdict', 'Winners shipped'], rows)}\n\nAt our agreement, the best peer "
+        f"({title}) takes {cost:.0%} of the runs, read between its settings. `decide` takes {runs / cost:.0%} of that."
     )
 
 

@@ -10,18 +10,20 @@ PEERS = {"halving": "Halving", "sysrs": "SySRs", "wilcoxon": "`WilcoxonPruner`"}
 
 
 def whole_bill() -> str:
-    def row(title: str, file: str, prefix: str, spent: str) -> list[str]:
+    def row(title: str, file: str, spent: str, ours: str, without_the_network: str, alone: str) -> list[str]:
         overall = read(f"more/{file}")["overall"]
-        alone = f"{overall[name][0]:.0%}" if (name := f"no_model/{spent}") in overall else ""
-        same, winners = (f"{overall[f'{prefix}/{score}'][0]:.0%}" for score in ("same_verdict", "winners_shipped"))
-        return [title, f"**{overall[f'{prefix}/{spent}'][0]:.0%}**", alone, same, winners]
+        paid, *others = (f"{overall[f'{rule}/{spent}'][0]:.0%}" for rule in (ours, without_the_network, alone))
+        same, winners = (f"{overall[f'{ours}/{score}'][0]:.0%}" for score in ("same_verdict", "winners_shipped"))
+        return [title, f"**{paid}**", *others, same, winners]
 
+    # A system that is run on demand has no responses to read, so `decide` does not use the network on it.
     rows = [
-        row("Runs, as with agents", "runs", "rasch", "runs"),
-        row("Scores, as with raters", "season", "network", "labels"),
-        row("Both alike", "season-bill", "bill", "runs_and_labels"),
+        row("Runs, as with agents", "runs", "runs", "rasch", "rasch", "no_model"),
+        row("Scores, as with raters", "season", "labels", "network", "no_text", "no_model"),
+        row("Both alike", "season-bill", "runs_and_labels", "bill", "bill", "bill_no_model"),
     ]
-    return markdown(["What costs most", "You pay", "Without the model", "Same verdict", "Winners shipped"], rows)
+    header = ["You pay", "Without the transformer", "Early stopping alone", "Same verdict", "Winners shipped"]
+    return markdown(["What costs most", *header], rows)
 
 
 def runs() -> str:
@@ -47,13 +49,15 @@ def runs() -> str:
             "",
             f"- The network takes {figure('runs', 'network/runs_over_rasch')} of the runs that a Rasch model does. On "
             "the training leaderboards it took more, so `decide` uses the Rasch model where it cannot read responses.",
+            f"- Where each winner is then run in full, as with `--promote`, it makes "
+            f"{figure('runs', 'winners_completed/runs')} of the runs.",
             f"- With up to five repeats, its share of the runs is {' and '.join(repeats)}. It reaches "
             f"the same verdict in {rate('runs-repeats', 'repeats/same_verdict')}.",
             f"- Equal systems ship in {plain}, and in {wrong} with a wrong model, where the full run ships {in_full}. "
             f"With repeats they ship in {repeated}, against {repeated_in_full}.",
             f"- On the datasets with texts, where a run costs as much as a score, it pays "
-            f"{figure('season-bill', 'bill/runs_and_labels')} of the bill: {figure('season-bill', 'bill/runs')} of the "
-            f"runs, and {figure('season-bill', 'bill/labels')} of the scores.",
+            f"{figure('season-bill', 'bill/runs_and_labels')} of the bill, and early stopping alone "
+            f"{figure('season-bill', 'bill_no_model/runs_and_labels')}.",
             f"- With runs of uneven length, {workers['workers']} workers are busy "
             f"{with_interval(workers['busy'], '.0%')} of the time, for "
             f"{with_interval(workers['extra_runs'], '.0f')} more runs. The checks were those of one "

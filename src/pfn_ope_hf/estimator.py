@@ -217,12 +217,7 @@ class Estimator:
         pace: dict[str, Any] = {"pairwise": is_pairwise(scorer), "stop_early": stop_early, "recheck": recheck}
         question = self.question(require, margin, level, seed, budget, scope, **pace)
         question, table = _read(self, question, prompts, logged_responses, rewards, candidates, **data)
-        log = LabelLog(Path(labels_file) if labels_file else None, question.rewards, scorer_name(scorer))
-        with log.locked():
-            runs = Runs(question, systems.keys(), log.path and runs_beside(log.path))
-            experiment = Experiment(table, calls.paced(question), self.network, log, runs=runs)
-            calls.answer(experiment, self.progress)
-            return experiment.result()
+        return self._result(Experiment, table, question, calls, scorer_name(scorer), labels_file)
 
     def rank(
         self,
@@ -264,12 +259,9 @@ class Estimator:
         question, table = _read(
             self, question.for_the_top(top), prompts, NOBODY, None, systems, candidate_rewards=rewards, **data
         )
-        (table, warnings), path = on_shared_prompts(table), Path(labels_file) if labels_file else None
-        with (log := LabelLog(path, question.rewards, scorer_name(scorer))).locked():
-            runs = Runs(question, calls.versions.keys(), path and runs_beside(path))
-            experiment = RankingExperiment(table, calls.paced(question), self.network, log, runs=runs)
-            calls.answer(experiment, self.progress)
-            return experiment.result().with_warnings(warnings)
+        table, warnings = on_shared_prompts(table)
+        ranking = self._result(RankingExperiment, table, question, calls, scorer_name(scorer), labels_file)
+        return ranking.with_warnings(warnings)
 
     def experiment(
         self,
@@ -368,6 +360,23 @@ class Estimator:
             raise InputError(f"level is {level!r}. Pass a share above 0 and at most {highest:g}, such as 0.9.")
         requirements = read_requirements(require, margin, reward, pairwise)
         return Question(requirements, float(level), scope, budget, seed, pairwise=pairwise, **pace)
+
+    def _result(
+        self,
+        kind: type[Experiment | RankingExperiment],
+        table: Table,
+        question: Question,
+        calls: Runner,
+        scorer: str,
+        labels_file: str | Path | None,
+    ) -> Any:
+        """Of an experiment that the `calls` answer to its end."""
+        log = LabelLog(Path(labels_file) if labels_file else None, question.rewards, scorer)
+        with log.locked():
+            runs = Runs(question, calls.versions.keys(), log.path and runs_beside(log.path))
+            experiment = kind(table, calls.paced(question), self.network, log, runs=runs)
+            calls.answer(experiment, self.progress)
+            return experiment.result()
 
     def signal_adder(self, scorers: Mapping[str, Any]) -> Callable[[Table], Table]:
         return partial(self._with_signals, scorers=scorers)

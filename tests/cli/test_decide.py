@@ -168,7 +168,7 @@ def test_people_fill_in_one_blind_sheet_after_another(run):
     command = *DECIDE, "hot.jsonl", "--sheet", "sheet.csv", "--labels-file", "labels.jsonl"
     assert run(*command).code == 4 and not re.search("hot|candidate", Path("sheet.csv").read_text("utf-8"))
     seen, half_done = list(fill_in("sheet.csv", 4)["label_id"]), Path("sheet.csv").read_bytes()
-    assert "11 row(s) of sheet.csv" in run(*command).out and Path("sheet.csv").read_bytes() == half_done
+    assert "11 rows of sheet.csv" in run(*command).out and Path("sheet.csv").read_bytes() == half_done
     assert len(table("labels.jsonl")) == 4
     fill_in("sheet.csv")
     while (done := run(*command)).code == 4:
@@ -186,7 +186,7 @@ def test_a_skipped_row_is_not_asked_again_and_counts_against_the_candidate(run):
         sheet.to_csv("sheet.csv", index=False)
         seen, skipped = seen + list(sheet["label_id"]), skipped + is_hard.sum()
     (entry,) = done.json["candidates"]
-    assert len(seen) == len(set(seen)) == 40 and f"for {skipped} response(s)" in done.json["warnings"][0]
+    assert len(seen) == len(set(seen)) == 40 and f"for {skipped} responses" in done.json["warnings"][0]
     assert entry["interval"][0] < 0.4 < entry["value"] and done.code == 1
     assert run("estimate", *DECIDE[1:3], "--labels", "labels.jsonl", "--fail-if-worse").code == 1
 

@@ -83,7 +83,7 @@ def test_decide_names_the_row_of_a_remark_that_it_leaves_out(run):
     run(*DECIDE)
     assert "rows_left_out" not in run(*DECIDE).err
     pd.concat([pd.DataFrame([{"note": "Monday's batch"}]), table("sheet.csv")]).to_csv("sheet.csv", index=False)
-    assert "1 row(s) of sheet.csv are left out: a rater's totals or remarks (line 2)" in run(*DECIDE).err
+    assert "1 row is left out of sheet.csv: a rater's totals or remarks (line 2)" in run(*DECIDE).err
 
 
 def test_a_decision_by_way_of_label_studio_loses_no_export(run):

@@ -69,9 +69,7 @@ def test_a_raters_totals_and_remarks_are_not_labels(run, plan, logged, candidate
     pd.concat([read(path).assign(reward=[0, 1] * 20), pd.DataFrame([added])]).to_csv(path, index=False)
     (found,) = run("validate", logged, candidate, "--labels", path, "--json").json["candidates"]
     assert (found["rewards"]["reward"]["count"], found["rewards"]["reward"]["mean"]) == (40, 0.5)
-    assert (
-        f"rows_left_out: 1 row(s) of {path} are left out: a rater's totals or remarks (line 42)." in found["warnings"]
-    )
+    assert f"rows_left_out: 1 row is left out of {path}: a rater's totals or remarks (line 42)." in found["warnings"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])

@@ -111,7 +111,7 @@ def test_unscored_prompts_count_against_a_candidate_that_lacks_them_and_stay_aft
     project.promote("july")
     project.add("august", system("august", passes(0.9)))
     decision = project.decide(["august"], scorer=score)
-    assert decision.ship is None and decision.checks[0].prompts == N + 100 and warned(decision, "stand in")
+    assert decision.ship is None and decision.checks[0].prompts == N + 100 and warned(decision, "stands in there")
 
 
 def test_tolerated_losses_do_not_add_up(project):

@@ -161,6 +161,18 @@ def test_the_forecast_is_near_what_the_decision_takes_and_backtests_the_history(
     assert "Backtest: your 4 past releases" in str(found) and json.dumps(found.to_dict(), allow_nan=False)
 
 
+def test_a_backtest_knows_the_range_only_where_it_is_stated(estimator):
+    rng = np.random.default_rng(0)
+    past, logged = rng.uniform(1, 4, N), rng.uniform(7, 10, N)
+    history = {"past": ([f"A past answer {i}." for i in range(N)], past)}
+    (without,), (stated,) = (
+        estimator.forecast(PROMPTS, OLD, logged, {"new": NEW}, history=history, reward_range=ends).backtest
+        for ends in (None, (0, 10))
+    )
+    assert without.ships and stated.ships
+    assert without.labels >= 100 and 30 <= stated.labels < 60
+
+
 def test_a_forecast_needs_no_scores(estimator):
     found = estimator.forecast(PROMPTS, OLD, None, {"new": NEW}, budget=90)
     assert 20 <= found.labels <= 90 and found.detectable_gain is None and 0.1 < found.detectable_deviations < 0.35

@@ -119,7 +119,7 @@ def test_a_call_that_hangs_is_a_failure(decide, kind):
 
     decision = decide(score_later if kind == "async" else score, timeout=1, workers=2 if kind == "threads" else 1)
     released.set()
-    assert "for 1 response(s)" in decision.warnings[0] and len(decision.labels) == len(calls) - 1
+    assert "for 1 response (" in decision.warnings[0] and len(decision.labels) == len(calls) - 1
 
 
 def test_a_key_in_a_scorers_error_is_not_shown(decide, monkeypatch):

@@ -92,7 +92,7 @@ def test_the_recipe_for_a_batch_scorer(project, recipe):
     [
         (lambda results: 1 / 0, "ZeroDivisionError"),
         (lambda results: results[1:], "one result for each"),
-        (lambda results: [KeyError("x"), *results[1:]], "for 1 response(s)"),
+        (lambda results: [KeyError("x"), *results[1:]], "for 1 response ("),
     ],
 )
 def test_a_batch_that_fails_loses_no_earlier_label(project, fault, message):

@@ -24,7 +24,7 @@ def test_a_column_of_systems_several_rewards_and_a_judge_are_kept(run, pool, wri
 
 def test_rows_that_are_left_out_are_reported(run, write):
     out = run("import", write("march.jsonl", [*log(), {"prompt": "Lost", "response": None, "reward": 1}]))
-    assert "rows_left_out: 1 row(s)" in out
+    assert "rows_left_out: 1 row is" in out
     assert "Not ready for training" in out
 
 

@@ -182,7 +182,7 @@ def test_a_models_own_code_runs_only_when_asked_and_gives_every_head(run, pool, 
 
     assert "--trust-remote-code" in run("score", "--model", model, code=2)
     assert not mark.exists()
-    assert "has 3 head(s)" in run("score", "--model", model, "--trust-remote-code", "--heads", "all", code=2)
+    assert "has 3 heads" in run("score", "--model", model, "--trust-remote-code", "--heads", "all", code=2)
     run("score", "--model", model, "--trust-remote-code", "--heads", "all", "a", "b")
     scores = pd.read_parquet(pool)[["reward_tiny_all", "reward_tiny_a", "reward_tiny_b"]]
     np.testing.assert_allclose(scores, np.column_stack([expected.sum(1), expected]), atol=1e-4)

@@ -102,3 +102,18 @@ def test_drawing_changes_nothing_of_the_pool(sums):
 def test_a_population_cannot_be_damaged():
     with pytest.raises(ValueError, match="damaged is 0"):
         PriorConfig(population=100)
+
+
+def test_references_are_of_the_tables_rows_and_a_sweep_has_no_scored_log(sums):
+    drawn = examples(sums, 60, references=1, sweep=1, gaps=0)
+    shown = [one.observation for one in drawn if one.observation.references is not None]
+    assert len(shown) > 10 and all(len(table.references) == len(table.weights) for table in shown)
+    assert {table.references.shape[1] for table in shown} <= {1, 2}
+    assert np.mean([one.observation.scored[:, LOG].all() for one in drawn]) < 0.5
+
+
+def test_absent_texts_leave_the_rewards_and_the_truths_as_they_are(sums):
+    for one in examples(sums, 30, absent_texts=1):
+        table = one.observation
+        assert table.rewards[table.scored].tolist() == one.true_rewards[table.scored].tolist()
+        assert table.present[:, [LOG, CANDIDATE]].all() and table.lacks_text.any()

@@ -246,3 +246,19 @@ def test_a_large_file_is_kept_in_parts(project, monkeypatch):
     assert max(path.stat().st_size for path in (project.folder / "systems").iterdir()) == 5000
     decision = project.decide(["july"], scorer=Scorer())
     assert (decision.ship, decision.estimates["july"].n) == ("july", N)
+
+
+def test_a_forecast_in_python_buys_nothing_and_backtests_the_scored_systems(project):
+    for name, rows in {"june": scored("june"), "july": scored("july"), "september": table("september")}.items():
+        project.add(name, rows)
+    project.promote("july")
+    found = project.forecast(["september"], reward_range=(-1, 2.5))
+    assert [(week.candidate, week.baseline, week.ships) for week in found.backtest] == [("july", "june", True)]
+    assert 0 < found.labels < found.labels_in_full == N and not project.summary().decisions
+
+
+def test_a_notebook_shows_a_systems_name_as_text(project):
+    project.add("june", scored("june"))
+    project.add("<b>july", table("july"))
+    for result in (project.decide(["<b>july"], scorer=Scorer()), project.rank(scorer=Scorer())):
+        assert "&lt;b&gt;july" in result._repr_html_() and "<b>" not in result._repr_html_()

@@ -200,7 +200,7 @@ def test_messages_that_were_mangled_are_not_taken_for_text(write, saved, cause):
 
 def test_a_last_user_turn_without_an_answer_is_warned_of(write):
     log = read_log(write("log.jsonl", [{"messages": [USER, ANSWER, USER], "reward": 1}]))
-    assert log.rows[0].response == "Rain." and log.warnings[0].startswith("rows_left_out: 1 row(s)")
+    assert log.rows[0].response == "Rain." and log.warnings[0].startswith("rows_left_out: in 1 row of")
 
 
 def test_a_sheet_of_labels_with_a_call_as_release_0_1_spelled_it_still_opens(write):

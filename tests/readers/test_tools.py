@@ -266,7 +266,7 @@ def test_lm_evals_repeats_are_all_used(write):
 def test_a_likely_sentinel_is_named_and_can_be_made_void(write, scores, warned):
     path = write("log.jsonl", [{"prompt": f"q{n}", "response": "a", "score": s} for n, s in enumerate(scores)])
     warnings = read_log(path).warnings
-    assert [w.startswith("suspect_scores") and w.endswith("(line 1).") for w in warnings] == [True] * warned
+    assert [w.startswith("suspect_scores: in 1 row of") and "(line 1)" in w for w in warnings] == [True] * warned
     assert left_out(read_log(path, Layout(void_scores=(scores[0],)))) == ["line 1"]
 
 

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from ..amounts import counted
 from ..modeling.errors import InputError
 from ..report.wording import one_line
 from ..storage.atomic import atomic_path, json_with, refuse_foreign
@@ -82,7 +83,9 @@ def run(arguments: argparse.Namespace) -> int:
         label_free = [*PAPERS_BASELINES, "dm_features", "history_ridge"]
         if a.history > 1:
             label_free = ["history_mean", "nearest_system", "history_ridge", "history_boosting", "dm_ridge"]
-        names = ["logged_mean", *(["label_mean", "ppi"] if a.labels else label_free)] + ["cje"] * a.judge
+        names = ["logged_mean", *(["label_mean", "ppi"] if a.labels else label_free)]
+        if a.judge:
+            names.append("cje")
     setting = Setting(a.rows, a.labels, a.judge, a.scenario, a.systems, a.history, a.missing, a.scored_each)
     plan = BenchmarkPlan(setting, a.split, a.tasks, a.seed, max_prompts=a.max_prompts, max_systems=a.max_systems)
     other = Estimator.from_pretrained(a.against) if a.against else None
@@ -110,9 +113,8 @@ def _run_seasons(a: argparse.Namespace) -> int:
     plan = SeasonPlan(a.season or ["weeks"], a.seasons, a.seed, a.max_prompts, a.max_systems)
     results = season_benchmark(Estimator.from_pretrained(a.checkpoint), a.pools, plan, a.references)
     _save(a.output, results)
-    print(
-        f"Over {len(results['pools'])} pool(s), with 95% intervals. Runs and labels are shares of a full evaluation's."
-    )
+    pools = counted(len(results["pools"]), "pool")
+    print(f"Over {pools}, with 95% intervals. Runs and labels are shares of a full evaluation's.")
     for name, figures in results["overall"].items():
         print("{:<46}{:.3g} [{:.3g}, {:.3g}]".format(name.replace("/", ": ").replace("_", " "), *figures))
     for name, reason in results["not_run"].items():

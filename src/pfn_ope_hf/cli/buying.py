@@ -3,11 +3,13 @@
 import argparse
 import hashlib
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from ..amounts import counted
 from ..modeling.errors import InputError
 from ..project.changes import only_reward
 from ..project.contents import Contents
@@ -26,10 +28,10 @@ from . import options, output, project, scorer, systems
 
 if TYPE_CHECKING:
     from ..estimator import Estimator
-    from ..experiment.label_log import LabelLog
     from ..experiment.loop import AnyLoop
     from ..experiment.question import Question
     from ..readers.tables import Options
+    from ..systems.runner import Runner
     from ..systems.system import Runnable
     from ..table.table import Table
 
@@ -46,6 +48,16 @@ _NOT_WITH_A_PROJECT = (
 )
 
 Runnables = dict[str, "Runnable"]
+OneLoop = TypeVar("OneLoop", bound="AnyLoop")
+
+
+class Files(NamedTuple):
+    """What a command has read, and the systems that it can run."""
+
+    logs: Sequence[Log]
+    table: "Table"
+    options: "Options"
+    runnable: Runnables
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -110,7 +122,7 @@ def versions_of(runnable: Runnables) -> dict[str, str]:
 
 def rewards_of(arguments: argparse.Namespace, first: Log) -> list[str]:
     if len(rewards := list(first.rewards)) > 1 and not vars(arguments).get("require"):
-        see = ", or see --require" * ("require" in arguments)
+        see = ", or see --require" if "require" in arguments else ""
         raise InputError(f"there are the rewards {show_all(rewards)}. Choose one with --reward{see}.")
     return rewards
 
@@ -121,16 +133,29 @@ def check_for_a_scorer(arguments: argparse.Namespace, lacks_texts: bool) -> None
         raise InputError(NAME_THE_SCORER)
 
 
-def scorer_of_files(
-    arguments: argparse.Namespace, logs: Sequence[Log], table: "Table", question: "Question", read: "Options"
-) -> tuple[scorer.NamedScorer, "LabelLog"]:
+@contextmanager
+def experiment_on_files(
+    kind: "type[OneLoop]",
+    arguments: argparse.Namespace,
+    files: "Files",
+    question: "Question",
+    estimator: "Estimator",
+) -> Iterator[tuple["OneLoop", "Runner"]]:
+    """With what answers it. Its labels file is locked meanwhile, and whatever is printed goes to stderr."""
     from ..experiment.label_log import LabelLog
+    from ..experiment.runs import Runs
+    from ..systems.runner import Runner
 
+    (logs, table, read, runnable), mode = files, options.file_mode(arguments)
     cases = [table.cell(row, one).case for one in table.candidates for row in table.in_order(table.answered(one))]
-    ranges, mode = {name: read.ranges[name] for name in question.rewards}, options.file_mode(arguments)
-    named = scorer.open_scorer(arguments, ranges, cases, origins_of(logs), mode)
-    path = arguments.labels_file or _beside_the_log(arguments.logged, list(read.rewards), named.identity)
-    return named, LabelLog(path, question.rewards, named.name, mode)
+    ranges = {name: read.ranges[name] for name in question.rewards}
+    with output.printing_aside():
+        named = scorer.open_scorer(arguments, ranges, cases, origins_of(logs), mode)
+        path = arguments.labels_file or _beside_the_log(arguments.logged, list(read.rewards), named.identity)
+        log, runner = LabelLog(path, question.rewards, named.name, mode), Runner(runnable, named.scorer)
+        with log.locked(), runner:
+            runs = Runs(question, runnable.keys(), runs_file(arguments), mode)
+            yield kind(table, runner.paced(question), estimator.network, log, (), read.void_scores, runs), runner
 
 
 def runs_file(arguments: argparse.Namespace) -> Path:
@@ -154,7 +179,9 @@ class InAProject:
         self._contents = contents = Contents(journal)
         self._by_system = systems.settings_by_system(arguments, contents.baseline)
         to_run = (name for name in self._by_system if ranks or name not in contents.former_baselines)
-        self.names = list(dict.fromkeys([*names, *to_run])) or list(contents.additions) * ranks
+        self.names = list(dict.fromkeys([*names, *to_run]))
+        if ranks and not self.names:
+            self.names = list(contents.additions)
         self._added = [name for name in self.names if name in contents.additions or name not in self._by_system]
         self._rows = [one.row for name in (contents.baseline, *self._added) for one in contents.responses(name).rows]
         check_for_a_scorer(arguments, bool(self._by_system) or not all(has_text(one.response) for one in self._rows))
@@ -220,9 +247,9 @@ def account_for(experiment: "AnyLoop", fault: str, has_labels: bool) -> None:
     if fault:
         raise InputError(f"{fault}.")
     if (failures := experiment.failures) and not (has_labels or experiment.waiting or experiment.unscored_runs):
-        raise InputError(f"the scorer failed on all {len(failures)} response(s): {failures[0]}.")
+        raise InputError(f"the scorer failed on all {len(failures):,} of its calls: {failures[0]}.")
     if saved := len(experiment.log.rewards):
-        kept = f"{saved:,} label(s) are in {experiment.log.path}; {experiment.reused:,} were used from before."
+        kept = f"{experiment.log.path} holds {counted(saved, 'label')}; this run reused {experiment.reused:,} of them."
         print(one_line(kept), file=sys.stderr)
     if experiment.runs.path:
         print(one_line(f"The runs are in {experiment.runs.path}; {experiment.runs.made:,} are new."), file=sys.stderr)

@@ -100,10 +100,8 @@ def _require_a_preference(arguments: argparse.Namespace) -> None:
 
 
 def _on_files(arguments: argparse.Namespace) -> int:
-    sources, by_system = (
-        options.sources(arguments, needs_rewards=False),
-        systems.settings_by_system(arguments, LOG_NAME),
-    )
+    sources = options.sources(arguments, needs_rewards=False)
+    by_system = systems.settings_by_system(arguments, LOG_NAME)
     sources, runnable = buying.with_systems(arguments, sources, by_system, LOG_NAME in by_system)
     logs, warnings = read_sources(sources)
     rewards = buying.rewards_of(arguments, logs[0])
@@ -117,7 +115,6 @@ def _on_files(arguments: argparse.Namespace) -> int:
     from ..experiment.forecast import forecast, with_backtest
     from ..experiment.runs import Runs
     from ..report.comparison import of_a_decision
-    from ..systems.runner import Runner
 
     estimator = options.load_estimator(arguments)
     question, network = _question(arguments, estimator, rewards), estimator.network
@@ -126,14 +123,11 @@ def _on_files(arguments: argparse.Namespace) -> int:
         runs = Runs(question, runnable.keys(), of_other_files=read_runs([buying.runs_file(arguments)]))
         found = forecast(table, question, network, runs=runs)
         return _print_forecast(with_backtest(found, table, order, question, network), arguments)
-    with output.printing_aside():
-        named, log = buying.scorer_of_files(arguments, logs, table, question, read)
-        with log.locked(), (runner := Runner(runnable, named.scorer)):
-            runs = Runs(question, runnable.keys(), buying.runs_file(arguments), options.file_mode(arguments))
-            experiment = Experiment(table, runner.paced(question), network, log, (), read.void_scores, runs)
-            runner.answer(experiment, estimator.progress)
-            to_do = runner.what_is_left_to_do(experiment)
-            decision = experiment.result()
+    files = buying.Files(logs, table, read, runnable)
+    with buying.experiment_on_files(Experiment, arguments, files, question, estimator) as (experiment, runner):
+        runner.answer(experiment, estimator.progress)
+        to_do = runner.what_is_left_to_do(experiment)
+        decision = experiment.result()
     comparison = of_a_decision(logs, warnings, experiment, decision, estimator.checkpoint_sha256)
     return _give_result(comparison, experiment, to_do, arguments)
 

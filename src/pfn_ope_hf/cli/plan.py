@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..amounts import counted
 from ..modeling.errors import InputError
 from ..readers.labels import write_plan
 from ..readers.records import show_all
@@ -84,7 +85,7 @@ def run(arguments: argparse.Namespace) -> int:
     with options.writing(arguments.output):
         draws = ((request.cell, request.draw) for request in _mixed(drawn, question.seed))
         count = write_plan(arguments.output, draws, rewards[0], encoding, mode)
-    print(one_line(f"Wrote {count:,} row(s), in random order, to {arguments.output}."))
+    print(one_line(f"Wrote {counted(count, 'row')}, in random order, to {arguments.output}."))
     print(one_line(f"Fill in `{rewards[0]}` from the top down, then add `--labels {arguments.output}` to `estimate`."))
     return 0
 
@@ -97,7 +98,7 @@ def _rows_for_a_width(estimate: "Estimate", width: float) -> float:
     if (needed := estimate.labels_needed(width)) is None:
         print(f"A label on every prompt would not narrow it to {width:g}: that takes more prompts too.")
         return math.inf
-    print(f"A width of {width:g} takes about {needed - estimate.n_labelled:,} more label(s).")
+    print(f"A width of {width:g} takes about {counted(needed - estimate.n_labelled, 'more label')}.")
     return needed - estimate.n_labelled
 
 

@@ -5,6 +5,7 @@ import json
 import sys
 from pathlib import Path
 
+from ..amounts import counted
 from ..modeling.errors import InputError
 from ..project.adding import add_file
 from ..project.changes import promote, retire
@@ -55,14 +56,14 @@ def add_files(journal: Journal, files: list[Path], name: str | None, layout: Lay
     for path in files:
         for own, warnings in add_file(journal, path, name, layout, join_on).items():
             contents = Contents(journal)
-            latest, role = contents.additions[own][-1], ", as the baseline" * (own == contents.baseline)
+            latest, role = contents.additions[own][-1], ", as the baseline" if own == contents.baseline else ""
             scored = ", ".join(f"{reward} on {found['count']:,}" for reward, found in latest["rewards"].items())
             print(
                 one_line(f"Added {own}{role}: {latest['responses']:,} responses, with {scored or 'no rewards'}."),
                 file=sys.stderr,
             )
             for warning in warnings:
-                print(f"warning: {one_line(warning)}", file=sys.stderr)
+                output.warn(warning)
             names.append(own)
     return names
 
@@ -92,7 +93,8 @@ def _promote(arguments: argparse.Namespace) -> None:
 
 
 def _retire(arguments: argparse.Namespace) -> None:
-    print(f"{retire(Journal(arguments.folder, create=False), arguments.prompts):,} prompt(s) are retired.")
+    retired = retire(Journal(arguments.folder, create=False), arguments.prompts)
+    print(f"{counted(retired, 'prompt is', 'prompts are')} retired.")
 
 
 def _show(arguments: argparse.Namespace) -> None:

@@ -90,19 +90,12 @@ def _on_files(arguments: argparse.Namespace) -> "Ranking":
     buying.check_for_a_scorer(arguments, bool(table.lacks_text[:, table.candidates].any()))
     options.import_torch_and_transformers()
     from ..experiment.ranking import RankingExperiment, on_shared_prompts
-    from ..experiment.runs import Runs
-    from ..systems.runner import Runner
 
     (table, unshared), estimator = on_shared_prompts(table), options.load_estimator(arguments)
     question = _question(arguments, estimator, read.rewards[0])
-    with output.printing_aside():
-        named, log = buying.scorer_of_files(arguments, logs, table, question, read)
-        with log.locked(), (runner := Runner(runnable, named.scorer)):
-            runs = Runs(question, runnable.keys(), buying.runs_file(arguments), options.file_mode(arguments))
-            experiment = RankingExperiment(
-                table, runner.paced(question), estimator.network, log, (), read.void_scores, runs
-            )
-            return _answered(experiment, runner, [*warnings, *unshared], estimator)
+    files = buying.Files(logs, table, read, runnable)
+    with buying.experiment_on_files(RankingExperiment, arguments, files, question, estimator) as (experiment, runner):
+        return _answered(experiment, runner, [*warnings, *unshared], estimator)
 
 
 def _in_a_project(arguments: argparse.Namespace, journal: Journal) -> "Ranking":

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..modeling.errors import InputError
 from ..pools.llm import TokenPrices
 from ..readers.origins import Origin, Origins
-from ..report.wording import one_line
 from ..scorers.limits import MAX_TIMEOUT, MAX_WORKERS, RUN_TIMEOUT, TIMEOUT, WORKERS
 from ..table.cases import Case
 from ..table.identity import BY_PEOPLE, BY_THE_SYSTEMS, Cell
@@ -143,10 +142,8 @@ def check(arguments: argparse.Namespace) -> None:
         raise InputError("--host and --port are of the raters' page. Pass --serve with them.")
     if arguments.instructions and not (arguments.serve or arguments.sheets):
         raise InputError("--instructions are for raters, so pass --serve or --sheet. A judge takes a --rubric.")
-    has_a_judge, has_a_model = (
-        arguments.judge or arguments.signal_judge,
-        arguments.judge_model and arguments.inspect is None,
-    )
+    has_a_judge = arguments.judge or arguments.signal_judge
+    has_a_model = arguments.judge_model and arguments.inspect is None
     if bool(has_a_judge) != bool(arguments.rubric) or bool(arguments.judge) != bool(has_a_model):
         raise InputError("--judge, --judge-model and --rubric go together, as do --signal-judge and --rubric.")
     if (arguments.judge_pattern and not has_a_judge) or (arguments.judge_price and not arguments.judge):
@@ -212,7 +209,7 @@ def _raters(arguments: argparse.Namespace, ranges: Mapping[str, tuple[float, flo
     encodings = {path: options.encoding_of(arguments, path) for path in arguments.sheets}
     sheets = Sheets(encodings, task, arguments.round_size or usual, mode, options.word_scores(arguments))
     for warning in sheets.warnings:
-        print(f"warning: {one_line(warning)}")
+        output.warn(warning)
     return sheets
 
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
+from ..amounts import counted
 from ..modeling.errors import InputError
 from ..readers.aligning import matched_prompts, pairs, unanswered, unmatched
 from ..readers.checks import candidate_warnings, left_out_warnings
@@ -141,7 +142,7 @@ def _lines(file: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if not file["rewards"]:
         yield "reward", "none"
     if file["empty_responses"]:
-        yield "empty", f"{file['empty_responses']:,} response(s), which count as answers that say nothing"
+        yield "empty", f"{counted(file['empty_responses'], 'response')}; each counts as an answer that says nothing"
     if "tool_calls" in file:
         yield "calls", ", ".join(f"{show(tool)} ({count:,})" for tool, count in file["tool_calls"].items())
     if file["segments"]:
@@ -150,9 +151,7 @@ def _lines(file: dict[str, Any]) -> Iterator[tuple[str, str]]:
         judge = "; both sides have judge scores" if file["judge_used"] else ""
         yield "matched", f"{file['matched_prompts']:,} prompts, joined on the {file['joined_on']}{judge}"
     if "unused_rows" in file:
-        yield (
-            "matched",
-            f"{file['matched_prompts']:,} prompts; {file['unused_rows']:,} row(s) are not used",
-        )
+        unused = counted(file["unused_rows"], "row is", "rows are")
+        yield "matched", f"{file['matched_prompts']:,} prompts; {unused} not used"
     for warning in file["warnings"]:
         yield "warning", warning

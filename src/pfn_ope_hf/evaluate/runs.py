@@ -73,6 +73,8 @@ def weeks(table: ScoreTable, network: Network, rng: Generator, question: Questio
     season = released(table.once, table.is_dated, rng)
     for rule, predictor in (("network", network.predict), ("rasch", rasch), ("no_model", without_a_model)):
         yield from _weeks(rule, season, question, predictor)
+    for week, _ in play(season, question, rasch, completes_winners=True):
+        yield from scores_of_a_week("winners_completed", week, season)
     if table.repeated:
         yield from _weeks("repeats", released(table.repeated, table.is_dated, rng), question, network)
 

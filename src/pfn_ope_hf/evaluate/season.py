@@ -106,7 +106,9 @@ def _played(rule: str, season: Season, trial: Trial) -> Scores:
 
 def after_a_change_of_scorer(trial: Trial) -> Scores:
     """The baseline and the past systems have the pool's second reward, and the scorer now gives its first."""
-    for _ in range(WEEKS // 2) if trial.pool.signal is not None else ():
+    if trial.pool.signal is None:
+        return
+    for _ in range(WEEKS // 2):
         season = pools.improving(trial.pool, PAST_SYSTEMS + 2, trial.rng)
         season = pools.of_systems(season, np.roll(np.arange(len(season.names)), 2).tolist()).with_one_score_each()
         assert season.signal is not None
@@ -270,7 +272,9 @@ def season_benchmark(
 def _of_a_score_table(path: Path, plan: SeasonPlan, network: Network) -> dict[str, list[float]]:
     table, scores = runs.read_score_table(path), defaultdict(list)
     for number, (part, trial) in enumerate(PARTS_OF_A_SCORE_TABLE.items()):
-        for index in range(plan.seasons) if part in plan.parts and runs.is_large_enough(table.once) else ():
+        if part not in plan.parts or not runs.is_large_enough(table.once):
+            continue
+        for index in range(plan.seasons):
             rng = runs.generator(path, plan.seed, number, index)
             for name, score in trial(table, network, rng, Question(seed=index)):
                 scores[name].append(float(score))

@@ -168,12 +168,10 @@ class Figures:
         return mean(old, new.likely.mean - gap), mean(new, new.likely.mean)
 
     def _estimate(self, place: int, levels: Floats, described: dict[str, Any]) -> Estimate:
-        test, candidate, scale, means = (
-            self._test,
-            self._test.candidates[place],
-            self._test.labels.scale(0),
-            self._means[0],
-        )
+        test = self._test
+        candidate = self._test.candidates[place]
+        scale = self._test.labels.scale(0)
+        means = self._means[0]
         look = self._shown(test.standing(place).whole[0], test.question.requirements[0].margin)
         assert means and scale and look.interval
         (old, new), paired_test = means[place], test.paired_test(place, 0, scale)

@@ -164,7 +164,9 @@ class KnownRewards:
         is_outdated = history is not None and is_changed and not history.is_needed  # two cells that agree are too few
         if is_outdated or self._is_dropped(HISTORY_NAME):
             scores[:, self.table.candidates.stop :] = np.nan
-        scores[:, [BASELINE] * is_changed + list(filter(self._is_dropped, self.table.candidates))] = np.nan
+        if is_changed:
+            scores[:, BASELINE] = np.nan
+        scores[:, list(filter(self._is_dropped, self.table.candidates))] = np.nan
         given = {cell.id: fresh[0] for cell, fresh in self.sources[LOG_NAME].fresh.items()} if is_changed else {}
         if given := given | {id: own[self.reward] for id, own in self._log.given.items() if self.reward in own}:
             own = scores[:, self._compared]

@@ -83,8 +83,9 @@ class LabelLog:
             return
         with self.locked(), self._explaining("cannot be read", "Name another file."):
             lines = read_labels(self.path)
-            for line in read_labels(self.superseded_path).values() if self.superseded_path.exists() else ():
-                self._set_aside[line.get("set_aside", 0)].append(line)
+            if self.superseded_path.exists():
+                for line in read_labels(self.superseded_path).values():
+                    self._set_aside[line.get("set_aside", 0)].append(line)
         set_aside = {line["label_id"] for own in self._set_aside.values() for line in own}
         for line in (line for line in self._of_other_files if line["label_id"] not in set_aside):
             if may_be_one_scorer(_scorer_of(line), self.scorer):

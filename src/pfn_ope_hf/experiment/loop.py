@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from ..amounts import counted
 from ..modeling.errors import InputError
 from ..results.agreement import agreement_of
 from ..results.decision import Label
@@ -231,11 +232,11 @@ class Loop(Generic[AnyGoal]):
 
     def _warnings(self) -> Iterator[str]:
         if failures := self.failures:
-            stopped = " It failed several times in a row, so the rest of the budget is unspent." * self.is_down
+            stopped = " It failed several times in a row, so the rest of the budget is unspent." if self.is_down else ""
             again = "" if self.question.offline else ", and another run asks again"
             yield Code.SCORER_FAILED.warning(
-                f"the scorer gave no reward for {len(failures):,} response(s) (first: {failures[0]}).{stopped} The "
-                f"intervals allow for any reward there{again}."
+                f"the scorer gave no reward for {counted(len(failures), 'response')} (first: {failures[0]}).{stopped} "
+                f"The intervals allow for any reward there{again}."
             )
         if errors := [run.error for one in self.run_requests if (run := self.runs.of(one)) and run.error]:
             yield Code.FAILED_CALLS.warning(
@@ -244,8 +245,8 @@ class Loop(Generic[AnyGoal]):
             )
         if self.log.superseded:
             yield Code.SCORER_CHANGED.warning(
-                f"{self.log.superseded:,} saved label(s) are of another scorer, or of this one before it changed. They "
-                f"are not used, and have been moved to {self.log.superseded_path}."
+                f"{counted(self.log.superseded, 'saved label')} came from another scorer, or from this one before it "
+                f"changed. Such labels are not used, and have been moved to {self.log.superseded_path}."
             )
         for known in self.known:
             yield from known.warnings()
@@ -428,7 +429,8 @@ class Loop(Generic[AnyGoal]):
                 self._take_or_ask(request)
 
     def _take_or_ask(self, request: Request) -> None:
-        self.run_requests += [request] * (request.kind == RUN)
+        if request.kind == RUN:
+            self.run_requests.append(request)
         if self.runs.of(request):
             self._go_on_from(request)
         elif request.kind == COMPARE and (result := foregone_result(request.cell)) is not None:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from ..amounts import counted
 from ..modeling.errors import InputError
 from ..storage.labels import Rewards
 from ..storage.runs import Run
@@ -33,7 +34,7 @@ def check_answerable(table: Table, question: Question, runs: Runs) -> None:
             gaps = (name for name in question.rewards if np.isnan(table.rewards[name].scores[lacking[0], column]))
             lacks = "no response to compare" if question.pairwise else f"neither a response nor a {next(gaps)!r}"
             raise InputError(
-                f"{system.name} has {lacks} on {len(lacking):,} row(s) (first: "
+                f"{system.name} has {lacks} on {counted(len(lacking), 'row')} (first: "
                 f"{(case.id or case.prompt)[:60]!r}), and it cannot be run there. Say how to run it with {flag} (in "
                 "Python, pass its function), add its results, or leave those prompts out."
             )

@@ -73,7 +73,8 @@ def verdict_of(checks: Sequence[Check]) -> str:
 def _advise_to_ship(checks: Sequence[Check], baseline: str, chance_best: dict[str, float]) -> str:
     name, is_better = checks[0].candidate, checks[0].verdict == BETTER
     shown = f"better than {baseline}" if is_better else f"no worse than {baseline} by more than the margin"
-    shown += ", and meets every requirement" * (len(checks) > 1)
+    if len(checks) > 1:
+        shown += ", and meets every requirement"
     if len(chance_best) > 1 and chance_best[name] == max(chance_best.values()):
         shown += f". The chance that it is the best of the {len(chance_best)} is {min(chance_best[name], 0.99):.0%}"
     return f"Ship {name}: it is {shown}."
@@ -85,14 +86,14 @@ def advise_to_keep(checks: dict[str, list[Check]], baseline: str) -> str:
     close = [own for own in checks.values() if verdict_of(own) != WORSE]
     own = (close or list(checks.values()))[0]
     failed = min((check for check in own if check.passed is False), key=lambda check: check.verdict != WORSE)
-    on = f" on {failed.reward}" * (len({check.reward for check in own}) > 1)
+    on = f" on {failed.reward}" if len({check.reward for check in own}) > 1 else ""
     if not close and is_one:
         return f"{keep}: the candidate is worse{on}{'' if failed.segment is None else f' in {failed.segment}'}."
     if not close:
         return f"{keep}: every candidate is worse."
     shows = "scoring every response would most likely" if failed.rows_left else "every response has its score, and they"
     if failed.margin is None:
-        whom = failed.candidate + ", the closest candidate" * (not is_one)
+        whom = failed.candidate if is_one else f"{failed.candidate}, the closest candidate"
         return f"{keep}: {shows} show no gain{on} for {whom}.{_gain_left_open(failed)}"
     return f"{keep}: {shows} leave open that {failed.candidate} loses{on} by more than the margin."
 
@@ -100,7 +101,7 @@ def advise_to_keep(checks: dict[str, list[Check]], baseline: str) -> str:
 def _gain_left_open(check: Check) -> str:
     low, high = check.interval or (0, 0)
     most = -low if check.lower_is_better else high
-    return f" A gain of up to {most:.2g} is not ruled out." * (most > 0)
+    return f" A gain of up to {most:.2g} is not ruled out." if most > 0 else ""
 
 
 def _what_holds_it_up(test: SequentialTest, progress: Progress) -> str:

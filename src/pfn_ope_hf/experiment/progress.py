@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from ..amounts import counted
 from ..results.agreement import Agreement
 from ..results.decision import Label
 from .spending import Spending
@@ -33,7 +34,7 @@ class Progress(NamedTuple):
         if self.is_capped:
             return "Undecided: a further call could pass the cap on the cost, so raise it."
         if self.waiting:
-            return f"Waiting: {self.waiting:,} response(s) have yet to be scored."
+            return f"Waiting: {counted(self.waiting, 'response has', 'responses have')} yet to be scored."
         if self.is_barred:
             return "Undecided: the budget ended before the known rewards were confirmed or replaced, so raise it."
         return ""

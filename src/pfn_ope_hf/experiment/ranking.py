@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
+from ..amounts import counted
 from ..modeling.errors import InputError
 from ..modeling.table import Floats
 from ..results.ranking import RankedSystem, Ranking
@@ -41,15 +42,17 @@ def on_shared_prompts(table: Table) -> tuple[Table, list[str]]:
     is_asked: Any = np.column_stack([table.compared(column) for column in table.candidates])
     is_left_out, least = is_asked.any(1) & ~is_asked.all(1), table.systems[1 + is_asked.sum(0).argmin()].name
     if (shared := table.count_prompts(is_asked.all(1))) < 2:
-        raise InputError(f"the systems share {shared} prompt(s), and {least!r} has the fewest. Run all on the same.")
-    words = (
-        f"{table.count_prompts(is_left_out):,} prompt(s) are left out, since some system lacks them ({least!r} lacks "
-        f"most). {shared:,} are shared. If calls failed there, keep their rows with an empty response."
+        raise InputError(
+            f"the systems share {counted(shared, 'prompt')}, and {least!r} has the fewest. Run all on the same prompts."
+        )
+    if not is_left_out.any():
+        return table, []
+    warning = Code.UNMATCHED_PROMPTS.warning(
+        f"{counted(table.count_prompts(is_left_out), 'prompt is', 'prompts are')} left out for lack of some system's "
+        f"response ({least!r} lacks most), and {shared:,} are shared. Keep a failed call's row, with an empty response."
     )
     is_ranked = np.arange(len(table.systems)) < table.candidates.stop
-    return table.without(is_left_out[:, None] & is_ranked), [Code.UNMATCHED_PROMPTS.warning(words)] * bool(
-        is_left_out.any()
-    )
+    return table.without(is_left_out[:, None] & is_ranked), [warning]
 
 
 def _to_ranking(race: Race, progress: Progress) -> Ranking:
@@ -60,10 +63,8 @@ def _to_ranking(race: Race, progress: Progress) -> Ranking:
     critical = -stdtrit(freedom, (1 - question.level) / 2)
     gap, deviation = gaps(means.values, covariance)
     is_apart = np.abs(gap) > np.maximum(critical[:, None], critical) * deviation + 1e-9
-    values, reach = (
-        scale.mean + scale.deviation * means.values,
-        critical * scale.deviation * np.sqrt(np.diag(covariance)),
-    )
+    values = scale.mean + scale.deviation * means.values
+    reach = critical * scale.deviation * np.sqrt(np.diag(covariance))
     unscored = _unscored_shares(race)
     low, high = values - reach - unscored * (values - scale.floor), values + reach + unscored * (scale.best - values)
     figures = np.sort(sign * np.clip([low, values, high], *scale.possible), 0) + 0
@@ -114,10 +115,11 @@ def _advice(entries: list[RankedSystem], top: int, is_settled: bool) -> str:
     chance = min(best.chance_best, 0.99)
     advice = f"{best.system} leads, with a {chance:.0%} chance of being the best on these prompts."
     if close := best.not_told_apart:
-        advice += f" {close[0]}{f' and {len(close) - 1} more' * (len(close) > 1)} cannot be told apart from it."
+        others = f" and {len(close) - 1} more" if len(close) > 1 else ""
+        advice += f" {close[0]}{others} cannot be told apart from it."
     if 1 < top < len(entries):
         advice += f" The top {top} are {', '.join(entry.system for entry in entries if entry.system in chosen)}."
-    return advice + " The budget ended before the answer was clear." * (not is_settled)
+    return advice if is_settled else f"{advice} The budget ended before the answer was clear."
 
 
 def _warnings(race: Race) -> Iterator[str]:
@@ -128,5 +130,6 @@ def _warnings(race: Race) -> Iterator[str]:
             yield Code.FAILED_CALLS.warning(f"{share:.1%} of the calls of {name!r} failed. They count as {worst}.")
     if few := int(((race.drawn < FIRST_LOOK) & (race.left > 0)).sum()):
         yield Code.TOO_FEW_LABELS.warning(
-            f"{few} system(s) have labels on under {FIRST_LOOK} prompts, so their figures rest largely on the model."
+            f"the figures of {counted(few, 'system')} rest largely on the model, with labels on under {FIRST_LOOK} "
+            "prompts."
         )

@@ -192,10 +192,8 @@ class Rechecker:
 
     def _order(self, source: RewardSource) -> list[Cell]:
         """The first cells are spread over the range of the rewards, and the rest follow at random."""
-        cells, shuffled = (
-            list(source.rewards),
-            np.random.default_rng([self._question.seed, 2]).permutation(len(source.old)),
-        )
+        cells = list(source.rewards)
+        shuffled = np.random.default_rng([self._question.seed, 2]).permutation(len(source.old))
         logged = np.array([source.logged.get(cell, np.nan) for cell in cells])
         by_gain = shuffled[np.argsort(source.flatters_at * logged[shuffled], kind="stable")]  # settles ties
         suspicion = source.flatters_at * source.old[by_gain]

@@ -29,7 +29,8 @@ class Outage(NamedTuple):
 def is_outage(error: BaseException) -> bool:
     kinds = {kind.__name__ for kind in type(error).__mro__}
     statuses = [getattr(holder, "status_code", None) for holder in (error, getattr(error, "response", None))]
-    statuses += [getattr(error, "code", None)] * ("HTTPError" in kinds)
+    if "HTTPError" in kinds:
+        statuses.append(getattr(error, "code", None))
     if "APITimeoutError" in kinds:  # the server was reached, and the run took too long
         return False
     causes = [one for one in (error.__cause__, getattr(error, "reason", None)) if isinstance(one, BaseException)]

@@ -34,7 +34,7 @@ def named_rewards(
         return {}, fault
     others = {name: reward for name, reward in rewards.items() if name not in OWN_FIELDS and math.isfinite(reward)}
     lacking = [name for name in (request.needs if own else wanted) if name not in own]
-    words = f"it returned no number for {', '.join(lacking)}" + ", only for" * bool(given)
+    words = f"it returned no number for {', '.join(lacking)}" + (", only for" if given else "")
     return (own and own | others), Failure.quoting(words, ", ".join(given), [request]).cause if lacking else ""
 
 

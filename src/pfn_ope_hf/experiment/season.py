@@ -118,8 +118,10 @@ def replay(table: Table, question: Question, predictor: Predictor, answer: Calla
     return experiment
 
 
-def play(season: Season, question: Question, predictor: Predictor) -> Iterator[tuple[Week, Table]]:
-    """Each week with what was known before it."""
+def play(
+    season: Season, question: Question, predictor: Predictor, completes_winners: bool = False
+) -> Iterator[tuple[Week, Table]]:
+    """Each week with what was known before it. `completes_winners` makes their other runs, as `--promote` does."""
     season = season.with_one_score_each()
     known, baseline, answer = np.full_like(season.rewards, np.nan), 0, season.lookup()
     known[0] = season.rewards[0]
@@ -129,6 +131,10 @@ def play(season: Season, question: Question, predictor: Predictor) -> Iterator[t
         experiment = replay(table, question, predictor, answer)
         for cell in _bought(season, experiment, baseline, week):
             known[cell] = season.rewards[cell]
+        runs = experiment.runs.made
+        if completes_winners and experiment.ship is not None:
+            runs += int(np.isnan(known[week]).sum())
+            known[week] = season.rewards[week]
         found = Week(
             candidate=season.names[week],
             baseline=season.names[baseline],
@@ -136,7 +142,7 @@ def play(season: Season, question: Question, predictor: Predictor) -> Iterator[t
             ships=experiment.ship is not None,
             ships_in_full=season.ships_in_full(baseline, week, question),
             difference=float(np.mean(season.rewards[week] - season.rewards[baseline])),
-            runs=experiment.runs.made,
+            runs=runs,
         )
         yield found, table
         baseline = week if found.ships else baseline

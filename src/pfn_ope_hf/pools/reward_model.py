@@ -9,6 +9,7 @@ import torch
 from transformers import AutoModelForSequenceClassification
 from transformers.models.llama import modeling_llama
 
+from ..amounts import counted
 from ..modeling.errors import InputError
 from .pretrained import column_name, context_length, load_pretrained
 
@@ -56,7 +57,8 @@ class RewardModel:
     def _heads(self, count: int) -> list[str]:
         if self.heads is not None:
             if len(set(self.heads)) != len(self.heads) or len(self.heads) != count:
-                raise InputError(f"The model {self.model} has {count} head(s). Give --heads that many distinct names.")
+                heads = counted(count, "head")
+                raise InputError(f"The model {self.model} has {heads}. Give --heads that many distinct names.")
             return self.heads
         if count == 1:
             return [""]

@@ -85,10 +85,8 @@ def draw_signals(table: Table, stored: Floats, scored: NDArray[np.bool_], first_
 def _made_up_judge(table: Table, rng: Generator) -> Floats:
     """From useless to exact, with a liking for length and for some systems."""
     (n, systems), rewards = table.rewards.shape, table.rewards
-    quality, length = (
-        np.clip(rng.uniform(-0.2, 1.08), 0, 1),
-        table.records["surface"][table.responses, SURFACE.index("characters")],
-    )
+    quality = np.clip(rng.uniform(-0.2, 1.08), 0, 1)
+    length = table.records["surface"][table.responses, SURFACE.index("characters")]
     error = rng.normal(size=(n, systems)) * rng.uniform(0.5, 1) + rng.normal(size=(n, 1)) * rng.uniform(0, 0.8)
     error += rng.normal(0, 0.2) * np.clip(length - length.mean(), -2, 2) + 0.08 * rng.standard_t(4, systems)
     standard = (rewards - np.nanmean(rewards)) / (np.nanstd(rewards) + 1e-9)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..amounts import counted
 from ..estimator import Estimator
 from ..experiment.experiment import Experiment
 from ..experiment.forecast import forecast, with_backtest
@@ -209,7 +210,7 @@ class ProjectExperiment:
             if self.runs.fault:
                 raise InputError(f"{decision.ship} has won, and is not yet promoted: {self.runs.fault}.")
             if completion.left:
-                words = f"the cap on the cost leaves {completion.left:,} run(s) of {decision.ship} unmade"
+                words = f"the cap on the cost leaves {counted(completion.left, 'run')} of {decision.ship} unmade"
                 warnings.append(Code.PROJECT_INCOMPLETE.warning(f"{words}. Keep its code, to run it later."))
         cost = None if decision.cost is None else decision.cost + self.runs.bill.spent - spent
         return replace(decision, runs_used=decision.runs_used + self.runs.made - made, cost=cost, warnings=warnings)

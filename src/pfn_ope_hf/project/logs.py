@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
+from ..amounts import counted
 from ..modeling.errors import InputError
 from ..readers.aligning import NothingInCommon, align_matched, unmatched
 from ..readers.columns import plain
@@ -65,7 +66,7 @@ def project_logs(
         keys = contents.retired | {one.key for one in asked}
         if lacking := [one for one in rows_of(name) if one.key not in keys]:
             asked, logged = asked + lacking, replace(logged, rows=logged.rows + log(name, lacking).rows)
-            words = f"{show(baseline)} lacks {len(lacking):,} response(s), so those of {show(name)} stand in for them."
+            words = f"{show(baseline)} lacks {counted(len(lacking), 'response')}, so {show(name)} stands in there."
             warnings.append(
                 Code.UNMATCHED_PROMPTS.warning(f"{words} Add its own under its name, or retire the prompts.")
             )
@@ -76,8 +77,8 @@ def project_logs(
         if new := len({row.id for row in unmatched(logs[-1])} - contents.retired):
             warnings.append(
                 Code.UNMATCHED_PROMPTS.warning(
-                    f"{show(name)} answers {new:,} prompt(s) that the baseline lacks. They count once {show(baseline)} "
-                    "has responses to them too: add those under its name."
+                    f"{show(name)} answers {counted(new, 'prompt')} that the baseline lacks. A prompt counts once "
+                    f"{show(baseline)} has a response to it too: add those under its name."
                 )
             )
     readable = contents.readable(history := _history(contents, [baseline, *candidates]))
@@ -88,7 +89,8 @@ def project_logs(
         try:
             logs.append(align_matched(logged, past, "id"))
         except NothingInCommon:
-            logs += [on_other_prompts(logged, past)] * any(row.rewards for row in past.rows)
+            if any(row.rewards for row in past.rows):
+                logs.append(on_other_prompts(logged, past))
     return logs, warnings
 
 

@@ -39,10 +39,8 @@ def ranking_in(
     digest = hashlib.sha256(ascii(identity).encode()).hexdigest()
     file, question = f"{digest[:16]}.jsonl", replace(question, seed=int(digest[:8], 16))
     options = replace(with_what_is_kept(contents, options), random_subset=True)
-    trust, runs = (
-        Trust(contents, question.rewards, scorer, [file]),
-        project_runs(journal, contents, question, versions, file),
-    )
+    trust = Trust(contents, question.rewards, scorer, [file])
+    runs = project_runs(journal, contents, question, versions, file)
     others, repeats = [name for name in names if name != contents.baseline], dict.fromkeys(versions, question.repeats)
     logs, warnings = project_logs(contents, contents.baseline, others, options, trust, runs.of_other_files, repeats)
     logs = as_a_sweep(logs, is_first_ranked=contents.baseline in names)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from ..amounts import counted
 from ..modeling.errors import InputError
 from ..readers.cases import differ_in_reference
 from ..readers.records import show
@@ -43,9 +44,9 @@ class References:
             one for one in rows if one.key in theirs and differ_in_reference(one.row.case, theirs[one.key])
         ]:
             raise InputError(
-                f"{show(name)} has another reference than the baseline on {len(differing):,} row(s) (first: its "
-                f"{differing[0].source_place}), and both must be graded on the same. Add the system whose references "
-                f"are wrong again under its name, with the right ones: {show(self._contents.baseline)} or {show(name)}."
+                f"{show(name)} has another reference than the baseline on {counted(len(differing), 'row')} (first: "
+                f"its {differing[0].source_place}), and both must be graded on the same. Correct the references of "
+                f"{show(self._contents.baseline)} or {show(name)}, and add that system again under its name."
             )
 
     def _time(self, one: Stored) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from ..amounts import money
 from ..readers.records import show_all
-from ..results.amounts import money
 from ..storage.labels import PAID, PREFERENCE
 from ..storage.runs import read_runs
 from ..warning_codes import Code
@@ -73,7 +73,7 @@ class Summary:
         return {"summary_version": SUMMARY_VERSION} | asdict(self)
 
     def spending(self) -> str:
-        parts = [(self.runs_spent, self.runs_in_full, "runs were made", "running")] * bool(self.runs_in_full)
+        parts = [(self.runs_spent, self.runs_in_full, "runs were made", "running")] if self.runs_in_full else []
         if self.labels_spent or self.labels_in_full or not parts:
             parts.append((self.labels_spent, self.labels_in_full, "labels were spent", "scoring"))
         lines = [

@@ -32,7 +32,8 @@ class Trust:
         self.comparisons: list[Line] = []  # of other decisions. Each belongs to its pair, and to no single response.
         for file, line in contents.labels():
             if "opponent" in line:
-                self.comparisons += [line] * (file not in own_files and bool(rewards_on(line, rewards)))
+                if file not in own_files and rewards_on(line, rewards):
+                    self.comparisons.append(line)
             elif (found := rewards_on(line, rewards)) and not line.get("skipped"):
                 if scorer is None or may_be_one_scorer(scored_by := str(line.get("scored_by")), scorer):
                     self._labels[line["label_id"]].append((file, scored_by if scorer else "", found))

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
+from ..amounts import counted
 from ..modeling.errors import InputError
 from ..table.repeats import repeats_to_weigh_alike
 from ..warning_codes import Code
@@ -130,11 +131,11 @@ def _doubt_from_texts(logged: Log, candidate: Log) -> str:
     texts_match_in_full = shared_texts == min(len(old_texts), len(new_texts))
     if moved and (texts_match_in_full or 2 * len(moved) >= len(changed) or _are_positions(old)):
         return (
-            f"{len(moved):,} prompt(s) have another id in {candidate.path} than in {logged.path}, as where ids are "
-            f"positions (first: the id {show(moved[0])})"
+            f"{counted(len(moved), 'prompt has', 'prompts have')} another id in {candidate.path} than in "
+            f"{logged.path}, as where ids are positions (first: the id {show(moved[0])})"
         )
     if shared_texts > shared_ids:
-        return f"{logged.path} and {candidate.path} share {shared_texts:,} prompts but only {shared_ids:,} id(s)"
+        return f"{logged.path} and {candidate.path} share {shared_texts:,} prompts but only {counted(shared_ids, 'id')}"
     return ""
 
 

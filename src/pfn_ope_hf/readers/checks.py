@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from statistics import fmean, pstdev
 
+from ..amounts import counted
 from ..warning_codes import Code
 from .aligning import matched_prompts, pairs, unanswered, unmatched
 from .log import Log
@@ -48,7 +49,7 @@ def left_out_warnings(log: Log) -> list[str]:
 
 def left_out_warning(path: Path, reason: str, places: list[str]) -> str:
     return Code.ROWS_LEFT_OUT.warning(
-        f"{len(places):,} row(s) of {path} are left out: {reason} ({show_places(places)})."
+        f"{counted(len(places), 'row is', 'rows are')} left out of {path}: {reason} ({show_places(places)})."
     )
 
 
@@ -62,9 +63,9 @@ def compare_prompts(logged: Log, other: Log) -> Iterator[str]:
     both = ((old, new) for old, new in pairs(logged, other) if old.prompt and new.prompt not in ("", old.prompt))
     if differing := [new for old, new in both if prompt_key(old.prompt) != prompt_key(new.prompt)]:
         yield Code.CHECK_READING.warning(
-            f"{len({row.id for row in differing}):,} id(s) have another prompt in the candidate than in the log "
-            f"(first: {other.path}, {differing[0].place}). That is right for a new prompt template. If the ids are "
-            "only line numbers, pass --join-on prompt."
+            f"{counted(len({row.id for row in differing}), 'id has', 'ids have')} another prompt in the candidate than "
+            f"in the log (first: {other.path}, {differing[0].place}). That is right for a new prompt template. If the "
+            "ids are only line numbers, pass --join-on prompt."
         )
 
 
@@ -78,9 +79,9 @@ def _new_tools(logged: Log, candidate: Log) -> Iterator[str]:
     if using := [(unit, row) for unit, row in rows if not known.issuperset(row.tools)]:
         new = sorted({tool for _, row in using for tool in row.tools} - known)
         yield Code.UNLIKE_HISTORY.warning(
-            f"on {len(dict(using)):,} prompt(s) the candidate calls {show_all(new, 5)}, which the log never does "
-            f"(first: {candidate.path}, {using[0][1].place}). The logged rewards cannot say whether such calls are "
-            "good: read a few, and add labels."
+            f"on {counted(len(dict(using)), 'prompt')} the candidate calls {show_all(new, 5)}, which the log never "
+            f"does (first: {candidate.path}, {using[0][1].place}). The logged rewards cannot say whether such calls "
+            "are good: read a few, and add labels."
         )
 
 

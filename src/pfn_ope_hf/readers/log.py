@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..amounts import counted
 from ..modeling.errors import InputError
 from ..table.identity import ID_START, OLDER_DECIDE_START, OLDER_PLAN_START
 from ..warning_codes import Code
@@ -130,7 +131,7 @@ def read_log(path: Path, layout: Layout | None = None, scored: Log | None = None
         if rewards and not scored:
             rewards = _apart_from_signals(rewards, signals, layout.needs_rewards)
         names = [getattr(columns.find(name), "name", name) for name in layout.required]
-        names = names or list(rewards) or ["reward"] * (not scored)
+        names = names or list(rewards) or ([] if scored else ["reward"])
         synonyms = tuple(name for name in reward_synonyms(names) if not columns.find(name))
         guessed = {} if columns.find(named.get("response", "")) else {"response": roles["response"]}
         if rewards and not (scored or layout.rewards or layout.required or format == "trl"):
@@ -153,9 +154,8 @@ def read_log(path: Path, layout: Layout | None = None, scored: Log | None = None
         refuse_second_chances(parsed.rows, [column.name for column in columns.all()])
     warnings = [Code.CHECK_READING.warning(f"in {path}, {choice}.") for choice in choices]
     for caveat, places in parsed.caveats.items():
-        warnings.append(
-            caveat.code.warning(f"{len(places):,} row(s) of {path} {caveat.words} ({show_places(places)}).")
-        )
+        rows = f"{counted(len(places), 'row')} of {path} ({show_places(places)})"
+        warnings.append(caveat.code.warning(f"in {rows}, {caveat.words}."))
     return Log(
         path=path,
         name=log_name(path),

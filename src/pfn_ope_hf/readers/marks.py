@@ -7,6 +7,7 @@ from dataclasses import replace
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from ..amounts import counted
 from ..modeling.errors import InputError
 from ..table.cases import snake_case, value_text
 from .columns import Column, FileColumns
@@ -103,11 +104,13 @@ def _marks(columns: FileColumns, roles: Mapping[str, Column], rewards: Sequence[
         if _CALL.fullmatch(of):
             yield Mark(column, kind, Meaning.FAILED_CALL, scores)
         elif kind in ("scored", "graded"):
-            yield from [Mark(column, kind, Meaning.FAILED_GRADER, scores)] * (not of)
+            if not of:
+                yield Mark(column, kind, Meaning.FAILED_GRADER, scores)
         elif grader := _GRADER.fullmatch(of):
             yield Mark(column, kind, Meaning.FAILED_GRADER, _graded(grader, scores, roles.get("judge")))
         elif own := [one for one in scores if snake_case(one.name) == of]:
-            yield from [Mark(column, kind, None, own)] * is_an_error  # `safety_failed` is said of a response
+            if is_an_error:  # `safety_failed` is said of a response
+                yield Mark(column, kind, None, own)
         elif of in _EITHER and (is_an_error or of):
             yield Mark(column, kind, None if is_of_the_row or kind == "status" else Meaning.FAILED_GRADER, scores)
 
@@ -152,8 +155,8 @@ def _refuse_placeholders(mark: Mark, marked: list[Record], records: list[Record]
     for column in mark.scores:
         if (given := scores(marked, column)) and given <= {0, min(scores(records, column))}:
             raise InputError(
-                f"{len(marked):,} row(s) have a response and the lowest {show(column.name)}, beside an error in "
-                f"{show(mark.column.name)} (first: {marked[0].place}), so that may be no real score. Say what failed, "
-                "with --error-means failed-call or failed-grader. If the scores are real, pass --error-means nothing, "
-                "or remove the column."
+                f"{counted(len(marked), 'row has', 'rows have')} a response and the lowest {show(column.name)}, beside "
+                f"an error in {show(mark.column.name)} (first: {marked[0].place}), so that may be no real score. Say "
+                "what failed, with --error-means failed-call or failed-grader. If the scores are real, pass "
+                "--error-means nothing, or remove the column."
             )

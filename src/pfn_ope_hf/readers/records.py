@@ -17,7 +17,7 @@ class Caveat(NamedTuple):
     """A warning about rows that are kept."""
 
     code: Code
-    words: str  # they follow "3 row(s) of log.csv"
+    words: str  # they follow "in 3 rows of log.csv,"
 
 
 # Failures that are the tool's, and not the model's.

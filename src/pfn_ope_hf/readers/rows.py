@@ -244,13 +244,13 @@ def _add_scores(
         if index in voids:
             row = replace(row, unscored=tuple(name for name in rewards if name not in row.rewards))
         for reason in voids.get(index, []):
-            parsed.caveats[Caveat(Code.SCORER_FAILED, f"are kept without a score: {reason}")].append(row.place)
+            parsed.caveats[Caveat(Code.SCORER_FAILED, f"the response has no score: {reason}")].append(row.place)
         parsed.rows.append(row)
 
 
 def _sentinel_caveat(column: Column, sentinel: float) -> Caveat:
     return Caveat(
         Code.SUSPECT_SCORES,
-        f"have {sentinel:g} in {show(column.name)}, which is unlike every other value. If it marks a grader's failure, "
+        f"{show(column.name)} is {sentinel:g}, which is unlike every other value. If it marks a grader's failure, "
         f"pass --void-score={sentinel:g}",
     )

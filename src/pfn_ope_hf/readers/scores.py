@@ -105,11 +105,11 @@ def _read_single_scores(cells: list[tuple[str, Any]], column: str, word_scores: 
     if unknown := [index for index, text in written.items() if not _is_plain_number(text)]:
         unstated = sorted([*unknown, *(index for index, scale in scale_of.items() if scale == "yes or no")])
         words = {word_key(cells[index][1]): str(cells[index][1]).strip() for index in unstated}
-        known = f"one of {show_all(list(word_scores), 3)}" if word_scores else "true/false, pass/fail or up/down"
+        known = f"or one of {show_all(list(word_scores), 3)}" if word_scores else "true/false, pass/fail or up/down"
         raise _fault(
             cells[unknown[0]],
             column,
-            f"is not a finite number, {'or ' * bool(word_scores)}{known}. Correct it, leave it blank, or give each of "
+            f"is not a finite number, {known}. Correct it, leave it blank, or give each of "
             f"the column's words its score with --score-of WORDS N: {show_all(list(words.values()))}.",
         )
     mark = _decimal_mark(written, cells, column)
@@ -161,7 +161,7 @@ def _check_one_scale(scores: list[float], scale_of: dict[int, str], cells: list[
         example |= {"number": others[0]} if others else {}
     if len(example) > 1:
         (place, value), (other_place, other) = (cells[index] for index in sorted(example.values())[:2])
-        or_by_flag = ", or give each word its score with --score-of" * ("yes or no" in example)
+        or_by_flag = ", or give each word its score with --score-of" if "yes or no" in example else ""
         raise InputError(
             f"column {show(column)} mixes scales: {place} has {show(value)} and {other_place} has {show(other)}. "
             f"Write every value on one scale{or_by_flag}."

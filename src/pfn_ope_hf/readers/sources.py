@@ -80,9 +80,11 @@ def read_sources(sources: Sources) -> tuple[list[Log], list[str]]:
         try:
             history.append(align(logged, system, sources.join_on))
         except NothingInCommon:
-            history += [] if needs_rewards else [on_other_prompts(logged, system)]
-            words = f"the past system {show(system.name)} in {system.path} shares no prompt with {logged.path}."
-            warnings += [Code.HISTORY_LEFT_OUT.warning(words)] * needs_rewards
+            if needs_rewards:
+                words = f"the past system {show(system.name)} in {system.path} shares no prompt with {logged.path}."
+                warnings.append(Code.HISTORY_LEFT_OUT.warning(words))
+            else:
+                history.append(on_other_prompts(logged, system))
     is_scored = any(row.rewards or not has_text(row.response) for row in logged.rows)
     if not (is_scored or PREFERENCE in logged.rewards):
         warnings.append(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ..amounts import counted
 from ..table.identity import NOT_RUN, is_not_run
 from ..warning_codes import Code
 from .aligning import KEYS, align_matched, unmatched
@@ -43,9 +44,9 @@ def as_a_sweep(logs: Sequence[Log], is_first_ranked: bool) -> list[Log]:
     prompts = replace(first, name="the prompts", rows=list({row.case: row for row in blanks}.values()), left_out=[])
     own = replace(first, joined_on=others[0].joined_on if others else "id", is_history=not is_first_ranked)
     ranked = named_apart([own, *others] if is_first_ranked else others, "to rank")
-    past = [own] * (not is_first_ranked and any(row.rewards for row in own.rows)) + [
-        one for one in logs if one.is_history
-    ]
+    past = [one for one in logs if one.is_history]
+    if not is_first_ranked and any(row.rewards for row in own.rows):
+        past.insert(0, own)
 
     def aligned(log: Log) -> Log:
         is_elsewhere = not any(log.beside) and log is not own and log.is_history
@@ -63,6 +64,6 @@ def sweep_warnings(logs: Sequence[Log]) -> list[str]:
     for log in candidates_of(logs):
         warnings += [*log.warnings, *left_out_warnings(log), *compare_prompts(logs[0], log)]
         if rows := unmatched(log):
-            words = f"{len(rows):,} row(s) of {log.name} are left out, since {logs[0].path} lacks their prompts."
+            words = f"{logs[0].path} lacks the prompt of {counted(len(rows), 'row')} of {log.name}, which cannot count."
             warnings.append(Code.UNMATCHED_PROMPTS.warning(words))
     return list(dict.fromkeys(warnings))

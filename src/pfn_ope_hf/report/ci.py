@@ -47,7 +47,7 @@ def render_markdown(comparison: Comparison) -> str:
 
 def _within_the_limit(lines: list[str]) -> list[str]:
     kept = bisect_right(list(accumulate(len(line.encode()) for line in lines)), _MOST_BYTES)
-    return lines[:kept] + ["", f"{len(lines) - kept:,} more lines are in `--report`."] * (kept < len(lines))
+    return lines if kept == len(lines) else [*lines[:kept], "", f"{len(lines) - kept:,} more lines are in `--report`."]
 
 
 def _text(text: str) -> str:

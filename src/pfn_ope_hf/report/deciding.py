@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
+from ..amounts import counted
 from ..readers.records import show
-from ..results.amounts import counted
 from ..results.decision import Check, Decision
 from . import wording
 from .comparison import Comparison
@@ -43,7 +43,7 @@ def check_figures(check: Check) -> dict[str, str]:
 def test_line(comparison: Comparison) -> str:
     assert comparison.decision
     candidates, tail = len(comparison.decision.verdicts), 100 * (1 - comparison.decision.level) / 2
-    over = f", shared by the {candidates} candidates" * (candidates > 1)
+    over = f", shared by the {candidates} candidates" if candidates > 1 else ""
     test = f"a paired t-test with every response scored, one-sided at {tail:.3g}%{over}"
     if comparison.question.scope == "prompts":
         test = "the mean reward on these prompts, with every response scored"
@@ -56,9 +56,8 @@ def spending_line(decision: Decision) -> str:
     if rechecks := sum(label.is_recheck for label in decision.labels):
         line += f" and {counted(min(rechecks, decision.labels_used), 'recheck')}"
     line += f", where scoring everything would take {decision.labels_in_full:,}."
-    line = (
-        f"{line * bool(decision.labels_in_full or decision.labels_used or not decision.bill)} {decision.bill}".strip()
-    )
+    if decision.bill:
+        line = f"{line} {decision.bill}" if decision.labels_in_full or decision.labels_used else decision.bill
     if len(decision.verdicts) > 1:
         chances = sorted(decision.chance_best.items(), key=lambda item: -item[1])[:_MOST_CHANCES]
         line += (
@@ -71,11 +70,12 @@ def repeats_lines(decision: Decision, names_prompts: bool = True) -> list[str]:
     lines = []
     for name, own in decision.repeats.items():
         examples = ", ".join(show(prompt) for prompt in own.flaky[:_MOST_FLAKY] if names_prompts)
+        such_as = f", such as {examples}" if examples else ""
         noise = "too few prompts have been run twice to say how much"
         noise = noise if own.share_between_runs is None else f"{own.share_between_runs:.0%}"
         lines.append(
             f"{name}: {noise} of the variance is between runs of one prompt. {len(own.flaky):,} of the {own.prompts:,} "
-            f"prompts with several scored runs are flaky{f', such as {examples}' * bool(examples)}."
+            f"prompts with several scored runs are flaky{such_as}."
         )
     return lines
 

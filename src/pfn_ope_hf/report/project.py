@@ -4,8 +4,8 @@ import textwrap
 
 from rich.text import Text
 
+from ..amounts import counted, money
 from ..project.summary import DecisionSummary, Summary, SystemScore
-from ..results.amounts import money
 from .console import plain_table, print_line, printing
 from .wording import number, one_line
 
@@ -26,7 +26,8 @@ def _tables(summary: Summary) -> list[tuple[str, list[str], list[list[str]]]]:
         ]
         for one in summary.systems
     ]
-    spent = ["Runs"] * bool(summary.runs_in_full) + ["Labels"] + ["Cost"] * (summary.cost is not None)
+    is_shown = {"Runs": bool(summary.runs_in_full), "Labels": True, "Cost": summary.cost is not None}
+    spent = [name for name in is_shown if is_shown[name]]
 
     def bill(one: DecisionSummary) -> list[str]:
         cost = "" if one.cost is None else money(one.cost)
@@ -65,7 +66,7 @@ def print_summary(summary: Summary) -> None:
                 table.add_row(*(Text(one_line(cell)) for cell in row))
             console.print(table, "")
         if summary.retired_prompts:
-            print_line(console, f"{summary.retired_prompts:,} prompt(s) are retired.")
+            print_line(console, f"{counted(summary.retired_prompts, 'prompt is', 'prompts are')} retired.")
         for warning in summary.warnings:
             print_line(console, f"warning: {warning}", "yellow")
         print_line(console, summary.spending(), "bold")

@@ -65,7 +65,7 @@ def figures(ranking: Ranking, entry: RankedSystem) -> list[str]:
 def _spans(ranks: list[int]) -> str:
     """As in "1-3, 5"."""
     starts, ends = ([rank for rank in ranks if rank + step not in ranks] for step in (-1, 1))
-    return ", ".join(str(start) + f"-{end}" * (end > start) for start, end in zip(starts, ends, strict=True))
+    return ", ".join(f"{start}-{end}" if end > start else str(start) for start, end in zip(starts, ends, strict=True))
 
 
 def _chart(ranking: Ranking) -> str:

@@ -111,4 +111,4 @@ def _table(section: Section, level: float) -> Table:
 
 
 def _with_interval(figure: str, interval: str) -> Text:
-    return Text.assemble((figure, "bold"), f"\n({interval})" * bool(interval))
+    return Text.assemble((figure, "bold"), f"\n({interval})" if interval else "")

@@ -4,7 +4,7 @@ import math
 import re
 from typing import TYPE_CHECKING
 
-from ..results.amounts import counted
+from ..amounts import counted
 
 if TYPE_CHECKING:
     from ..results.gate import GateCheck
@@ -65,7 +65,7 @@ def _outcome(section: "Section") -> tuple[str, str]:
             return f"{better[0].name} is predicted to be better than the log. Confirm it with labels.", "undecided"
         return f"{better[0].name} is better than the log.", "passed"
     if all(finding.verdict == "worse" for finding in section.findings):
-        predicted = "predicted to be " * any(finding.estimate.predicted for finding in section.findings)
+        predicted = "predicted to be " if any(finding.estimate.predicted for finding in section.findings) else ""
         return f"{whom or 'Every candidate'} is {predicted}worse than the log.", "failed"
     return f"Cannot tell whether {whom or 'any candidate'} is better than the log.", "undecided"
 
@@ -151,8 +151,6 @@ def gate_line(comparison: "Comparison") -> str:
         line += f" (the exit code is {int(not comparison.passed)}; see --if-unsure)."
         if any(check.lacks_labels for check in unsure):
             line += " Only enough random labels by the log's own scorer pass a gate: see `pfn-ope decide`."
-    return one_line(
-        line
-        if failed or unsure
-        else f"{line} No candidate is {'shown to be ' * bool(comparison.table.segments)}{worse}."
-    )
+    if not (failed or unsure):
+        line += f" No candidate is shown to be {worse}." if comparison.table.segments else f" No candidate is {worse}."
+    return one_line(line)

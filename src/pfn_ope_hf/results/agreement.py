@@ -7,9 +7,9 @@ from itertools import combinations
 
 import numpy as np
 
+from ..amounts import counted
 from ..storage.lines import Line
 from ..table.identity import first_id
-from .amounts import counted
 
 
 @dataclass(frozen=True)

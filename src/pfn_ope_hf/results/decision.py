@@ -4,9 +4,9 @@ import html
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
+from ..amounts import bill_in_words, counted
 from ..table.identity import Cell
 from .agreement import Agreement
-from .amounts import bill_in_words, counted
 from .estimate import Estimate
 
 
@@ -72,7 +72,7 @@ class Check:
         if self.margin is None:
             return f"{self.reward} must {improve}"
         asked = f"may {lose} at most {self.margin:g}" if self.margin else f"must not {worsen}"
-        return f"{self.reward} {asked}" + f" against {self.against}" * (self.against is not None)
+        return f"{self.reward} {asked}" if self.against is None else f"{self.reward} {asked} against {self.against}"
 
     @property
     def outcome(self) -> str:
@@ -133,7 +133,7 @@ class Preferences:
         return (
             f"wins {self.win_rate:.0%} ({self.interval[0]:.0%} to {self.interval[1]:.0%}), "
             f"by {counted(self.wins, 'win')}, {counted(self.ties, 'tie')} and {counted(self.losses, 'loss')}."
-            f"{identical * bool(self.identical)}{order}"
+            f"{identical if self.identical else ''}{order}"
         )
 
 
@@ -195,14 +195,13 @@ class Decision:
         return bill_in_words(self.runs_used, self.runs_in_full, self.cost, self.cost_in_full)
 
     def __str__(self) -> str:
-        lines = [
-            self.advice,
-            self.directions,
-            f"{self.labels_used:,} labels used; scoring everything would take {self.labels_in_full:,}",
-            *map(str, filter(None, [self.bill, self.agreement])),
-        ]
+        lines = [self.advice, self.directions]
+        if self.labels_used or self.labels_in_full or not self.bill:
+            lines.append(f"{self.labels_used:,} labels used; scoring everything would take {self.labels_in_full:,}")
+        lines += map(str, filter(None, [self.bill, self.agreement]))
         for name, verdict in self.verdicts.items():
-            lines.append(f"{name}: {verdict}" + f", P(best) {self.chance_best[name]:.2f}" * (len(self.verdicts) > 1))
+            chance = f", P(best) {self.chance_best[name]:.2f}" if len(self.verdicts) > 1 else ""
+            lines.append(f"{name}: {verdict}{chance}")
             lines += [f"  {_in_words(check)}" for check in self.checks if check.candidate == name]
             lines += [f"  It {self.preferences[name]}"] if name in self.preferences else []
             if estimate := self.estimates.get(name):

@@ -74,11 +74,9 @@ def response_profile(table: embedded.Table) -> dict[str, tuple[float, float]]:
             "share of word pairs repeated": column["repeated_pairs"] / 3,
         }
 
-    logged, target, share = (
-        measures(table.response_records(LOG)),
-        measures(table.response_records(CANDIDATE)),
-        table.share,
-    )
+    logged = measures(table.response_records(LOG))
+    target = measures(table.response_records(CANDIDATE))
+    share = table.share
     return {name: (float(share @ logged[name]), float(share @ target[name])) for name in logged}
 
 

@@ -149,10 +149,8 @@ class _Beside:
         """Under pass and fail: how often the candidate states another number than a response that passed, if mostly."""
         if len(np.unique(self.rewards[~np.isnan(self.rewards)])) > 2:
             return 0.0
-        same, passed = (
-            same_answers(self.own["answers"], self.theirs["answers"]),
-            self.rewards == np.nanmax(self.rewards),
-        )
+        same = same_answers(self.own["answers"], self.theirs["answers"])
+        passed = self.rewards == np.nanmax(self.rewards)
         compared = passed & (same["same_stated"] != 0) & (same["same_number"] != 0)
         if compared.sum() < max(COMPARED_SHARE * passed.sum(), FEWEST_PROMPTS):
             return 0.0

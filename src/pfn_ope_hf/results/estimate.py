@@ -124,10 +124,11 @@ class Estimate:
             centre_text, low, high = (f"{number:{sign}.{digits}f}" for number in (centre, *interval))
             return f"{centre_text}  ({100 * self.level:g}% interval {low} to {high})"
 
+        difference = span(self.difference, self.difference_interval, "+")
         return [
             ("candidate", span(self.value, self.interval)),
             ("logged mean", f"{self.logged_mean:.{digits}f}"),
-            ("difference", span(self.difference, self.difference_interval, "+") + "  predicted" * self.predicted),
+            ("difference", f"{difference}  predicted" if self.predicted else difference),
             ("P(better)", f"{self.prob_better:.2f}"),
             ("prompts", f"{self.n}, {self.n_labelled} with a true label"),
             *([("track record", self.track_record.sentence())] if self.track_record else []),

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
-from .amounts import counted, money
+from ..amounts import counted, money
 
 POWER = 0.8  # with which a gain is said to be detected
 
@@ -78,18 +78,16 @@ class Forecast:
         if not self.backtest:
             return []
         noun = "runs" if any(week.runs for week in self.backtest) else "labels"
-        used, in_full = (
-            sum(week.runs or week.labels for week in self.backtest),
-            len(self.backtest) * self.backtest_prompts,
-        )
+        used = sum(week.runs or week.labels for week in self.backtest)
+        in_full = len(self.backtest) * self.backtest_prompts
         changed = [week for week in self.backtest if week.ships != week.ships_in_full]
         lines = [
             f"Backtest: your {counted(len(self.backtest), 'past release')} would have taken {used:,} of "
             f"{in_full:,} {noun} ({used / in_full:.0%}), and {counted(len(changed), 'verdict')} would have changed."
         ]
         for week in self.backtest:
-            note = f"; scoring everything would {'not ' * week.ships}ship it" * (week in changed)
-            verdict = "ship" if week.ships else "keep"
+            verdict, in_full_would = ("ship", "not ship it") if week.ships else ("keep", "ship it")
+            note = f"; scoring everything would {in_full_would}" if week in changed else ""
             lines.append(
                 f"  {week.candidate} against {week.baseline}: {verdict}, {week.runs or week.labels:,} {noun}{note}"
             )
@@ -97,4 +95,6 @@ class Forecast:
 
 
 def _counts(labels: int, runs: int) -> str:
-    return " and ".join([f"{runs:,} runs"] * bool(runs) + [f"{labels:,} labels"] * bool(labels or not runs))
+    if runs and labels:
+        return f"{counted(runs, 'run')} and {counted(labels, 'label')}"
+    return counted(runs, "run") if runs else counted(labels, "label")

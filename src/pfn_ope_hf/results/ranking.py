@@ -4,8 +4,8 @@ import html
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from ..amounts import bill_in_words
 from .agreement import Agreement
-from .amounts import bill_in_words
 from .decision import Label
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class Ranking:
     def spending(self) -> str:
         labels = f"{self.labels_used:,} labels were used, where scoring everything would take {self.labels_in_full:,}."
         bill = bill_in_words(self.runs_used, self.runs_in_full, self.cost, self.cost_in_full)
-        return f"{labels * bool(self.labels_used or not bill)} {bill}".strip()
+        return f"{labels} {bill}".strip() if self.labels_used or not bill else bill
 
     def with_warnings(self, earlier: list[str]) -> "Ranking":
         return replace(self, warnings=list(dict.fromkeys([*earlier, *self.warnings])))

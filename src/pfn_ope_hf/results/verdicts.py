@@ -17,7 +17,7 @@ def verdict(estimate: Estimate) -> str:
 def what_would_settle(estimate: Estimate) -> str:
     """For an interval that holds 0: what would narrow it enough, if the difference is as large as it now looks."""
     if verdict(estimate) != UNSURE:
-        return "No label shows this: confirm it with `pfn-ope decide`." * estimate.predicted
+        return "No label shows this: confirm it with `pfn-ope decide`." if estimate.predicted else ""
     if estimate.seems_damaged:
         return "Its responses seem damaged, so only labels can show it to be better: see `pfn-ope decide`."
     low, high = estimate.difference_interval

@@ -21,10 +21,8 @@ Function = Callable[[str, str, dict[str, Any]], Any]  # of a prompt, a response 
 # Of autoevals: the metrics that take no text, those that score a missing reference, and its judges' templates.
 _NOT_TEXT = {"ListContains": list, "NumericDiff": (int, float)}
 _NEED_A_REFERENCE = {"ExactMatch", "JSONDiff"}
-_MUSTACHE, _OPTIONAL_SECTION = (
-    re.compile(r"\{\{[{&]?\s*(\w+)"),
-    re.compile(r"\{\{[#^](.+?)\}\}.*?\{\{/\1\}\}", re.DOTALL),
-)
+_MUSTACHE = re.compile(r"\{\{[{&]?\s*(\w+)")
+_OPTIONAL_SECTION = re.compile(r"\{\{[#^](.+?)\}\}.*?\{\{/\1\}\}", re.DOTALL)
 _NO_ANSWER = {"criteria", "rubric"}
 
 
@@ -92,10 +90,9 @@ def _autoevals(scorer: Any) -> Function:
     wanted = next((types for name, types in _NOT_TEXT.items() if name in kinds), None)
     preset = {*getattr(scorer, "_partial_args", dict)(), *getattr(scorer, "render_args", ())}
     template = " ".join(str(message.get("content")) for message in getattr(scorer, "messages", ()))
-    needed = {
-        *_MUSTACHE.findall(_OPTIONAL_SECTION.sub("", template)),
-        *(["expected"] * bool(kinds & _NEED_A_REFERENCE)),
-    }
+    needed = set(_MUSTACHE.findall(_OPTIONAL_SECTION.sub("", template)))
+    if kinds & _NEED_A_REFERENCE:
+        needed.add("expected")
 
     def score(prompt: str, response: str, row: dict[str, Any]) -> Any:
         given = {"instructions": prompt, "expected": _expected(row)} | row | {"input": prompt, "output": response}

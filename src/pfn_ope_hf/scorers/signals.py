@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
+from ..amounts import counted
 from ..experiment.requests import Failure, Request
 from ..modeling.errors import InputError
 from ..modeling.limits import MAX_SIGNALS
@@ -68,5 +69,5 @@ def _scores(
             cache.put([(keys[request.id], saved[keys[request.id]])])
             scored += 1
     if failures:
-        warn(f"the signal {name} has no score for {len(failures):,} response(s) (first: {failures[0]}).")
+        warn(f"the signal {name} has no score for {counted(len(failures), 'response')} (first: {failures[0]}).")
     return [json.loads(saved.get(keys[request.id], b"{}")) for request in requests]

@@ -46,7 +46,7 @@ def read_prompt_file(path: Path, encoding: str) -> str:
 def read_template(path: Path, encoding: str, cases: list[Case], is_a_rubric: bool, compares: bool = False) -> Template:
     text = read_prompt_file(path, encoding)
     names, noun = _names(text), "rubric" if is_a_rubric else "template"
-    responses = ["first", "second"] if compares else ["response"] * is_a_rubric
+    responses = ["first", "second"] if compares else ["response"] if is_a_rubric else []
     texts = {"prompt", *responses}
     with reading(path):
         if unseen := next((name for name in responses if name not in names), None):

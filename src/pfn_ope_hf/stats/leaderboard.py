@@ -73,10 +73,8 @@ def _offsets(misses: Floats, in_a_row: Floats, alike: Floats) -> tuple[Floats, F
     precision, totals = np.zeros((systems, systems)), np.zeros(systems)
     patterns, of_row = np.unique(is_drawn[is_drawn.any(1)], axis=0, return_inverse=True)
     for number, drawn in enumerate(patterns):
-        own, inverse = (
-            misses[is_drawn.any(1)][of_row == number][:, drawn],
-            np.linalg.inv(in_a_row[np.ix_(drawn, drawn)]),
-        )
+        own = misses[is_drawn.any(1)][of_row == number][:, drawn]
+        inverse = np.linalg.inv(in_a_row[np.ix_(drawn, drawn)])
         precision[np.ix_(drawn, drawn)] += len(own) * inverse
         totals[drawn] += inverse @ own.sum(0)
     priors = COMMON_VARIANCE + OFFSET_DEVIATIONS[:, None, None] ** 2 * alike

@@ -23,10 +23,8 @@ def close_rivals(gaps: Floats, deviations: Floats, level: float, unit: float) ->
 
     The rivals are on the first axis, and a gap of -inf is no rival. `unit` is the reward's deviation.
     """
-    distances, chances = (
-        np.clip(gaps / np.maximum(deviations, LEAST_DEVIATION), -40, 40),
-        chance_ahead(gaps, deviations),
-    )
+    distances = np.clip(gaps / np.maximum(deviations, LEAST_DEVIATION), -40, 40)
+    chances = chance_ahead(gaps, deviations)
     regrets = np.nan_to_num(gaps) * chances + deviations * np.exp(-(distances**2) / 2) / np.sqrt(2 * np.pi)
     is_unclear = (chances.sum(0) > 1 - level) & (regrets.sum(0) > NEGLIGIBLE_REGRET * unit)
     return is_unclear & (chances * np.isfinite(gaps).sum(0) > 1 - level)

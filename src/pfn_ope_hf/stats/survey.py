@@ -23,11 +23,6 @@ class SurveyEstimate(NamedTuple):
     sample_variance: float  # the same from the residuals alone
     influence: Floats  # of each label's squared residual on that variance
 
-    @property
-    def unit_variance(self) -> float:
-        """The variance if every residual had the variance 1: about 1 / labels."""
-        return float(self.influence.sum())
-
 
 def draw_chances(weights: Floats, variances: Floats) -> Floats:
     """In proportion to each response's weight and expected error (Neyman 1934), mixed with its weight alone."""

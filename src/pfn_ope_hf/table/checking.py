@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..amounts import counted
 from ..modeling.errors import InputError
 from ..modeling.limits import MAX_HISTORY, MAX_ROWS, MAX_SIGNALS, is_outside
 from ..modeling.table import Floats, Indices
@@ -89,7 +90,7 @@ def _in_order(prompts: Sequence[str], systems: Sequence[System], numbers: Sequen
 
 def _place(table: Table, reward: str, row: int, column: int) -> str:
     system = table.systems[column]
-    return system.place(row) + f", column {reward!r}" * bool(system.path or len(table.rewards) > 1)
+    return f"{system.place(row)}, column {reward!r}" if system.path or len(table.rewards) > 1 else system.place(row)
 
 
 def _check_range(table: Table, reward: str, low: float, high: float) -> None:
@@ -111,9 +112,9 @@ def _refuse_sentinels(table: Table, reward: str) -> None:
             if not table.systems[column].path:
                 void, stated = "None in its place", "reward_range"
             raise InputError(
-                f"{_place(table, reward, row, column)}: {sentinel:g} stands in {scores.count(sentinel):,} row(s), and "
-                f"is unlike every other score. If it marks a failed grader, pass {void}. If it is a score, give a "
-                f"{stated} that holds it."
+                f"{_place(table, reward, row, column)}: {sentinel:g} stands in "
+                f"{counted(scores.count(sentinel), 'row')}, and is unlike every other score. If it marks a failed "
+                f"grader, pass {void}. If it is a score, give a {stated} that holds it."
             )
 
 
@@ -126,9 +127,10 @@ def _check_evidence(table: Table, reward: str, column: int, needs_rewards: bool)
         baseline, candidate = (
             system.path or system.name for system in (table.systems[BASELINE], table.systems[column])
         )
+        scored = f" with a logged {reward!r}" if needs_rewards else ""
         raise InputError(
-            f"{baseline} and {candidate} share {count} prompt(s){f' with a logged {reward!r}' * needs_rewards}. At "
-            f"least 2 are needed, and a useful answer takes dozens. {advice}"
+            f"{baseline} and {candidate} share {counted(count, 'prompt')}{scored}. At least 2 are needed, and a useful "
+            f"answer takes dozens. {advice}"
         )
     if table.clusters and len(names := {table.clusters[row] for row in np.flatnonzero(rows).tolist()}) < 2:
         raise InputError(

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
+from ...amounts import counted
 from ...modeling.errors import InputError
 from .. import limits
 from ..columns import plain
@@ -51,9 +52,9 @@ def read_grid(grid: Iterable[GridRow], known: frozenset[str]) -> Iterator[Record
             continue
         if len(cells) < width or any(map(_filled, cells[len(header) :])):
             raise InputError(
-                f"{place} has {len(cells)} field(s), but the header on {header_place} has {len(header)}; it starts "
-                f"with {show(cells[0])}. It is cut off, is not a row, or holds a separator or line break outside "
-                "double quotes. Correct or remove it."
+                f"{place} has {counted(len(cells), 'field')}, but the header on {header_place} has {len(header)}; it "
+                f"starts with {show(cells[0])}. It is cut off, is not a row, or holds a separator or line break "
+                "outside double quotes. Correct or remove it."
             )
         yield Record(place, {name: cells[index] for index, name in names.items()})
 

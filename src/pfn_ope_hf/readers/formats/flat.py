@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ...amounts import counted
 from ...modeling.errors import InputError
 from ...table.turns import role_of
 from ..columns import plain
@@ -78,7 +79,8 @@ def _split_rows(fields: JsonObject) -> list[JsonObject] | None:
         return None
     for number, row in enumerate(rows, 1):
         if len(row) != len(names):
-            raise InputError(f"item {number} has {len(row)} value(s) for {len(names)} columns. Export it again.")
+            values = counted(len(row), "value")
+            raise InputError(f"item {number} has {values} for {len(names)} columns. Export it again.")
     return [dict(zip(map(str, names), row, strict=True)) for row in rows]
 
 

@@ -12,7 +12,7 @@ from ..text import decoded, to_id
 
 _SHARED_SCORE = Caveat(
     Code.SUSPECT_SCORES,
-    "are repeats that share their document's score, which is that of a vote or a pick among them and not their own",
+    "a repeat shares its document's score, which is that of a vote or a pick among the repeats and not its own",
 )
 
 

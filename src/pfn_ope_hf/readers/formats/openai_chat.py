@@ -14,7 +14,7 @@ from ..text import decoded
 from .common import has, turns_at, with_fields
 
 _OTHER_NAMES = ("contents", "conversation", "conversations")  # Gemini's and ShareGPT's
-_UNANSWERED = Caveat(Code.ROWS_LEFT_OUT, "end with a user's turn that has no answer, so the exchange before it is read")
+_UNANSWERED = Caveat(Code.ROWS_LEFT_OUT, "the last user turn has no answer, so the exchange before it is read")
 
 
 def recognises(fields: JsonObject) -> bool:

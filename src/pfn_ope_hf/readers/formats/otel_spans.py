@@ -59,11 +59,9 @@ def attributes_of(fields: JsonObject) -> JsonObject:
 
 def _span(record: Record) -> Span:
     fields = record.fields
-    context, status, attributes = (
-        decoded(pick(fields, "context")),
-        decoded(pick(fields, "status")),
-        attributes_of(fields),
-    )
+    context = decoded(pick(fields, "context"))
+    status = decoded(pick(fields, "status"))
+    attributes = attributes_of(fields)
     code = pick(status, "status_code", "code") or pick(fields, "status.status_code", "status.code", "status_code")
     return Span(
         record=record,

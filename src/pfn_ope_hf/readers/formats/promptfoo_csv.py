@@ -26,7 +26,7 @@ _ESCAPED_FORMULA = re.compile(r"'(?=\s*[-+=@])")
 _SOUNDS_BROKEN = re.compile(r"\berror\b|timed? ?out|rate.limit", re.IGNORECASE)
 _MAY_BE_VOID = Caveat(
     Code.SUSPECT_SCORES,
-    "failed with a reason that speaks of an error. They count as scored, since promptfoo's CSV does not mark a "
+    "the reason for a fail speaks of an error. The score counts, since promptfoo's CSV does not mark a "
     "grader's failure. Its JSON does, so export that",
 )
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ...amounts import counted
 from ...experiment.loop import AnyLoop
 from ...experiment.question import Question
 from ...experiment.requests import Request, Score
@@ -132,8 +133,8 @@ class Sheets(Scorer):
         last = "Label Studio's export" if self._is_export else "The last sheet"
         moved = f" {last} is now {kept}." if kept else ""
         return (
-            f"Waiting: fill in `{'` and `'.join(self._rewards)}` on {len(waiting):,} row(s) of {self._path}, or write "
-            f"`skip` where you cannot, and run this again.{moved}"
+            f"Waiting: fill in `{'` and `'.join(self._rewards)}` on {counted(len(waiting), 'row')} of {self._path}, or "
+            f"write `skip` where you cannot, and run this again.{moved}"
         )
 
     def _write(self, requests: Sequence[Request]) -> Path | None:
@@ -167,8 +168,9 @@ def _turned(rewards: Rewards, line: Line) -> Rewards:
 
 def _in_both_orders(request: Request) -> list[Request]:
     """A sheet that was written under other options may have a comparison the other way round."""
-    is_a_pair = request.cell.opponent is not None
-    return [request, *[replace(request, is_shown_second=not request.is_shown_second)] * is_a_pair]
+    if request.cell.opponent is None:
+        return [request]
+    return [request, replace(request, is_shown_second=not request.is_shown_second)]
 
 
 def _every_request(experiment: AnyLoop) -> Iterator[Request]:
