@@ -165,6 +165,11 @@ def test_the_spans_of_a_trace_are_one_response(table):
     assert (log.format, content(log), len(log.left_out)) == ("otel", [("q", SEARCHED, {"good": 1})] * 2, 2)
 
 
+def test_a_table_of_spans_may_end_with_an_unnamed_column(write):
+    spans = pd.DataFrame(otel_spans()).assign(**{"": "seen"})
+    assert content(read_log(write("spans.csv", spans.to_csv(index=False)))) == [("q", SEARCHED, {"good": 1})] * 2
+
+
 def test_otlp(write):
     def encoded(span):
         values = {str: "stringValue", int: "intValue"}
@@ -270,9 +275,10 @@ def test_a_likely_sentinel_is_named_and_can_be_made_void(write, scores, warned):
     assert left_out(read_log(path, Layout(void_scores=(scores[0],)))) == ["line 1"]
 
 
-def test_mt_benchs_sentinel_is_void(table):
+@pytest.mark.parametrize("no_rating", [-1, "-1.0", "-1,0", "\N{MINUS SIGN}1"])
+def test_mt_benchs_sentinel_is_void(table, no_rating):
     judgment = {"question_id": 1, "turn": 1, "question": "q", "answer": "a"}
-    log = read_log(table([judgment | {"score": score} for score in (-1, 7)]))
+    log = read_log(table([judgment | {"score": score} for score in (no_rating, 7)]))
     assert ([row.rewards for row in log.rows], len(log.left_out)) == ([{"score": 7}], 1)
 
 

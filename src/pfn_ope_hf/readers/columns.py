@@ -35,7 +35,10 @@ RIVALS = {
     ),
     "reward": re.compile(r"(is_)?correct(ness)?|acc(uracy)?|exact_match|passed|grade|reward_.+|(user_)?feedback"),
 }
-_TOOLS_NAMES = ("user_input", "actual_output", "chosen", "rejected", "request", "inputs", "outputs", "grader_reason")
+_TOOLS_NAMES = (
+    *("user_input", "actual_output", "chosen", "rejected", "request", "inputs", "outputs", "grader_reason"),
+    *("attributes", "resps"),
+)
 _SENTENCE = re.compile(r"^You |\w \w.*[.!?]\s*$|[.!?] \w+ \w+ |[。\n]", re.DOTALL)
 _HINTED_RECORDS = 20
 

@@ -12,7 +12,8 @@ from ..records import JsonObject, Record, list_or_empty, show, show_all
 from .common import inside
 
 _DEEPEST_TABLE = 4  # levels of objects above a list of rows
-_ALSO_OF_A_WHOLE_RUN = {"id", "model", "system", "metadata.prompt_id", "metadata.judge_score"}  # so they mark no row
+# A whole run may have these too, so they mark no row.
+_ALSO_OF_A_WHOLE_RUN = {"id", "model", "system", "attributes", "metadata.prompt_id", "metadata.judge_score"}
 
 
 def recognises(fields: JsonObject) -> bool:
