@@ -29,7 +29,7 @@ AGREEMENT, TAIL, TRAINING_PROMPTS = 0.97, 0.05, 500
 FIRST_LOOK, LOOKS = 30, 10  # of the group-sequential test, which takes no smaller batch
 GRADES = 3  # into which N-SCORE sorts rewards that are not pass or fail
 # Chosen with --tune-on, on training leaderboards that `corpus build` does not offer.
-TUNED = {"n_score": 0.2, "middling": 0.2, "group_sequential": 1.0}
+TUNED = {"n_score": 0.2, "middling": 0.2, "group_sequential": 0.85}
 
 # From the baseline's rewards, the candidate's, and all that is known [S, n]: the rows that it ran, and if it ships.
 Peer = Callable[[Floats, Floats, Floats, Generator], tuple[Indices, bool]]

@@ -10,7 +10,14 @@ from pfn_ope_hf.evaluate.results import OTHER, OURS
 EIGHT, SPARSE, ONE_LOG, BEST = "history-8", "sparse-history", "no-history", "more/best-candidate"
 SETTINGS = {EIGHT: "8 scored systems", SPARSE: "8 systems, 25 scores each", ONE_LOG: "The log alone"}
 RIDGE, WITHOUT = "history_ridge", "without_references"
-LOW_COVERAGE = 0.75
+SHOWN_JOBS = (
+    "Embedding and measuring 512 rows",
+    "512 embedded prompts, 8 past systems",
+    "5,000 embedded prompts, 50 past systems",
+    "`estimate`, 10,000 rows, first run",
+    "`estimate`, 10,000 rows, from the cache",
+    "`estimate`, 1,000,000 short rows, under a cap of 6 GB",
+)
 # Plainer titles for the mishaps that are shown. Any other keeps the title that benchmarks/mishaps.py gives it.
 MISHAPS = {
     "0.2 better on most rows, and 15 worse on 3%; worse": "A gain on most rows, a huge loss on 3%, and no range",
@@ -57,7 +64,6 @@ def summary() -> str:
         "Gain of ridge regression": (RIDGE, "gain"),
         "Gain of release 0.3": (OTHER, "gain"),
         "Coverage": (OURS, "coverage"),
-        "Coverage of release 0.3": (OTHER, "coverage"),
         "Right sign of the difference": (OURS, "sign_accuracy"),
         "Right verdict": (OURS, "right_verdict"),
         "Wrong verdict": (OURS, "wrong_verdict"),
@@ -69,31 +75,23 @@ def summary() -> str:
 
 
 def losses() -> str:
-    def line(file: str) -> str:
-        harmed, pools = pools_under(1, file, OURS, "gain"), read(file)["pools"]
-        lowest = min(found[OURS]["gain"][0] for found in pools.values())
-        ridge, earlier = (len(pools_under(1, file, name, "mse_ratio")) for name in (RIDGE, OTHER))
-        coverage = min(found[OURS]["coverage"][0] for found in pools.values())
-        narrow = pools_under(LOW_COVERAGE, file, OURS, "coverage")
-        return (
-            f"- **{SETTINGS[file]}:** the plain mean is better on {listed(harmed)}, and the lowest gain is "
-            f"{lowest:.2f}x. Ridge regression is better on {ridge} of {len(pools)} datasets, and release 0.3 on "
-            f"{earlier}. Coverage falls to {coverage:.0%}" + (f", and is poor on {listed(narrow)}." if narrow else ".")
-        )
+    def row(file: str) -> list[str]:
+        pools = read(file)["pools"].values()
+        harmed, ridge = pools_under(1, file, OURS, "gain"), pools_under(1, file, RIDGE, "mse_ratio")
+        gain, coverage = (min(found[OURS][score][0] for found in pools) for score in ("gain", "coverage"))
+        return [SETTINGS[file], listed(harmed), f"{gain:.2f}x", f"{len(ridge)} of {len(pools)}", f"{coverage:.0%}"]
 
-    return "\n".join(map(line, SETTINGS))
+    header = ["", "The plain mean is better on", "Lowest gain", "Ridge is better on", "Lowest coverage"]
+    return markdown(header, map(row, SETTINGS)) + "\n"
 
 
 def judge() -> str:
     file = "more/judge"
 
-    def against(name: str) -> str:
-        wins = listed(pools_under(1, file, name, "mse_ratio"))
-        return f"{over_pools(file, name, 'mse_ratio')} our squared error, and is better on {wins}"
-
     return (
         f"- **The log and a cheap judge,** on {len(read(file)['pools'])} datasets: the gain is "
-        f"{over_pools(file, OURS, 'gain')}. But cje-eval has {against('cje')}. Release 0.3 has {against(OTHER)}."
+        f"{over_pools(file, OURS, 'gain')}. cje-eval has {over_pools(file, 'cje', 'mse_ratio')} our squared error, and "
+        f"is better on {listed(pools_under(1, file, 'cje', 'mse_ratio'))}."
     )
 
 
@@ -182,7 +180,7 @@ def speed() -> str:
         return [job, f"{median(seconds):.3g}{spread}", f"{peak / 1e9:.2f} GB" if peak else ""]
 
     parts = read("more/speed")["parts"]
-    rows = (row(job, runs) for part in parts.values() for job, runs in part.items())
+    rows = (row(job, runs) for part in parts.values() for job, runs in part.items() if job in SHOWN_JOBS)
     return markdown(["Job", "Seconds", "Peak memory"], rows)
 
 

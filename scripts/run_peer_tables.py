@@ -22,6 +22,12 @@ def curve(name: str) -> np.ndarray:
     return np.array(sorted((found[f"{one}/runs"][0], found[f"{one}/same_verdict"][0]) for one in settings))
 
 
+def rising(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The agreement and the runs of the settings that agree more than every cheaper one."""
+    is_better = points[:, 1] >= np.maximum.accumulate(points[:, 1])
+    return points[is_better, 1], points[is_better, 0]
+
+
 def table() -> str:
     ours, peers = read("more/runs")["overall"], read("run-peers")
 
@@ -33,10 +39,11 @@ def table() -> str:
     runs, agreement = ours["rasch/runs"][0], ours["rasch/same_verdict"][0]
     # Between two of a peer's settings, its runs are read off the straight line.
     reaching = {title: points for name, (title, _) in PEERS.items() if (points := curve(name))[:, 1].max() >= agreement}
-    cost, title = min((np.interp(agreement, points[:, 1], points[:, 0]), title) for title, points in reaching.items())
+    cost, title = min((np.interp(agreement, *rising(points)), title) for title, points in reaching.items())
     return (
         f"{markdown(['', 'Runs', 'Same verdict', 'Winners shipped'], rows)}\n\nAt our agreement, the best peer "
-        f"({title}) takes {cost:.0%} of the runs, read between its settings. `decide` takes {runs / cost:.0%} of that."
+        f"({title}) takes {cost:.0%} of the runs, read between its settings. `decide` takes about "
+        f"{runs / cost:.0%} of that."
     )
 
 

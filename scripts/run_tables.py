@@ -78,18 +78,18 @@ def ranking() -> str:
     def loses(own: dict[str, float]) -> bool:
         return own["0/60/rank"] + own["0/180/rank"] > own["0/60/halving"] + own["0/180/halving"]
 
-    behind = [f"`{name}`" for name, own in results["pools"].items() if own["tau/rank_350"] < own["tau/even_350"]]
+    behind = sum(own["tau/rank_350"] < own["tau/even_350"] for own in results["pools"].values())
     header = [f"{results['tasks']} tasks, {len(results['pools'])} datasets", "`rank`", *map(PEERS.__getitem__, peers)]
     taus = [with_interval(found[f"tau/{name}"], ".2f") for name in ("rank_350", "even_350", "even_500")]
     alone = [with_interval(one["ratio"], ".2f", "x") for one in read("more/sweep")["settings"] if one["labels"] == 60]
-    losses = ", ".join(f"`{name}`" for name, own in results["pools"].items() if loses(own)) or "no dataset"
+    losses = sum(map(loses, results["pools"].values()))
     return "\n".join(
         [
             markdown([*header, "Over the best of those"], (row(s, n) for s in (0, 4) for n in (60, 180))),
             "",
-            f"- With no history, halving does better on {losses}.",
+            f"- With no history, halving does better on {losses} of the datasets.",
             f"- For the whole order, 350 labels give a Kendall's tau of {taus[0]}. Even sampling reaches {taus[1]} "
-            f"with 350, and {taus[2]} with 500. With 350 it does better on {', '.join(behind) or 'no dataset'}.",
+            f"with 350, and {taus[2]} with 500. With 350 it does better on {behind} of the datasets.",
             f"- The 90% intervals hold in {with_interval(found['intervals_hold'], '.0%')}, and the winner's in "
             f"{with_interval(found['winners_interval_holds'], '.0%')}. The winner's mean is off by "
             f"{with_interval(found['winners_error'], '+.2f')} standard deviations on average. It is given a "

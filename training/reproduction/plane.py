@@ -44,7 +44,11 @@ def coverage(
 
 
 def _place(table: Table, true_gap: float) -> tuple[float, float]:
-    """log10 of L, the mean target embedding's distance from the logged ones, and of B^2, a ridge probe's error."""
+    """log10 of L, the mean target embedding's distance from the logged ones, and of B^2, a ridge probe's error.
+
+    With d the mean target embedding less the logged one, and S the logged covariance plus its mean variance on the
+    diagonal, L = d' S^-1 d. B is DM-ridge's gap less the true gap.
+    """
     logged, target = (table.response_records(system)["embedding"].astype(float) for system in (LOG, CANDIDATE))
     shift, covariance = (target - logged).mean(0), np.cov(logged.T, ddof=0)
     ridge = covariance.diagonal().mean() + 1e-9  # fewer prompts than dimensions leave the covariance singular

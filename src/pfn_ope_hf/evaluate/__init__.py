@@ -1,1 +1,1 @@
-"""Measuring estimators: one runner, for the benchmark and for the reproduction of the paper."""
+"""The benchmarks on pools and tables of scores: single estimates beside the baselines, and seasons of releases."""

@@ -1,1 +1,1 @@
-"""Which responses to label, what has been paid for, and when to stop."""
+"""The loop of ask and tell: which runs and labels to buy, what has been paid for, and when to stop."""

@@ -1,1 +1,1 @@
-"""A comparison for the terminal, as one HTML page, and as JSON."""
+"""Results for the terminal, as one HTML page, as JSON, and for CI."""

@@ -1,1 +1,1 @@
-"""One candidate's answer: its figures, warnings, track record and verdict."""
+"""What users get: an `Estimate`, a `Decision`, a `Ranking` or a `Forecast`, with their warnings."""

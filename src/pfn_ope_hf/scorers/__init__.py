@@ -1,1 +1,1 @@
-"""The scorers of `pfn-ope decide`, other than a Python function: an LLM judge, and people with a sheet."""
+"""What answers an experiment's requests for labels: functions, metrics, judges, frameworks' graders and raters."""

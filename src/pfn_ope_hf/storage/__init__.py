@@ -1,1 +1,1 @@
-"""What is kept on disk: atomic writes, and the cache of embedded texts."""
+"""What is kept on disk: atomic writes, locks, caches, and the files of labels and runs."""

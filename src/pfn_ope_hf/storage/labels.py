@@ -1,4 +1,13 @@
-"""The labels file: a line of JSON for each label that was paid for."""
+"""The labels file: a line of JSON for each label that was paid for. Its fields are:
+
+labels_version, label_id: the format, and a hash of the case and the response.
+system, prompt_id, prompt, case_context, response: what was scored.
+each reward, scored_by, skipped, failed_before: the label, its scorer, a rater's skip, and the scorer's failures so far.
+decision, round, chance, draws, recheck, set_aside: how it was drawn, and which run set it aside.
+judge_reply, prompt_tokens, completion_tokens, reasoning_tokens, paid: a judge's reply, its tokens, and the cost.
+rater, note, ratings, copy: the rater and their note; several raters' own ratings, and the sheet that each came from.
+opponent, position, shown_id: in a comparison, the baseline's response, the candidate's place, and the raters' id.
+"""
 
 import math
 from collections.abc import Mapping, Sequence

@@ -1,1 +1,1 @@
-"""Pretraining: from pools to a calibrated checkpoint."""
+"""Pretraining and fine-tuning: from pools to a calibrated checkpoint."""
