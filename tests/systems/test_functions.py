@@ -8,7 +8,9 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from enum import Enum
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -209,6 +211,42 @@ def test_a_version_follows_code_and_settings_and_not_state():
 
     (used := Model("a"))("x")
     assert version_of(used) == version_of(Model("a")) != version_of(Model("b"))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "import argparse; config = argparse.Namespace(model='a', calls=0)",
+        "import types; config = types.SimpleNamespace(model='a', calls=0)",
+        "class config: model, calls = 'a', 0",
+        "class Config: model, calls = 'a', 0\nconfig = Config()",
+        "import dataclasses\n@dataclasses.dataclass\nclass Config: model: str; calls: int\nconfig = Config('a', 0)",
+        "import pydantic\nclass Config(pydantic.BaseModel): model: str = 'a'; calls: int = 0\nconfig = Config()",
+        "class Config:\n calls = 0\n @property\n def model(self): return 'a'\nconfig = Config()",
+    ],
+)
+def test_a_version_follows_an_object_of_settings_and_not_what_is_counted_on_it(settings):
+    def load(source):
+        exec(f"{source}\ndef agent(p):\n config.calls += 1\n return config.model", names := {"__name__": "__main__"})
+        return names["agent"]
+
+    first = version_of(agent := load(settings))
+    agent("x")
+    assert first == version_of(agent) == version_of(load(settings)) != version_of(load(settings.replace("'a'", "'b'")))
+
+
+def test_a_version_follows_a_named_tuple_and_an_enum():
+    class Config(NamedTuple):
+        model: str
+
+    class Size(Enum):
+        SMALL, LARGE = "small", "large"
+
+    def agent_with(config):
+        return lambda prompt: config
+
+    settings = Config("a"), Config("b"), Size.SMALL, Size.LARGE
+    assert len({version_of(agent_with(one)) for one in settings * 2}) == 4
 
 
 def test_a_version_follows_lists_and_dicts_of_settings_and_not_those_that_it_fills():

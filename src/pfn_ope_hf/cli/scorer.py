@@ -249,5 +249,5 @@ def _judge(
     encoding = options.encoding_of(arguments, arguments.rubric)
     rubric = read_template(arguments.rubric, encoding, cases, is_a_rubric=True, compares=_is_pairwise(arguments))
     workers, timeout = _pace(arguments)
-    judge = Judge(url, model, rubric, arguments.judge_pattern, arguments.judge_max_tokens, timeout, prices, warn=print)
+    judge = Judge(url, model, rubric, arguments.judge_pattern, arguments.judge_max_tokens, timeout, prices, output.warn)
     return NamedScorer(Calls(judge, workers or WORKERS, timeout), judge.name, judge.name)

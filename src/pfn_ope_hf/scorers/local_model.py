@@ -73,11 +73,8 @@ class LocalModel:
         rows = [json.loads(saved[key]) for key in keys]
         if sum(row.pop("cut") for row in rows) and not self._has_warned:
             self._has_warned = True
-            self._warn(
-                f"{Code.TRUNCATED_TEXTS}: some texts are longer than {self._scorer.model} reads, so their "
-                "scores are of a "
-                "part of them. Choose a model with a longer context."
-            )
+            words = f"some texts are longer than {self._scorer.model} reads, so it scores only a part of them"
+            self._warn(Code.TRUNCATED_TEXTS.warning(f"{words}. Choose a model with a longer context."))
         return [{head.removeprefix("_"): score for head, score in row.items()} for row in rows]
 
 

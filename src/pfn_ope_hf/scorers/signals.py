@@ -13,8 +13,8 @@ from tqdm import tqdm
 from ..amounts import counted
 from ..experiment.requests import Failure, Request
 from ..modeling.errors import InputError
-from ..modeling.limits import MAX_SIGNALS
 from ..storage.cache import ScratchCache, TextCache
+from ..table.checking import check_signals
 from ..table.table import NO_CELL, Table
 from .scorer import Scorer
 
@@ -40,8 +40,7 @@ def with_signals(
             by_cell = np.full(table.cells.max() + 2, np.nan)  # the last is for `NO_CELL`
             by_cell[numbers] = [one.get(key, np.nan) for one in scores]
             signals[f"{name} {key}".strip()] = by_cell[table.cells]
-    if len(signals) > MAX_SIGNALS:
-        raise InputError(f"There are {len(signals)} signals, and the limit is {MAX_SIGNALS}. Pass the best ones.")
+    check_signals(signals)
     return replace(table, signals=dict(sorted(signals.items())))
 
 

@@ -3,12 +3,14 @@
 import dis
 import hashlib
 import inspect
+import sys
 import sysconfig
+from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import PurePath
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 _CONSTANTS = (str, bytes, int, float, PurePath, type(None))
@@ -60,12 +62,25 @@ def _ingredients(item: Any) -> tuple[Any, ...]:
         parameters = inspect.signature(item, follow_wrapped=False).parameters.values()
         defaults = {one.name: one.default for one in parameters if one.default is not one.empty}
         return item.__code__, *_settings(defaults, [item.__code__]), *_variables(item)
+    if isinstance(item, staticmethod | classmethod):
+        return (item.__func__,)
+    if isinstance(item, property):
+        return (item.fget,)
+    return _of_an_object(item)
+
+
+def _of_an_object(item: Any, *users: CodeType) -> tuple[Any, ...]:
+    """The methods and attributes of a namespace, or of a class of the user's. A library's client has only state."""
     kind = item if isinstance(item, type) else type(item)
-    methods = [one for base in kind.__mro__ for one in vars(base).values() if _is_the_users(one)]
-    if not methods or isinstance(item, ModuleType):
+    bases = [base for base in kind.__mro__ if _is_the_users_class(base)]
+    if not (bases or isinstance(item, SimpleNamespace | Namespace)):
         return ()
-    attributes = {} if item is kind else getattr(item, "__dict__", {})
-    return *methods, *_settings(attributes, [one.__code__ for one in methods if one.__name__ != "__init__"])
+    methods = [one for base in bases for one in vars(base).values() if _is_the_users(one)]
+    attributes = {name: one for base in reversed(bases) for name, one in vars(base).items() if not name.startswith("_")}
+    if item is not kind:
+        attributes |= getattr(item, "__dict__", {})
+    later_code = [one.__code__ for one in methods if one.__name__ != "__init__"]
+    return *methods, *_settings(attributes, [*later_code, *users])
 
 
 def _settings(by_name: dict[str, Any], users: list[CodeType]) -> list[tuple[str, Any]]:
@@ -85,14 +100,23 @@ def _variables(function: FunctionType) -> Iterator[Any]:
     attributes = sorted({step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")})
     state = _changed(code)
     for name in sorted(read & variables.keys() - state):
-        if not inspect.ismodule(found := variables[name]):
+        if isinstance(found := variables[name], (*_CONSTANTS, tuple, list, dict)):
             yield found
+        elif not inspect.ismodule(found):
+            yield _of_an_object(found, code) or found
         elif not (getattr(found, "__file__", None) or _INSTALLED[0]).startswith(_INSTALLED):
             yield tuple(vars(found).get(attribute) for attribute in attributes if attribute not in state)
 
 
 def _is_the_users(item: Any) -> bool:
     return isinstance(item, FunctionType) and not item.__code__.co_filename.startswith((*_INSTALLED, "<frozen"))
+
+
+def _is_the_users_class(kind: type) -> bool:
+    if kind.__module__ == "__main__" or any(map(_is_the_users, vars(kind).values())):
+        return True
+    module = sys.modules.get(kind.__module__)
+    return module is None or not (getattr(module, "__file__", None) or _INSTALLED[0]).startswith(_INSTALLED)
 
 
 def _changed(code: CodeType) -> set[str]:

@@ -31,7 +31,8 @@ def make_table(
     refuses_sentinels: bool = True,
 ) -> Table:
     """Without `needs_rewards`, the baseline may have no scores, since they can be bought."""
-    _check_size(len(prompts), len(systems) - 1 - candidate_count, len(signals))
+    _check_size(len(prompts), len(systems) - 1 - candidate_count)
+    check_signals(signals)
     cells, rows = _numbered_cells(systems), np.arange(len(prompts))
     table = Table(
         systems, candidate_count, prompts, units, cells, rows, failed, rewards, signals, clusters, segments, draws
@@ -50,13 +51,16 @@ def make_table(
     return replace(table, rewards={name: without_misleading_history(table, name) for name in rewards})
 
 
-def _check_size(rows: int, past_systems: int, signals: int) -> None:
+def _check_size(rows: int, past_systems: int) -> None:
     if rows > MAX_ROWS:
         raise InputError(f"The systems pair up as {rows:,} rows, and the limit is {MAX_ROWS:,}. Pass a sample.")
     if past_systems > MAX_HISTORY:
         raise InputError(f"The history has {past_systems:,} systems, and the limit is {MAX_HISTORY}. Give the latest.")
-    if signals > MAX_SIGNALS:
-        raise InputError(f"There are {signals} signals, and the limit is {MAX_SIGNALS}. Pass the best ones.")
+
+
+def check_signals(signals: Mapping[str, Floats]) -> None:
+    if len(signals) > MAX_SIGNALS:
+        raise InputError(f"There are {len(signals)} signals, and the limit is {MAX_SIGNALS}. Pass the best ones.")
 
 
 def _content(system: System, prompts: Sequence[str]) -> tuple[int, str]:
