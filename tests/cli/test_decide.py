@@ -93,7 +93,7 @@ def test_a_killed_process_resumes_and_its_labels_are_next_weeks_history(run, sta
     command = [*DECIDE, *FUNCTION, "--spend-all", "--labels-file", "labels.jsonl"]
     killed = start(*command, KILL_AT="9")()
     assert killed.code == -signal.SIGKILL and len(table("labels.jsonl")) == 9
-    assert "9 were used from before" in run(*command).err and len(set(calls())) == len(calls()) - 5 == 40
+    assert "this run reused 9" in run(*command).err and len(set(calls())) == len(calls()) - 5 == 40
     later = run("estimate", "logged.jsonl", "cool.jsonl", "--history", "labels.jsonl", "--json").json
     assert [past["prompts"] for past in later["history"]] == [35]
 

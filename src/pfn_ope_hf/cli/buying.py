@@ -249,7 +249,7 @@ def account_for(experiment: "AnyLoop", fault: str, has_labels: bool) -> None:
     if (failures := experiment.failures) and not (has_labels or experiment.waiting or experiment.unscored_runs):
         raise InputError(f"the scorer failed on all {len(failures):,} of its calls: {failures[0]}.")
     if saved := len(experiment.log.rewards):
-        kept = f"{experiment.log.path} holds {counted(saved, 'label')}; this run reused {experiment.reused:,} of them."
-        print(one_line(kept), file=sys.stderr)
+        reused = f"; this run reused {experiment.reused:,}" if experiment.reused else ""
+        print(one_line(f"{experiment.log.path} holds {counted(saved, 'label')}{reused}."), file=sys.stderr)
     if experiment.runs.path:
         print(one_line(f"The runs are in {experiment.runs.path}; {experiment.runs.made:,} are new."), file=sys.stderr)
