@@ -95,8 +95,15 @@ def weeks(season: Season, peer: Peer, rng: Generator) -> Iterator[Week]:
     for week in range(1, len(rewards)):
         rows, ships = peer(rewards[baseline], rewards[week], known, rng)
         cells, differences = np.ix_(np.array([baseline, week]), rows), rewards[week] - rewards[baseline]
-        names, made = (season.names[week], season.names[baseline]), int(np.isnan(known[cells]).sum())
-        yield Week(*names, 0, ships, passes(differences), differences.mean(), made)
+        yield Week(
+            candidate=season.names[week],
+            baseline=season.names[baseline],
+            labels=0,
+            ships=ships,
+            ships_in_full=passes(differences),
+            difference=differences.mean(),
+            runs=int(np.isnan(known[cells]).sum()),
+        )
         known[cells], baseline = rewards[cells], week if ships else baseline
 
 

@@ -17,9 +17,9 @@ from ..experiment.prediction import Predictor
 from ..experiment.predictor import Network, without_a_model
 from ..experiment.question import Question
 from ..experiment.rasch import rasch
-from ..experiment.season import Season, play, replay
+from ..experiment.season import Season, replay
 from . import pool_seasons as pools
-from .week_scores import Scores, scores_of_a_week
+from .week_scores import Scores, scores_of_a_season
 
 WEEKS, FEWEST_PROMPTS, FEWEST_SYSTEMS = 10, 80, 5
 MOST_REPEATS, DATED = 5, 0.9  # the share of the rows that must have a date of release
@@ -72,16 +72,10 @@ def is_large_enough(season: Season) -> bool:
 def weeks(table: ScoreTable, network: Network, rng: Generator, question: Question) -> Scores:
     season = released(table.once, table.is_dated, rng)
     for rule, predictor in (("network", network.predict), ("rasch", rasch), ("no_model", without_a_model)):
-        yield from _weeks(rule, season, question, predictor)
-    for week, _ in play(season, question, rasch, completes_winners=True):
-        yield from scores_of_a_week("winners_completed", week, season)
+        yield from scores_of_a_season(rule, season, question, predictor)
+    yield from scores_of_a_season("winners_completed", season, question, rasch, completes_winners=True)
     if table.repeated:
-        yield from _weeks("repeats", released(table.repeated, table.is_dated, rng), question, network)
-
-
-def _weeks(rule: str, season: Season, question: Question, predictor: Predictor) -> Scores:
-    for week, _ in play(season, question, predictor):
-        yield from scores_of_a_week(rule, week, season)
+        yield from scores_of_a_season("repeats", released(table.repeated, table.is_dated, rng), question, network)
 
 
 def released(season: Season, is_dated: bool, rng: Generator) -> Season:

@@ -31,7 +31,7 @@ from ..table.table import Table
 from . import pool_seasons as pools
 from . import runs
 from .metrics import RESAMPLES, with_interval
-from .week_scores import Scores, scores_of_a_week
+from .week_scores import Scores, scores_of_a_season, scores_of_a_week
 
 SEASON_VERSION = 1
 WEEKS, FEWEST_PROMPTS, FEWEST_SYSTEMS = 10, 150, 5
@@ -81,27 +81,22 @@ def with_a_signal(trial: Trial) -> Scores:
     """The same season with and without the pool's second reward on every response."""
     season = pools.improving(trial.pool, WEEKS + 1, trial.rng)
     if season.signal is not None:
-        yield from _played("signal", season, trial)
-        yield from _played("no_signal", replace(season, signal=None), trial)
+        yield from scores_of_a_season("signal", season, trial.question, trial.network)
+        yield from scores_of_a_season("no_signal", replace(season, signal=None), trial.question, trial.network)
 
 
 def with_and_without_references(trial: Trial) -> Scores:
     season = pools.improving(trial.pool, WEEKS + 1, trial.rng)
     if season.references:
-        yield from _played("references", season, trial)
-        yield from _played("no_references", replace(season, references=None), trial)
+        yield from scores_of_a_season("references", season, trial.question, trial.network)
+        yield from scores_of_a_season("no_references", replace(season, references=None), trial.question, trial.network)
 
 
 def whole_bill(trial: Trial) -> Scores:
     """Each system is run on demand, and then scored. A run costs as much as a score."""
     season = replace(pools.improving(trial.pool, WEEKS + 1, trial.rng), is_run_on_demand=True)
-    yield from _played("bill", season, trial)
-    yield from _played("bill_no_model", pools.with_texts_unread(season), trial._replace(network=without_a_model))
-
-
-def _played(rule: str, season: Season, trial: Trial) -> Scores:
-    for week, _ in play(season, trial.question, trial.network):
-        yield from scores_of_a_week(rule, week, season)
+    yield from scores_of_a_season("bill", season, trial.question, trial.network)
+    yield from scores_of_a_season("bill_no_model", pools.with_texts_unread(season), trial.question, without_a_model)
 
 
 def after_a_change_of_scorer(trial: Trial) -> Scores:
@@ -246,12 +241,12 @@ def season_benchmark(
             continue
         pool = load_pool_for(estimator.processor, path, plan.max_prompts, plan.max_systems, damage=False)
         pool = with_references(pool, references, estimator.processor.describe)
-        whole, scores = pools.whole_pool(pool, plan.seed), defaultdict(list)
+        whole, scores = pools.whole_pool(pool, plan.seed, with_signal=True), defaultdict(list)
         if len(whole.prompts) < FEWEST_PROMPTS or len(whole.names) < FEWEST_SYSTEMS:
             not_run[pool.name] = f"it has no {FEWEST_SYSTEMS} systems that share {FEWEST_PROMPTS} prompts"
             continue
         for part in plan.parts:
-            own = pools.whole_pool(pool, plan.seed, with_signal=part in ("signal", "changed-scorer"))
+            own = whole if part in ("signal", "changed-scorer") else replace(whole, signal=None)
             for index in range(plan.seasons):
                 rng = pools.generator(pool, plan.seed, list(PARTS).index(part), index)
                 for name, score in PARTS[part](Trial(own, pools.network(estimator, pool), rng, Question(seed=index))):

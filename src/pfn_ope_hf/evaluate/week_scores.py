@@ -2,11 +2,20 @@
 
 from collections.abc import Iterator
 
-from ..experiment.season import Season
+from ..experiment.prediction import Predictor
+from ..experiment.question import Question
+from ..experiment.season import Season, play
 from ..results.forecast import Week
 from ..table.identity import has_text
 
 Scores = Iterator[tuple[str, float]]  # each named "rule/score"
+
+
+def scores_of_a_season(
+    rule: str, season: Season, question: Question, predictor: Predictor, completes_winners: bool = False
+) -> Scores:
+    for week, _ in play(season, question, predictor, completes_winners):
+        yield from scores_of_a_week(rule, week, season)
 
 
 def scores_of_a_week(rule: str, week: Week, season: Season) -> Scores:

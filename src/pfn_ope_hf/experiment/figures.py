@@ -169,8 +169,8 @@ class Figures:
 
     def _estimate(self, place: int, levels: Floats, described: dict[str, Any]) -> Estimate:
         test = self._test
-        candidate = self._test.candidates[place]
-        scale = self._test.labels.scale(0)
+        candidate = test.candidates[place]
+        scale = test.labels.scale(0)
         means = self._means[0]
         look = self._shown(test.standing(place).whole[0], test.question.requirements[0].margin)
         assert means and scale and look.interval

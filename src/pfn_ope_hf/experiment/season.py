@@ -156,7 +156,9 @@ def _bought(season: Season, experiment: Experiment, baseline: int, candidate: in
             yield candidate if run.system == season.names[candidate] else baseline, row
         return
     for label in experiment.labels:
+        if label.is_recheck:
+            continue
+        row = int(label.cell.case.id)
         for system in (baseline, candidate):
-            row = int(label.cell.case.id)
-            if not label.is_recheck and season.responses[system][row] == label.response:
+            if season.responses[system][row] == label.response:
                 yield system, row

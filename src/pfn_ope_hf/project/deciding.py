@@ -181,10 +181,12 @@ class ProjectExperiment:
             )
         if not self.current.question.offline:  # those of an earlier run are the project's own by now
             decision = replace(decision, labels_used=sum(stage.experiment.told for stage in self.stages))
-        counted = self._contents.counted_before(self._files[0])
-        labels = sum(count for name, count in self._unscored().items() if name not in counted)
+        counted_before = self._contents.counted_before(self._files[0])
+        labels = sum(count for name, count in self._unscored().items() if name not in counted_before)
         runs = {
-            name: count for name, count in self.stages[0].experiment.goal.runs_in_full().items() if name not in counted
+            name: count
+            for name, count in self.stages[0].experiment.goal.runs_in_full().items()
+            if name not in counted_before
         }
         bill = self.runs.bill
         return replace(

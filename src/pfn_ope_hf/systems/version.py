@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import PurePath
-from types import CodeType, FunctionType, MethodType, SimpleNamespace
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 _CONSTANTS = (str, bytes, int, float, PurePath, type(None))
@@ -104,7 +104,7 @@ def _variables(function: FunctionType) -> Iterator[Any]:
             yield found
         elif not inspect.ismodule(found):
             yield _of_an_object(found, code) or found
-        elif not (getattr(found, "__file__", None) or _INSTALLED[0]).startswith(_INSTALLED):
+        elif _is_the_users_module(found):
             yield tuple(vars(found).get(attribute) for attribute in attributes if attribute not in state)
 
 
@@ -116,7 +116,12 @@ def _is_the_users_class(kind: type) -> bool:
     if kind.__module__ == "__main__" or any(map(_is_the_users, vars(kind).values())):
         return True
     module = sys.modules.get(kind.__module__)
-    return module is None or not (getattr(module, "__file__", None) or _INSTALLED[0]).startswith(_INSTALLED)
+    return module is None or _is_the_users_module(module)
+
+
+def _is_the_users_module(module: ModuleType) -> bool:
+    file = getattr(module, "__file__", None) or ""
+    return bool(file) and not file.startswith(_INSTALLED)
 
 
 def _changed(code: CodeType) -> set[str]:
